@@ -1,0 +1,32 @@
+"""Where a flow's trials run."""
+
+import importlib.util
+from typing import Any
+
+from prefect.task_runners import ProcessPoolTaskRunner, TaskRunner, ThreadPoolTaskRunner
+
+from cachebench.errors import InputError
+from cachebench.settings.experiment import Experiment
+
+
+def check_runner(experiment: Experiment) -> None:
+    if experiment.runner == "dask" and importlib.util.find_spec("prefect_dask") is None:
+        raise InputError("--runner dask needs an extra: in the checkout, run pip install '.[dask]'.")
+    if experiment.dask_address and experiment.runner != "dask":
+        raise InputError("--dask-address needs --runner dask too.")
+
+
+def task_runner(experiment: Experiment, jobs: int) -> TaskRunner[Any]:
+    at_once = min(experiment.concurrency, jobs)
+    if experiment.runner == "threads":
+        return ThreadPoolTaskRunner(max_workers=at_once)
+    if experiment.runner == "processes":
+        return ProcessPoolTaskRunner(max_workers=at_once)
+    from prefect_dask.task_runners import DaskTaskRunner
+
+    if experiment.dask_address:
+        return DaskTaskRunner(address=experiment.dask_address)
+    # Named, because Dask otherwise finds its own address by way of a public one.
+    local = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": "CRITICAL"}
+    workers = min(at_once, 2)
+    return DaskTaskRunner(cluster_kwargs={"n_workers": workers, "threads_per_worker": -(-at_once // workers), **local})

@@ -1,0 +1,1 @@
+"""Rows, flags and verdicts: pure functions of records."""

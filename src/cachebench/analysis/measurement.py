@@ -1,0 +1,162 @@
+"""Reduce a record to the figures that a table is made of."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from statistics import fmean
+from typing import Self
+
+from cachebench.analysis.marks import marks_of
+from cachebench.pricing.rates import Prices
+from cachebench.records.costs import cost_of, reusable_input
+from cachebench.records.schema import Call, Record, Scores, Status
+
+
+@dataclass(frozen=True, slots=True)
+class Figures:
+    """One seed, or a mean over seeds. None is unknown. Token counts leave out the summarizer."""
+
+    run_usd: float | None = None
+    seed_usd: float | None = None
+    seed_usd_low: float | None = None
+    seed_input_usd: float | None = None
+    probe_usd: float | None = None
+    summarizer_usd: float | None = None
+    calls: float | None = None
+    input_tokens: float | None = None
+    cached_tokens: float | None = None
+    seed_input_tokens: float | None = None
+    seed_cached_tokens: float | None = None
+    output_tokens: float | None = None
+    messages_left: float | None = None
+    messages_peak: float | None = None
+    tokens_left: float | None = None
+    tokens_peak: float | None = None
+    snapshot_tokens: float | None = None
+    billed_over_counted: float | None = None
+    facts_total: float | None = None
+    facts_kept: float | None = None
+    facts_lost: float | None = None
+    nofetch: float | None = None
+    ignored: float | None = None
+    acc1: float | None = None
+    acc2: float | None = None
+    acc1_range: float | None = None
+    acc2_range: float | None = None
+
+    @classmethod
+    def mean(cls, many: Sequence["Figures"]) -> Self:
+        """Average each figure. It is unknown if any of its parts is."""
+        columns = {field.name: [getattr(one, field.name) for one in many] for field in fields(cls)}
+        return cls(**{name: fmean(values) for name, values in columns.items() if values and None not in values})
+
+
+@dataclass(frozen=True, slots=True)
+class Measurement:
+    """One attempt. Only a completed one has figures: a conversation cut short would look cheap."""
+
+    attempt: str
+    strategy: str
+    seed: int
+    status: Status
+    error: str | None
+    spent_usd: float
+    disqualified: bool
+    throttled: int
+    reconnected: int
+    waited_seconds: float
+    marks: Counter[str]
+    figures: Figures | None
+
+
+def measure(record: Record, prices: Prices, *, billed_at: Prices | None = None) -> Measurement:
+    """Price the figures at `prices`, and the money spent at `billed_at` if that differs."""
+    outcomes = Counter(call.outcome for call in record.calls)
+    agent = [call for call in record.calls if call.role != "summarizer"]
+    figures = _figures(record, record.scores, prices) if record.scores else None
+    if figures and figures.run_usd is not None and billed_at in (None, prices):
+        spent = figures.run_usd
+    else:
+        spent = sum(cost_of(call, billed_at or prices).total for call in record.calls)
+    window = record.cell.context_window
+    too_long = any(call.outcome == "overflow" or (call.input or 0) > window for call in agent)
+    return Measurement(
+        attempt=record.attempt,
+        strategy=record.strategy,
+        seed=record.seed,
+        status=record.status,
+        error=record.error,
+        spent_usd=spent,
+        disqualified=too_long or record.status == "overflowed",
+        throttled=outcomes["throttled"],
+        reconnected=outcomes["failed"],
+        waited_seconds=sum(call.waited for call in record.calls),
+        marks=marks_of(record, prices),
+        figures=figures,
+    )
+
+
+def _figures(record: Record, scores: Scores, prices: Prices) -> Figures:
+    seed = seed_input = probe = summarizer = unproven = 0.0
+    for call in record.calls:
+        cost = cost_of(call, prices)
+        total = cost.total
+        summarizer += total if call.role == "summarizer" else 0.0
+        if call.phase == "probe":
+            probe += total
+        # A request that failed was paid for, but a clean run would not have made it.
+        elif call.outcome == "ok":
+            seed += total
+            seed_input += 0.0 if call.role == "summarizer" else cost.input
+            if call.cached is None:
+                unproven += total - cost_of(call, prices, assume_cached=reusable_input(call)).total
+    agent = [call for call in record.calls if call.role != "summarizer" and call.outcome == "ok"]
+    seeding = [call for call in agent if call.phase == "conversation"]
+    wasted = sum(cost_of(call, prices).total for call in record.calls if call.outcome != "ok" and call.phase != "probe")
+    counted = sum(call.prompt_tokens for call in agent)
+    return Figures(
+        run_usd=seed + probe + wasted,
+        seed_usd=seed,
+        seed_usd_low=seed - max(unproven, 0.0),
+        seed_input_usd=seed_input,
+        probe_usd=probe,
+        summarizer_usd=summarizer,
+        calls=len(agent),
+        input_tokens=_input(agent),
+        cached_tokens=_cached(agent),
+        seed_input_tokens=_input(seeding),
+        seed_cached_tokens=_cached(seeding),
+        output_tokens=sum(call.output or 0 for call in agent),
+        messages_left=agent[-1].messages if agent else None,
+        messages_peak=max((call.messages for call in agent), default=None),
+        tokens_left=agent[-1].input if agent else None,
+        tokens_peak=max((call.input or 0 for call in agent), default=None),
+        snapshot_tokens=seeding[-1].input if seeding else None,
+        billed_over_counted=_input(agent) / counted if counted else None,
+        facts_total=scores.facts_total,
+        facts_kept=scores.facts_kept,
+        facts_lost=max(scores.facts_total - scores.facts_kept - scores.nofetch, 0),
+        nofetch=scores.nofetch,
+        ignored=scores.ignored,
+        acc1=mean_or_none(scores.acc1),
+        acc2=mean_or_none(scores.acc2),
+        acc1_range=range_or_none(scores.acc1),
+        acc2_range=range_or_none(scores.acc2),
+    )
+
+
+def mean_or_none(values: Sequence[float]) -> float | None:
+    return fmean(values) if values else None
+
+
+def range_or_none(values: Sequence[float]) -> float | None:
+    return max(values) - min(values) if values else None
+
+
+def _input(calls: Sequence[Call]) -> int:
+    return sum(call.input or 0 for call in calls)
+
+
+def _cached(calls: Sequence[Call]) -> int | None:
+    reported = [call.cached for call in calls if call.cached is not None]
+    return sum(reported) if len(reported) == len(calls) else None

@@ -1,0 +1,68 @@
+"""Warnings about a cell as a whole: what was seen, and what to try."""
+
+from collections.abc import Iterator
+
+from cachebench.analysis.marks import WRITES_ASSUMED
+from cachebench.analysis.ranking import Ranking
+
+_FILL_TOLERANCE = 0.05
+_COUNT_TOLERANCE = 0.25
+_ERRORS_SHOWN = 3
+
+
+def notes_on(ranking: Ranking) -> Iterator[str]:
+    rows = ranking.rows
+    yield from _failures(ranking)
+    yield from _fill(ranking)
+    if throttled := sum(row.throttled for row in rows):
+        yield f"{throttled} requests were throttled; lower --concurrency if rows show CACHEMISS."
+    if reconnected := sum(row.reconnected for row in rows):
+        yield f"{reconnected} requests failed on the way, by a server error, a timeout or a lost connection."
+    if throttled or reconnected:
+        yield f"Trials waited {sum(row.waited_seconds for row in rows):,.1f} s in all before resending."
+    if any(row.marks[WRITES_ASSUMED] for row in rows):
+        yield "Cache writes have a price but were not reported, so all uncached input is priced as written."
+    if ranking.cost_figure != "seed_usd":
+        yield "Some records do not split the conversation's cost from the probes', so rows are ranked on run$."
+    if ranking.control and not ranking.control.by_seed:
+        yield "The control overflowed before it could be scored, so the bar is a share of a perfect score."
+    ratio = ranking.control.mean.billed_over_counted if ranking.control else None
+    if ratio is not None and abs(ratio - 1) > _COUNT_TOLERANCE:
+        yield (
+            f"The provider billed {ratio:.2f} tokens for each one that we counted. Costs use its figures, "
+            "but strategies act on ours: try another --tokenizer."
+        )
+
+
+def _failures(ranking: Ranking) -> Iterator[str]:
+    by_error: dict[str, list[str]] = {}
+    for row in ranking.rows:
+        for seed, error in sorted(row.failures.items()):
+            by_error.setdefault(error, []).append(f"{row.strategy} seed {seed}")
+    for error, trials in list(by_error.items())[:_ERRORS_SHOWN]:
+        others = f" and {len(trials) - 1} more" if len(trials) > 1 else ""
+        yield f"{trials[0]}{others} failed: {error.rstrip('.')}."
+    if len(by_error) > _ERRORS_SHOWN:
+        yield f"{len(by_error) - _ERRORS_SHOWN} further errors are in the records."
+
+
+def _fill(ranking: Ranking) -> Iterator[str]:
+    cell, control = ranking.cell, ranking.control
+    target, reached = cell.workload.get("target_tokens"), control.mean.snapshot_tokens if control else None
+    if control is None or not reached or not isinstance(target, int) or target <= 0:
+        return
+    tools, asked = cell.workload.get("tool_tokens"), cell.settings.get("tool_share")
+    if abs(reached / target - 1) > _FILL_TOLERANCE:
+        yield (
+            f"The control reached {reached:,.0f} tokens, {reached / target - 1:+.0%} from the {target:,} that the "
+            "fill asks for: adjust --assumed-reply-tokens or --tokenizer."
+        )
+    elif (
+        isinstance(tools, int)
+        and isinstance(asked, float)
+        and asked
+        and abs(tools / reached / asked - 1) > _FILL_TOLERANCE
+    ):
+        yield f"Tool results made up {tools / reached:.0%} of the conversation, not the {asked:.0%} asked for."
+    if (cell.fill or 0) > 1 and (control.dq_share or 0) < 1:
+        yield "The fill is above 1, yet the control fitted on some seeds: this cell barely tests an overflow."

@@ -1,0 +1,25 @@
+"""Every error that cachebench raises on purpose."""
+
+
+class CachebenchError(Exception):
+    """An error whose message is written for the user."""
+
+
+class InputError(CachebenchError):
+    """A setting, file or variable is wrong. Nothing was spent."""
+
+
+class RunStopped(CachebenchError):
+    """No trial can go on: a bad key, a dead endpoint, the spend cap or an interrupt."""
+
+
+class StoreError(RunStopped):
+    """A record could not be written where the results go."""
+
+
+class SeedFailed(CachebenchError):
+    """One trial failed in a way that another attempt would repeat."""
+
+
+class TransientFailure(SeedFailed):
+    """One trial failed, and another attempt may succeed."""

@@ -1,0 +1,113 @@
+"""Price lists, and the price of one call."""
+
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict
+
+from cachebench.settings.base import Positive, Usd
+from cachebench.settings.prices import PriceSettings
+
+FROM_FLAGS = "the price flags"
+
+
+class _Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Tier(_Frozen):
+    """USD per million tokens."""
+
+    input: Usd
+    cached: Usd
+    output: Usd
+    write: Usd | None = None
+
+    def input_usd(self, tokens: int, cached: int, written: int | None) -> float:
+        """Price a prompt of `tokens`, which include its cache reads and writes.
+
+        Where writes have a price and none are reported, all uncached input counts as written.
+        """
+        fresh = tokens - cached
+        if self.write is None:
+            return (fresh * self.input + cached * self.cached) / 1e6
+        written = fresh if written is None else min(written, fresh)
+        return ((fresh - written) * self.input + written * self.write + cached * self.cached) / 1e6
+
+    def output_usd(self, tokens: int) -> float:
+        return tokens * self.output / 1e6
+
+
+class Rates(_Frozen):
+    """One model's price list."""
+
+    source: str
+    base: Tier
+    long: Tier | None = None
+    long_above: Positive | None = None
+
+    def tier(self, input_tokens: int) -> Tier:
+        """A call above the line is billed whole at the long rates."""
+        if self.long is not None and self.long_above is not None and input_tokens > self.long_above:
+            return self.long
+        return self.base
+
+    @classmethod
+    def from_flags(cls, flags: PriceSettings) -> Self | None:
+        if flags.price_input is None:
+            return None
+        base = tier_of(flags.price_input, flags.price_cached, flags.price_output, flags.price_cache_write)
+        long = None
+        if flags.price_long_input is not None:
+            output = base.output if flags.price_long_output is None else flags.price_long_output
+            long = tier_of(flags.price_long_input, flags.price_long_cached, output, flags.price_long_cache_write)
+        return cls(source=FROM_FLAGS, base=base, long=long, long_above=flags.long_context_threshold)
+
+    @classmethod
+    def from_summarizer_flags(cls, flags: PriceSettings) -> Self | None:
+        if flags.summarizer_price_input is None:
+            return None
+        base = tier_of(
+            flags.summarizer_price_input,
+            flags.summarizer_price_cached,
+            flags.summarizer_price_output,
+            flags.summarizer_price_cache_write,
+        )
+        return cls(source=FROM_FLAGS, base=base)
+
+
+class Prices(_Frozen):
+    """The agent's rates, and the summarizer's if it is another model."""
+
+    agent: Rates
+    summarizer: Rates | None = None
+
+    def for_role(self, role: str) -> Rates:
+        return self.summarizer if role == "summarizer" and self.summarizer else self.agent
+
+    def overridden_by(self, flags: PriceSettings) -> "Prices":
+        return Prices(
+            agent=Rates.from_flags(flags) or self.agent,
+            summarizer=Rates.from_summarizer_flags(flags) or self.summarizer,
+        )
+
+    def warnings(self) -> list[str]:
+        """Say where a missing cached rate makes cache reads cost as much as fresh input."""
+        return [
+            f"The {name} rates from {rates.source} give cache reads no discount, so keeping the cache "
+            f"earns nothing here. If the provider gives one, pass the price flags with {fix}."
+            for name, rates, fix in (
+                ("agent's", self.agent, "--price-cached"),
+                ("summarizer's", self.summarizer, "--summarizer-price-cached"),
+            )
+            if rates is not None and 0 < rates.base.input <= rates.base.cached
+        ]
+
+
+def tier_of(input: float, cached: float | None, output: float | None, write: float | None) -> Tier:
+    """Build a tier in which a missing cached or output price is the input price."""
+    return Tier(
+        input=input,
+        cached=input if cached is None else cached,
+        output=input if output is None else output,
+        write=write,
+    )

@@ -1,0 +1,1 @@
+"""Seeded English that reads like an engineering team's documents."""

@@ -1,0 +1,29 @@
+"""The price of a stored call."""
+
+from typing import NamedTuple
+
+from cachebench.pricing.rates import Prices
+from cachebench.records.schema import Call
+
+
+class Cost(NamedTuple):
+    input: float
+    output: float
+
+    @property
+    def total(self) -> float:
+        return self.input + self.output
+
+
+def cost_of(call: Call, prices: Prices, *, assume_cached: int = 0) -> Cost:
+    """Price `call`. Unreported cache reads count as `assume_cached`, so by default this is an upper bound."""
+    if call.input is None:
+        return Cost(0.0, 0.0)
+    tier = prices.for_role(call.role).tier(call.input)
+    cached = assume_cached if call.cached is None else call.cached
+    return Cost(tier.input_usd(call.input, cached, call.written), tier.output_usd(call.output or 0))
+
+
+def reusable_input(call: Call) -> int:
+    """Return the reusable prefix in the provider's tokens, by the share that it is of ours."""
+    return round((call.input or 0) * call.reusable_tokens / call.prompt_tokens) if call.prompt_tokens else 0

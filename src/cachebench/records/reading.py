@@ -1,0 +1,65 @@
+"""Read record files, naming the file and line of anything wrong."""
+
+import json
+from collections.abc import Callable, Iterator
+from typing import IO, Any
+
+from pydantic import ValidationError
+
+from cachebench.errors import InputError
+from cachebench.records.schema import FORMAT, RECORD_TYPE, Record
+from cachebench.text_files import is_unicode, numbered_lines
+
+type Warn = Callable[[str], None]
+
+
+def read_records(file: IO[bytes], name: str, warn: Warn) -> Iterator[Record]:
+    """Yield the records in `file`. A torn line, which a kill can leave, is skipped with a warning."""
+    for number, line in numbered_lines(file, name):
+        # A power cut can leave a run of NULs where a line was to be.
+        if text := line.strip("\0 \t"):
+            record = _parse(text, f"{name}, line {number}", warn)
+            if record is not None:
+                yield record
+
+
+def _parse(line: str, place: str, warn: Warn) -> Record | None:
+    try:
+        return Record.model_validate_json(line)
+    except ValidationError as error:
+        invalid = error
+    try:
+        document = json.loads(line)
+    except RecursionError:
+        raise InputError(f"{place}: the JSON nests far too deeply to be a record.") from None
+    except ValueError:
+        if not line.startswith("{") or line == "{":
+            raise InputError(f"{place}: this is not a record; each line must be one JSON object.") from None
+        warn(f"{place}: skipped a torn line. If it held a trial, the same command will run that one again.")
+        return None
+    if not is_unicode(line):
+        raise InputError(f"{place}: this is not UTF-8 or UTF-16 text; save the file as UTF-8.")
+    raise InputError(f"{place}: {_problem(document, invalid)}.")
+
+
+def _problem(document: Any, invalid: ValidationError) -> str:
+    if not isinstance(document, dict):
+        return f"expected a record, which is a JSON object, but found {json.dumps(document):.40}"
+    if document.get("record_type") != RECORD_TYPE:
+        return f"this is not a benchmark record (its record_type is {document.get('record_type')!r:.40})"
+    version = document.get("format")
+    if isinstance(version, int) and version > FORMAT:
+        return f"the record is in format {version}, and this cachebench reads up to {FORMAT}; upgrade it"
+    return first_problem(invalid)
+
+
+def first_problem(invalid: ValidationError) -> str:
+    """Describe one validation error, preferring an unknown key: it explains a missing one."""
+    errors = invalid.errors(include_url=False)
+    unknown = [error for error in errors if error["type"] in ("extra_forbidden", "unexpected_keyword_argument")]
+    error = (unknown or errors)[0]
+    where = ".".join(map(str, error["loc"]))
+    if unknown:
+        return f"{where} is not a key of this format"
+    message = error["msg"].removeprefix("Value error, ")
+    return f"{where}: {message[:1].lower()}{message[1:]}" if where else message

@@ -1,0 +1,156 @@
+"""The record format. docs/records.md describes it; a change to it needs a new `FORMAT` and a migration."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Final, Literal, Self
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, model_validator, with_config
+
+from cachebench.pricing.rates import Prices
+
+FORMAT: Final = 1
+RECORD_TYPE: Final = "cachebench_trial"
+
+Tokens = Annotated[int, Field(ge=0, le=10**12)]
+Amount = Annotated[float, Field(ge=0)]
+Ratio = Annotated[float, Field(ge=0, le=1)]
+
+Evidence = Literal["live", "simulated"]
+Phase = Literal["conversation", "probe"]
+Role = Literal["agent", "recall", "summarizer"]
+Outcome = Literal["ok", "throttled", "failed", "rejected", "overflow", "cancelled"]
+Status = Literal["completed", "overflowed", "failed", "stopped"]
+
+_STRICT = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(frozen=True, **_STRICT)
+
+
+@with_config(_STRICT)
+@dataclass(frozen=True, slots=True)
+class Call:
+    """One request. `input` includes cache reads and writes; None is unreported, never zero."""
+
+    phase: Phase
+    role: Role
+    turn: Tokens
+    outcome: Outcome
+    start: Amount = 0.0
+    latency: Amount = 0.0
+    waited: Amount = 0.0
+    input: Tokens | None = None
+    cached: Tokens | None = None
+    written: Tokens | None = None
+    output: Tokens | None = None
+    prompt_tokens: Tokens = 0
+    reusable_tokens: Tokens = 0
+    messages: Tokens = 0
+    changed_at: Tokens | None = None
+    changed: str | None = None
+    facts_left: tuple[str, ...] = ()
+    cut: bool = False
+    upstream: str | None = None
+    error: str | None = None
+
+    def __post_init__(self) -> None:
+        if (self.cached or 0) + (self.written or 0) > (self.input or 0):
+            raise ValueError("a call has more cached or written tokens than input tokens")
+        if self.reusable_tokens > self.prompt_tokens:
+            raise ValueError("a call has more reusable tokens than prompt tokens")
+
+
+class Probe(_Part):
+    """One asking of a closing question. `absent` lists its facts that the prompt did not hold."""
+
+    question: str
+    repeat: Tokens
+    combined: bool
+    answer: str
+    absent: tuple[str, ...]
+    cut: bool
+    drifted: bool
+
+
+class Scores(_Part):
+    """`acc1` has a figure for each repeat, and `acc2` one for each combined answer."""
+
+    facts_total: Tokens
+    facts_kept: Amount
+    nofetch: Tokens
+    ignored: Amount
+    acc1: tuple[Ratio, ...]
+    acc2: tuple[Ratio, ...]
+
+    @model_validator(mode="after")
+    def _adds_up(self) -> Self:
+        if max(self.facts_kept, self.nofetch, self.ignored) > self.facts_total:
+            raise ValueError("more facts are counted than were planted")
+        return self
+
+
+class Origin(_Part):
+    """How the cell was asked for, beyond its settings. It is no part of the identity."""
+
+    provider: str | None = None
+    command: tuple[str, ...] = ()
+    flags: dict[str, Any] = {}
+
+
+class Cell(_Part):
+    """What was measured. Records pool if, and only if, their `id`s are equal."""
+
+    id: Annotated[str, Field(pattern=r"^[\w-]{1,64}$")]
+    evidence: Evidence
+    provider: str
+    model: str
+    endpoint: str | None = None
+    summarizer: str | None = None
+    context_window: Annotated[int, Field(gt=0)]
+    fill: Amount | None
+    settings: dict[str, Any]
+    workload: dict[str, Any]
+    simulator: dict[str, Any] | None = None
+    versions: dict[str, str]
+    origin: Origin = Origin()
+
+
+class Record(_Part):
+    """One attempt at one strategy on one seed."""
+
+    record_type: Literal["cachebench_trial"]
+    format: Literal[1]
+    attempt: Annotated[str, Field(pattern=r"^[\w-]{1,64}$")]
+    run: str
+    started: AwareDatetime
+    cachebench_version: str
+    cell: Cell
+    strategy: str
+    seed: Tokens
+    status: Status
+    error: str | None = None
+    prices: Prices
+    min_correctness: Ratio
+    turns_done: Tokens
+    turns_total: Tokens
+    lookups_done: Tokens
+    dropped_options: tuple[str, ...] = ()
+    counters: dict[str, Tokens] = {}
+    facts: dict[str, str] = {}
+    calls: tuple[Call, ...]
+    probes: tuple[Probe, ...] = ()
+    scores: Scores | None = None
+
+    @model_validator(mode="after")
+    def _scored_when_completed(self) -> Self:
+        if (self.status == "completed") != (self.scores is not None):
+            raise ValueError("a record has scores if, and only if, its status is completed")
+        return self
+
+    @property
+    def done(self) -> bool:
+        """Whether the trial has its result. An overflow is one."""
+        return self.status in ("completed", "overflowed")
+
+    def to_line(self) -> str:
+        return self.model_dump_json(exclude_defaults=True)

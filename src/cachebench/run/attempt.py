@@ -1,0 +1,101 @@
+"""Carry out one job: run its trial and store the record. This is all that a task does."""
+
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+
+from cachebench.analysis.measurement import Measurement, measure
+from cachebench.errors import StoreError
+from cachebench.providers.faults import redact
+from cachebench.records.schema import Record
+from cachebench.records.store import Store
+from cachebench.run.board import Board
+from cachebench.run.plan import DEFAULT_FOLDER, Job, Launch
+from cachebench.strategies import catalog
+from cachebench.trial.supervisor import Supervisor
+from cachebench.trial.trial import run_trial
+
+_SAVE_ATTEMPTS = 3
+
+
+@dataclass(frozen=True)
+class Station:
+    """This process's part in a launch."""
+
+    supervisor: Supervisor
+    board: Board | None
+
+
+_stations: dict[str, Station] = {}
+_stations_lock = threading.Lock()
+
+
+@contextmanager
+def station_of(launch: Launch) -> Iterator[Station]:
+    """Join `launch`. Jobs carry only its id, since they may be sent to another process."""
+    with _stations_lock:
+        if launch.id not in _stations:
+            supervisor = Supervisor(max_spend=launch.max_spend, spent_before=launch.spent_before)
+            board = Board(launch.board, launch.id, supervisor) if launch.board else None
+            _stations[launch.id] = Station(supervisor, board)
+        station = _stations[launch.id]
+    with station.board.attended() if station.board else nullcontext():
+        yield station
+
+
+def attempt(job: Job) -> Measurement:
+    """Return the trial's figures, or raise why it has none. Whatever was paid for is stored first."""
+    setup = job.cell.setup
+    with station_of(job.launch) as station:
+        supervisor = station.supervisor
+        supervisor.check()
+        if station.board and (record := _already_done(job)):
+            return measure(record, setup.prices)
+        result = run_trial(setup, catalog.find(job.strategy), job.seed, supervisor)
+        if result.record.calls or result.record.status != "stopped":
+            try:
+                _save(result.record, job.cell.results, setup.operation.retry_delay)
+            except StoreError as error:
+                supervisor.stop(str(error))
+                raise
+    if result.error is not None:
+        raise result.error
+    return measure(result.record, setup.prices)
+
+
+def retry_delays(job: Job) -> list[float]:
+    """Return the seconds to wait before each further attempt at a trial that failed in passing."""
+    operation = job.cell.setup.operation
+    return [min(5 * operation.retry_delay * 2**retry, 300) for retry in range(min(operation.trial_attempts, 50) - 1)]
+
+
+def _already_done(job: Job) -> Record | None:
+    """A scheduler runs a task again if its worker died, even after the record was stored."""
+    records = Store(job.cell.results).read(lambda _: None, trial=(job.cell.setup.cell.id, job.strategy, job.seed))
+    mine = (record for record in records if (record.strategy, record.seed) == (job.strategy, job.seed))
+    return next((record for record in mine if record.done and job.cell.wants(record)), None)
+
+
+def _save(record: Record, results: str, retry_delay: float) -> None:
+    for number in range(1, _SAVE_ATTEMPTS + 1):
+        try:
+            Store(results).save(record)
+            return
+        except Exception as error:  # Each fsspec backend has its own errors.
+            cause = redact(str(error))
+            time.sleep(retry_delay * (number < _SAVE_ATTEMPTS))
+    raise StoreError(f"a record could not be written to {redact(results)} ({cause}); {_rescue(record)}")
+
+
+def _rescue(record: Record) -> str:
+    for folder in (Path(DEFAULT_FOLDER, "unsaved"), Path(tempfile.gettempdir(), "cachebench-unsaved")):
+        try:
+            Store(str(folder)).save(record)
+        except OSError:
+            continue
+        return f"unsaved records are in {folder.resolve()}: add them to the results, then resume"
+    return f"nor could it be kept on this machine, so here it is: {record.to_line()}"

@@ -1,0 +1,106 @@
+"""Turn an experiment into a cell: resolve providers and prices, and work out its identity."""
+
+import hashlib
+import json
+from dataclasses import replace
+from importlib.metadata import version
+
+from cachebench.analysis.report import DEFAULT_BAR
+from cachebench.errors import InputError
+from cachebench.pricing.rates import Prices, Rates
+from cachebench.providers.prices import rates_for
+from cachebench.providers.routes import SIM, Target, check_environment, parse_target, served_profile
+from cachebench.records.schema import Cell, Origin
+from cachebench.settings.experiment import Experiment, Operation
+from cachebench.settings.simulator import SimulatorSettings
+from cachebench.simulator.profile import profile_for
+from cachebench.trial.setup import Setup
+from cachebench.workloads.model import WorkloadSource
+
+_LIBRARIES = ("agent-framework-core", "maf-compaction")
+_PRICE_FLAGS = "--{0}price-input, --{0}price-cached and --{0}price-output"
+
+
+def set_up(experiment: Experiment, source: WorkloadSource, run_id: str, *, offline: bool = False) -> Setup:
+    """Check and resolve all that a trial needs. `offline` neither asks an endpoint nor needs its key."""
+    agent, summarizer = parse_target(experiment.provider), parse_target(_summarizer_spec(experiment))
+    if summarizer.provider == SIM and agent.provider != SIM:
+        raise InputError("A simulated summarizer cannot serve a real agent: change --summarizer-provider.")
+    resolved = {target: _resolve(target, experiment, offline) for target in dict.fromkeys([agent, summarizer])}
+    agent, summarizer = resolved[agent], resolved[summarizer]
+    return Setup(
+        run_id=run_id,
+        cell=_cell(experiment, source, agent, summarizer),
+        settings=experiment.cell_settings,
+        operation=experiment.only(Operation),
+        source=source,
+        agent=agent,
+        summarizer=summarizer,
+        prices=_prices(experiment, agent, summarizer, offline),
+        min_correctness=DEFAULT_BAR if experiment.min_correctness is None else experiment.min_correctness,
+    )
+
+
+def _summarizer_spec(experiment: Experiment) -> str:
+    spec, agent = experiment.summarizer_provider, parse_target(experiment.provider)
+    return experiment.provider if not spec or spec.strip().lower() == agent.provider else spec
+
+
+def _resolve(target: Target, experiment: Experiment, offline: bool) -> Target:
+    if target.provider == SIM:
+        profile = profile_for(
+            target.model,
+            experiment,
+            tokenizer=experiment.tokenizer,
+            reply_tokens=experiment.assumed_reply_tokens,
+        )
+        return replace(target, simulator=profile)
+    if offline:
+        return target
+    check_environment(target)
+    return replace(target, simulator=served_profile(target))
+
+
+def _prices(experiment: Experiment, agent: Target, summarizer: Target, offline: bool) -> Prices:
+    agent_rates = Rates.from_flags(experiment) or rates_for(
+        agent, spec=experiment.provider, flags=_PRICE_FLAGS.format(""), offline=offline
+    )
+    own = Rates.from_summarizer_flags(experiment)
+    if own is None and summarizer != agent:
+        spec, flags = _summarizer_spec(experiment), _PRICE_FLAGS.format("summarizer-")
+        own = rates_for(summarizer, spec=spec, flags=flags, offline=offline)
+    return Prices(agent=agent_rates, summarizer=own)
+
+
+def _origin(experiment: Experiment, agent: Target) -> Origin:
+    if agent.provider != SIM:
+        return Origin(provider=agent.name)
+    overrides = experiment.only(SimulatorSettings).model_dump(exclude_defaults=True)
+    return Origin(provider=experiment.provider.strip(), flags=overrides)
+
+
+def _cell(experiment: Experiment, source: WorkloadSource, agent: Target, summarizer: Target) -> Cell:
+    settings = experiment.cell_settings
+    simulator = agent.simulator or summarizer.simulator
+    workload = source.description()
+    cell = Cell(
+        id="unset",
+        evidence="simulated" if simulator else "live",
+        provider=agent.provider,
+        model=agent.model,
+        endpoint=agent.endpoint,
+        summarizer=None if summarizer == agent else summarizer.name,
+        context_window=settings.context_window,
+        fill=settings.fill if workload["kind"] == "planted" else None,
+        settings=settings.model_dump(mode="json"),
+        workload=workload,
+        simulator=simulator.model_dump() if simulator else None,
+        versions={library: version(library) for library in _LIBRARIES},
+        origin=_origin(experiment, agent),
+    )
+    # Defaults are left out, so that a setting added later does not rename the cells that lack it.
+    identity = cell.model_dump(mode="json", exclude={"id", "origin"}, exclude_none=True)
+    identity["settings"] = settings.model_dump(mode="json", exclude_defaults=True)
+    identity["simulator"] = simulator and simulator.model_dump(mode="json", exclude_none=True)
+    digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()
+    return cell.model_copy(update={"id": digest[:12]})

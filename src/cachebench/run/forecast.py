@@ -1,0 +1,83 @@
+"""Forecast what a plan would spend, by running one seed of it on the simulator."""
+
+from dataclasses import dataclass, replace
+
+from cachebench.errors import InputError
+from cachebench.providers.routes import SIM, Target
+from cachebench.records.costs import cost_of
+from cachebench.run.plan import CellPlan
+from cachebench.settings.experiment import Experiment
+from cachebench.simulator.profile import profile_for, rules_of
+from cachebench.strategies import catalog
+from cachebench.trial.setup import Setup
+from cachebench.trial.supervisor import Supervisor
+from cachebench.trial.trial import run_trial
+
+_COMMONEST_CACHE = "openai-earlier"
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """One strategy, over all its seeds."""
+
+    strategy: str
+    calls: int
+    input_tokens: int
+    cached_tokens: int
+    output_tokens: int
+    usd: float
+    usd_uncached: float
+
+
+@dataclass(frozen=True)
+class Forecast:
+    plan: CellPlan
+    cache_family: str
+    estimates: tuple[Estimate, ...]
+
+    @property
+    def usd(self) -> float:
+        return sum(estimate.usd for estimate in self.estimates)
+
+
+def forecast(plan: CellPlan, experiment: Experiment) -> Forecast:
+    setup = plan.setup
+    simulated = replace(
+        setup,
+        settings=setup.settings.model_copy(update={"scripted_tools": setup.scripts_tools}),
+        agent=_stand_in(setup.agent, experiment),
+        summarizer=_stand_in(setup.summarizer, experiment),
+    )
+    assert simulated.agent.simulator is not None
+    estimates = tuple(_estimate(simulated, strategy, plan.seeds) for strategy in plan.strategies)
+    return Forecast(plan, simulated.agent.simulator.cache.family, estimates)
+
+
+def _stand_in(target: Target, experiment: Experiment) -> Target:
+    if experiment.sim_cache == "model" and rules_of(target.model) is None:
+        family = "anthropic" if target.is_claude else _COMMONEST_CACHE
+        experiment = experiment.model_copy(update={"sim_cache": family})
+    # One seed stands for all, so it should be an average one.
+    average = experiment.model_copy(update={"sim_reply_spread": 0.0})
+    profile = profile_for(
+        target.model, average, tokenizer=experiment.tokenizer, reply_tokens=experiment.assumed_reply_tokens
+    )
+    return Target(SIM, target.model, profile)
+
+
+def _estimate(setup: Setup, strategy: str, seeds: tuple[int, ...]) -> Estimate:
+    sampled = seeds[:1] if setup.source.seeds_are_alike else seeds
+    results = [run_trial(setup, catalog.find(strategy), seed, Supervisor()) for seed in sampled]
+    if error := next((result.error for result in results if result.error), None):
+        raise InputError(f"{strategy} failed on the simulator: {error}.")
+    calls = [call for result in results for call in result.record.calls]
+    times = len(seeds) // len(sampled)
+    return Estimate(
+        strategy=strategy,
+        calls=times * len(calls),
+        input_tokens=times * sum(call.input or 0 for call in calls),
+        cached_tokens=times * sum(call.cached or 0 for call in calls),
+        output_tokens=times * sum(call.output or 0 for call in calls),
+        usd=times * sum(cost_of(call, setup.prices).total for call in calls),
+        usd_uncached=times * sum(cost_of(replace(call, cached=0, written=None), setup.prices).total for call in calls),
+    )

@@ -1,0 +1,150 @@
+"""Check everything that can be checked for free, and find the trials that the store lacks."""
+
+import re
+import uuid
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from cachebench.errors import InputError
+from cachebench.providers.routes import upstream_order
+from cachebench.records.costs import cost_of
+from cachebench.records.reading import Warn
+from cachebench.records.schema import Cell, Record
+from cachebench.records.store import Store
+from cachebench.run.cell import set_up
+from cachebench.settings.experiment import Experiment
+from cachebench.strategies import catalog
+from cachebench.strategies.context import StrategyContext
+from cachebench.strategies.rig import Rig
+from cachebench.tokens import get_tokenizer
+from cachebench.trial.clients import SummarizerClient
+from cachebench.trial.meter import Meter
+from cachebench.trial.setup import Setup
+from cachebench.workloads.model import WorkloadSource
+from cachebench.workloads.sources import source_for
+
+DEFAULT_FOLDER = "runs"
+
+
+@dataclass(frozen=True)
+class CellPlan:
+    setup: Setup
+    strategies: tuple[str, ...]
+    seeds: tuple[int, ...]
+    results: str
+
+    def wants(self, record: Record) -> bool:
+        """Whether `record` is an attempt at one of this plan's trials."""
+        return (
+            record.cell.id == self.setup.cell.id
+            and record.strategy in self.strategies
+            and record.seed in self.seeds
+            and (record.run == self.setup.run_id or not self.setup.operation.fresh)
+        )
+
+    def stored(self, warn: Warn) -> Iterator[Record]:
+        return filter(self.wants, Store(self.results).read(warn))
+
+
+@dataclass(frozen=True)
+class Launch:
+    """One start of a run. A retried flow run is the same run, launched again."""
+
+    id: str
+    max_spend: float | None
+    spent_before: float
+    board: str | None = None
+
+
+@dataclass(frozen=True)
+class Job:
+    """One trial to carry out."""
+
+    launch: Launch
+    cell: CellPlan
+    strategy: str
+    seed: int
+
+    @property
+    def name(self) -> str:
+        return f"{self.strategy} seed {self.seed}"
+
+
+@dataclass(frozen=True)
+class Plan:
+    experiment: Experiment
+    launch: Launch
+    cells: tuple[CellPlan, ...]
+    jobs: tuple[Job, ...]
+    warnings: tuple[str, ...]
+
+    @property
+    def trials(self) -> int:
+        return sum(len(cell.strategies) * len(cell.seeds) for cell in self.cells)
+
+
+def plan_cell(
+    experiment: Experiment, run_id: str, *, source: WorkloadSource | None = None, offline: bool = False
+) -> CellPlan:
+    """Resolve one cell and build each of its strategies. Touches no store."""
+    entries = catalog.choose(experiment.strategies)
+    setup = set_up(experiment, source or source_for(experiment.cell_settings), run_id, offline=offline)
+    context = StrategyContext(setup.settings, get_tokenizer(experiment.tokenizer), SummarizerClient(_no_meter, None))
+    for entry in entries:
+        Rig(entry, context)
+    first = experiment.seed_offset + 1
+    return CellPlan(
+        setup=setup,
+        strategies=tuple(entry.name for entry in entries),
+        seeds=tuple(range(first, first + experiment.repeats)),
+        results=experiment.results or str(Path(DEFAULT_FOLDER, _folder_name(setup.cell))),
+    )
+
+
+def plan_run(experiment: Experiment, cells: Sequence[CellPlan]) -> Plan:
+    """Test each cell's store, and list the trials that have no result in it."""
+    warnings = [warning for cell in cells for warning in warnings_about(cell.setup)]
+    spent: dict[str, float] = {}
+    missing: list[tuple[CellPlan, str, int]] = []
+    for cell in cells:
+        Store(cell.results).check_writable()
+        done = set()
+        for record in cell.stored(warnings.append):
+            spent[record.attempt] = sum(cost_of(call, record.prices).total for call in record.calls)
+            if record.done:
+                done.add((record.strategy, record.seed))
+        # Seed by seed, so that a run cut short still has every strategy on the same seeds.
+        trials = ((strategy, seed) for seed in cell.seeds for strategy in cell.strategies)
+        missing += [(cell, *trial) for trial in trials if trial not in done]
+    launch = Launch(uuid.uuid4().hex, experiment.max_spend, sum(spent.values()))
+    if experiment.runner != "threads":
+        launch = replace(launch, board=_anywhere(cells[0].results))
+        missing = [(replace(cell, results=_anywhere(cell.results)), *trial) for cell, *trial in missing]  # type: ignore[misc]
+    jobs = tuple(Job(launch, *trial) for trial in missing)
+    return Plan(experiment, launch, tuple(cells), jobs, tuple(dict.fromkeys(warnings)))
+
+
+def _anywhere(results: str) -> str:
+    """Return a location that means the same from any working directory."""
+    store = Store(results)
+    return str(store.path) if store.is_local else results
+
+
+def warnings_about(setup: Setup) -> Iterator[str]:
+    yield from setup.prices.warnings()
+    if setup.agent.provider == "openrouter" and not upstream_order():
+        yield "OpenRouter may switch upstream and lose the cache: set OPENROUTER_PROVIDER_ORDER to pin it."
+    if setup.scripts_tools and not setup.settings.scripted_tools:
+        yield (
+            f"Lookups are scripted: on {setup.agent.name}, pinning them with tool_choice would fail "
+            "or break the cache that is being measured."
+        )
+
+
+def _folder_name(cell: Cell) -> str:
+    return re.sub(r"[^\w.]+", "-", f"{cell.provider}-{cell.model[-60:]}-{cell.id}", flags=re.ASCII)
+
+
+def _no_meter() -> Meter:
+    raise InputError("A strategy may not call its summarizer while it is being built.")

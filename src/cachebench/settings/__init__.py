@@ -1,0 +1,1 @@
+"""Every setting, declared once. Flags, TOML keys, the Prefect form and the cell identity derive from it."""

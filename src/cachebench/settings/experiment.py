@@ -1,0 +1,112 @@
+"""The groups of settings, put together."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, field_validator
+
+from cachebench.settings.base import Count, Group, Positive, Seconds, normal_name, setting
+from cachebench.settings.prices import Reading
+from cachebench.settings.simulator import SimulatorSettings
+from cachebench.settings.strategies import (
+    AnchoredTuning,
+    ComposedTuning,
+    FrameworkTuning,
+    RecordTuning,
+    SummaryCallTuning,
+    UserSummaryTuning,
+)
+from cachebench.settings.workload import AgentSettings, SizeSettings, Window, WorkloadSettings
+
+CONTROL = "none"
+DEFAULT_STRATEGIES = (
+    CONTROL,
+    "truncation",
+    "sliding_window",
+    "tool_result",
+    "selective_tool_call",
+    "context_window",
+    "context_window_aggressive",
+    "token_budget_fallback",
+    "token_budget_tools_first",
+    "token_budget_truncate_first",
+    "token_budget_window_first",
+)
+
+Runner = Literal["threads", "processes", "dask"]
+Repeats = Annotated[int, Field(gt=0, le=10_000)]
+Concurrency = Annotated[int, Field(gt=0, le=1000)]
+SpendCap = Annotated[float, Field(gt=0)]
+
+
+class Run(Group):
+    """Run."""
+
+    provider: str = setting("sim", "PROVIDER or PROVIDER:MODEL. sim is the offline simulator.")
+    strategies: tuple[str, ...] = setting(
+        DEFAULT_STRATEGIES, "Names from `cachebench strategies`, with commas between, or all."
+    )
+    repeats: Repeats = setting(3, "Seeds for each strategy.")
+    results: str | None = setting(None, "A .jsonl file, a folder or an fsspec URL. Default: under runs/.")
+    max_spend: SpendCap | None = setting(None, "Stop once this many USD are spent; raise it to resume.")
+    concurrency: Concurrency = setting(4, "Trials at once.")
+    runner: Runner = setting("threads", "Where trials run.")
+
+    @field_validator("strategies", mode="before")
+    @classmethod
+    def _split_names(cls, given: Any) -> Any:
+        entries = [given] if isinstance(given, str) else given
+        if not isinstance(entries, list | tuple) or not all(isinstance(entry, str) for entry in entries):
+            raise ValueError("--strategies takes names with commas between, such as none,truncation.")
+        names = [normal_name(name) for entry in entries for name in entry.split(",") if name.strip()]
+        if not names:
+            raise ValueError("--strategies names no strategy: see `cachebench strategies`, or give all.")
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"--strategies names {twice[0]} twice: give each once.")
+        return tuple(names)
+
+
+class Operation(Group):
+    """Operation."""
+
+    seed_offset: Count = setting(0, "Seeds are numbered from this plus one.")
+    fresh: bool = setting(False, "Measure again, whatever the results already hold.")
+    request_timeout: Seconds = setting(300.0, "Seconds that one request may take.")
+    retry_delay: Seconds = setting(1.0, "Seconds before the first resend; all other backoffs scale with it.")
+    trial_attempts: Positive = setting(3, "Attempts at a trial that fails for a passing reason.")
+    concurrency_limit: str | None = setting(None, "A Prefect global concurrency limit; each trial takes a slot.")
+    dask_address: str | None = setting(None, "A Dask scheduler, for --runner dask. Default: a local cluster.")
+
+
+class Method(
+    AgentSettings,
+    SizeSettings,
+    WorkloadSettings,
+    FrameworkTuning,
+    AnchoredTuning,
+    RecordTuning,
+    UserSummaryTuning,
+    SummaryCallTuning,
+    ComposedTuning,
+):
+    """How a trial is run, whatever the window."""
+
+
+class CellSettings(Window, Method):
+    """The settings that belong to a cell's identity."""
+
+    @property
+    def input_budget(self) -> int:
+        return self.context_window - self.max_output_tokens
+
+
+class Settings(Method, SimulatorSettings, Reading, Operation):
+    """All settings but those that a flow takes at the top level."""
+
+
+class Experiment(Run, CellSettings, Settings):
+    """Everything that one run of one cell is told."""
+
+    @property
+    def cell_settings(self) -> CellSettings:
+        # A cell names its summarizer in full, so spelling out the default changes nothing.
+        return self.only(CellSettings).model_copy(update={"summarizer_provider": None})

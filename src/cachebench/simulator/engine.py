@@ -1,0 +1,66 @@
+"""The simulated provider: a cache and a model behind one call."""
+
+import threading
+from dataclasses import dataclass
+
+from cachebench.prompt import Prompt
+from cachebench.simulator.cache import CacheUse, PromptCache
+from cachebench.simulator.model import AUTO, Model, Reply
+from cachebench.simulator.profile import Profile
+from cachebench.tokens import get_tokenizer
+
+
+@dataclass(frozen=True)
+class Request:
+    prompt: Prompt
+    tool_choice: str = AUTO
+    max_tokens: int | None = None
+    clock: float = 0.0
+    use_cache: bool = True
+
+
+@dataclass(frozen=True)
+class Completion:
+    reply: Reply
+    cut: bool
+    input_tokens: int
+    cached_tokens: int
+    written_tokens: int | None
+    output_tokens: int
+
+    @property
+    def finish_reason(self) -> str:
+        return "length" if self.cut else "tool_calls" if self.reply.calls else "stop"
+
+
+class Simulator:
+    def __init__(self, profile: Profile) -> None:
+        self.profile = profile
+        self.tokenizer = get_tokenizer(profile.tokenizer)
+        self._cache = PromptCache(profile.cache, self.tokenizer)
+        self._model = Model(profile.habits, self.tokenizer)
+        self._lock = threading.Lock()
+
+    def complete(self, request: Request) -> Completion:
+        use = CacheUse(0, 0)
+        if request.use_cache:
+            with self._lock:
+                use = self._cache.use(request.prompt, request.tool_choice, request.clock)
+        whole = self._model.reply(request.prompt, request.tool_choice)
+        reply = whole if request.max_tokens is None else self._cut(whole, request.max_tokens)
+        return Completion(
+            reply=reply,
+            cut=reply != whole,
+            input_tokens=request.prompt.tokens(self.tokenizer),
+            cached_tokens=use.read,
+            written_tokens=use.written if self.profile.cache.reports_writes else None,
+            output_tokens=self.output_tokens(reply),
+        )
+
+    def output_tokens(self, reply: Reply) -> int:
+        texts = [reply.text, *(call.name + call.arguments for call in reply.calls)]
+        return sum(self.tokenizer.count_tokens(text) for text in texts if text)
+
+    def _cut(self, reply: Reply, tokens: int) -> Reply:
+        calls = tuple(call._replace(arguments=self.tokenizer.cut(call.arguments, tokens)) for call in reply.calls)
+        return Reply(self.tokenizer.cut(reply.text, tokens), calls)

@@ -1,0 +1,44 @@
+"""Ollama's chat API: no call ids, no tool choice and no cache figures."""
+
+import json
+from collections.abc import Iterator
+
+from cachebench.prompt import Prompt, PromptMessage, ToolCall, as_json
+from cachebench.simulator.engine import Completion, Request
+from cachebench.simulator.server.dialect import Dialect, Json, chunks, object_arguments, text_of, tools_of
+
+
+def _read(body: Json) -> Request:
+    messages = []
+    for message in body["messages"]:
+        functions = [call["function"] for call in message.get("tool_calls") or ()]
+        calls = tuple(ToolCall(call["name"], call["name"], as_json(call.get("arguments"))) for call in functions)
+        text = text_of(message.get("content"))
+        messages.append(PromptMessage(message["role"], text, calls, message.get("tool_name") or ""))
+    max_tokens = (body.get("options") or {}).get("num_predict")
+    return Request(Prompt(tools_of(body), tuple(messages)), max_tokens=max_tokens)
+
+
+def _whole(completion: Completion, model: str) -> Json:
+    text, calls = completion.reply
+    functions = [{"function": {"name": name, "arguments": object_arguments(given)}} for _, name, given in calls]
+    return {
+        "model": model,
+        "message": {"role": "assistant", "content": text, "tool_calls": functions or None},
+        "done": True,
+        "done_reason": "length" if completion.cut else "stop",
+        "prompt_eval_count": completion.input_tokens,
+        "eval_count": completion.output_tokens,
+    }
+
+
+def _stream(completion: Completion, model: str) -> Iterator[Json]:
+    for text in chunks(completion.reply.text):
+        yield {"model": model, "message": {"role": "assistant", "content": text}, "done": False}
+    last = _whole(completion, model)
+    yield {**last, "message": {**last["message"], "content": ""}}
+
+
+OLLAMA = Dialect(
+    _read, _whole, _stream, frame=lambda event: json.dumps(event) + "\n", stream_type="application/x-ndjson"
+)

@@ -1,0 +1,1 @@
+"""The strategies under test. They are the libraries' own classes, never patched."""

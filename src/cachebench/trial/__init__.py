@@ -1,0 +1,1 @@
+"""One strategy on one seed: converse, snapshot, probe. The unit of retry, resume and spend."""

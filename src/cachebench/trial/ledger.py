@@ -1,0 +1,49 @@
+"""A trial's account of its calls, its clock, and where in the conversation it is."""
+
+import time
+from collections import Counter
+
+from cachebench.errors import CachebenchError
+from cachebench.pricing.rates import Prices
+from cachebench.records.costs import cost_of
+from cachebench.records.schema import Call, Phase
+from cachebench.trial.supervisor import Supervisor
+from cachebench.trial.watch import PromptWatch, Sighting
+
+
+class Overflow(CachebenchError):
+    """The prompt did not fit. That is the strategy's result, not a failure."""
+
+
+class Ledger:
+    def __init__(self, trial: object, watch: PromptWatch, prices: Prices, supervisor: Supervisor) -> None:
+        self.trial = trial
+        self.watch = watch
+        self.supervisor = supervisor
+        self.calls: list[Call] = []
+        self.counters: Counter[str] = Counter()
+        self.phase: Phase = "conversation"
+        self.turn = 0
+        self.skipped_seconds = 0.0
+        self.agent_sightings: list[Sighting] = []
+        self._prices = prices
+        self._began = time.monotonic()
+        self._ending: CachebenchError | None = None
+
+    @property
+    def now(self) -> float:
+        """Seconds into the trial, with the think time that a simulator lets us skip."""
+        return time.monotonic() - self._began + self.skipped_seconds
+
+    def add(self, call: Call) -> None:
+        self.calls.append(call)
+        self.supervisor.charge(cost_of(call, self._prices).total)
+
+    def end(self, error: CachebenchError) -> CachebenchError:
+        """Remember why the trial must end: strategies swallow what their summarizer raises."""
+        self._ending = self._ending or error
+        return self._ending
+
+    def check(self) -> None:
+        if self._ending is not None:
+            raise self._ending

@@ -1,0 +1,73 @@
+"""What the trials of a run share: the money spent, a pause after a throttle, and the order to stop."""
+
+import asyncio
+import threading
+import time
+
+from cachebench.errors import RunStopped
+
+POLL_SECONDS = 0.1
+_GIVE_UPS_BEFORE_STOPPING = 3
+
+
+class Supervisor:
+    """One for each process of a run. Safe between threads."""
+
+    def __init__(self, *, max_spend: float | None = None, spent_before: float = 0.0) -> None:
+        self.stop_reason: str | None = None
+        self.interrupted = False
+        self.spent_here = 0.0
+        self.spent_elsewhere = 0.0
+        self._spent_before = spent_before
+        self._max_spend = max_spend
+        self._paused_until = 0.0
+        self._given_up: set[object] = set()
+        self._lock = threading.RLock()
+
+    @property
+    def spent(self) -> float:
+        return self._spent_before + self.spent_here + self.spent_elsewhere
+
+    def charge(self, usd: float) -> None:
+        with self._lock:
+            self.spent_here += usd
+
+    def stop(self, reason: str, *, interrupt: bool = False) -> RunStopped:
+        """Start no new call. `interrupt` also abandons those in flight. The first reason stands."""
+        with self._lock:
+            self.stop_reason = self.stop_reason or reason
+            self.interrupted |= interrupt
+            return RunStopped(self.stop_reason)
+
+    def check(self) -> None:
+        """Raise RunStopped if no further call may start."""
+        if self.stop_reason is not None:
+            raise RunStopped(self.stop_reason)
+        if self._max_spend is not None and self.spent >= self._max_spend:
+            raise self.stop(f"the spend cap of ${self._max_spend:g} is reached; raise --max-spend to resume")
+
+    def pause(self, seconds: float) -> None:
+        """Hold back every trial: they share the quota that one of them just exhausted."""
+        with self._lock:
+            self._paused_until = max(self._paused_until, time.monotonic() + seconds)
+
+    async def wait(self, seconds: float = 0.0) -> float:
+        """Wait `seconds` and any pause, unless the run stops. Return the time waited."""
+        self.check()
+        began = now = time.monotonic()
+        while (remaining := max(began + seconds, self._paused_until) - now) > 0:
+            await asyncio.sleep(min(remaining, POLL_SECONDS))
+            self.check()
+            now = time.monotonic()
+        return now - began
+
+    def answered(self) -> None:
+        with self._lock:
+            self._given_up.clear()
+
+    def gave_up(self, trial: object, cause: str) -> None:
+        """Stop the run once several trials in a row ran out of resends, with no answer between."""
+        with self._lock:
+            self._given_up.add(trial)
+            if len(self._given_up) >= _GIVE_UPS_BEFORE_STOPPING:
+                raise self.stop(f"the provider has stopped answering ({cause})")

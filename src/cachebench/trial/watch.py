@@ -1,0 +1,70 @@
+"""Compare each prompt with those before it: what could be reused, what changed, which facts left."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from cachebench.prefix import PrefixIndex, first_difference
+from cachebench.prompt import Prompt
+from cachebench.tokens import Tokenizer
+from cachebench.workloads.model import Fact
+
+_EXCERPT_CHARACTERS = 60
+
+
+@dataclass(frozen=True)
+class Sighting:
+    prompt: Prompt
+    tokens: int
+    reusable_tokens: int
+    changed_at: int | None = None
+    changed: str | None = None
+    facts: frozenset[str] = frozenset()
+    facts_left: tuple[str, ...] = ()
+
+
+class PromptWatch:
+    def __init__(self, facts: Sequence[Fact], tokenizer: Tokenizer) -> None:
+        self._facts = facts
+        self._tokenizer = tokenizer
+        self._index = PrefixIndex(tokenizer)
+        self._facts_by_text: dict[str, frozenset[str]] = {}
+        self._known: frozenset[str] = frozenset()
+        self._previous: Prompt | None = None
+
+    def told(self, text: str) -> None:
+        """Note what the agent was given, so that a fact dropped before it was ever sent is seen to leave."""
+        self._known |= self._facts_in(text)
+
+    def look(self, prompt: Prompt, *, of_agent: bool) -> Sighting:
+        tokens, reusable = prompt.tokens(self._tokenizer), self._index.longest(prompt.segments)
+        if not of_agent:
+            return Sighting(prompt, tokens, reusable)
+        present = frozenset[str]().union(*map(self._facts_in, prompt.segments))
+        left = tuple(fact.id for fact in self._facts if fact.id in self._known and fact.id not in present)
+        position = first_difference(self._previous.segments, prompt.segments) if self._previous else None
+        changed = None if self._previous is None or position is None else _describe(self._previous, position)
+        return Sighting(prompt, tokens, reusable, position, changed, present, left)
+
+    def answered(self, sighting: Sighting, *, continues_conversation: bool) -> None:
+        """The provider has seen this prompt. Probes all follow the conversation, not each other."""
+        self._index.add(sighting.prompt.segments)
+        if continues_conversation:
+            self._previous, self._known = sighting.prompt, sighting.facts
+
+    def _facts_in(self, text: str) -> frozenset[str]:
+        if text not in self._facts_by_text:
+            lowered = text.lower()
+            self._facts_by_text[text] = frozenset(fact.id for fact in self._facts if fact.found_in(lowered))
+        return self._facts_by_text[text]
+
+
+def _describe(previous: Prompt, position: int) -> str:
+    """Name the part of the previous prompt that was edited or dropped."""
+    index = position - bool(previous.tools)
+    if index < 0:
+        return "the tool schemas"
+    message = previous.messages[index]
+    text = message.text or ", ".join(f"{call.name}()" for call in message.calls)
+    return (
+        f"message {index} ({message.role}): {' '.join(text[: _EXCERPT_CHARACTERS * 2].split())[:_EXCERPT_CHARACTERS]}"
+    )

@@ -1,0 +1,1 @@
+"""Conversations as pure data: a function of the settings and the seed."""

@@ -1,0 +1,1 @@
+"""Each module has a `command`, and imports the library only when that is called."""

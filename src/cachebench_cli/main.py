@@ -1,0 +1,69 @@
+"""Choose the command, and turn errors into a sentence and an exit status."""
+
+import logging
+import os
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError
+
+from cachebench.errors import CachebenchError, InputError
+from cachebench_cli.console import say
+
+# Each is imported only when it is run, so that --help is quick.
+_COMMANDS = {
+    "live": "Run the benchmark, on the simulator or a real model.",
+    "report": "Print the table and verdict from stored records.",
+    "strategies": "List the strategies.",
+    "sim-server": "Serve the simulator over HTTP on loopback.",
+}
+
+
+def _version() -> str:
+    from importlib.metadata import version
+
+    return version("cachebench")
+
+
+def build_app() -> App:
+    app = App(
+        name="cachebench",
+        help="Which compaction strategy should your agent ship? Measure its cost, cache counted, and what it forgets.",
+        help_format="plaintext",
+        version=_version,
+        result_action="return_value",
+        suppress_keyboard_interrupt=False,
+    )
+    for position, (name, summary) in enumerate(_COMMANDS.items()):
+        app.command(
+            f"cachebench_cli.commands.{name.replace('-', '_')}:command",
+            name=name,
+            help=summary,
+            sort_key=position,
+        )
+    return app
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Return 0 when done, 1 when a seed or check failed or the run stopped early, and 2 for bad input."""
+    # What the libraries would log is counted in the records, and shown as flags.
+    for library in ("agent_framework", "maf_compaction", "azure"):
+        logging.getLogger(library).setLevel(logging.CRITICAL)
+    try:
+        return int(build_app()(list(arguments), exit_on_error=False, print_error=False) or 0)
+    except (CycloptsError, InputError) as error:
+        say(f"cachebench: {' '.join(str(error).split())}")
+        return 2
+    except CachebenchError as error:
+        say(f"cachebench: {error}")
+        return 1
+    except KeyboardInterrupt:
+        say("cachebench: interrupted.")
+        return 1
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+
+
+def main() -> None:
+    sys.exit(run(sys.argv[1:]))

@@ -1,0 +1,80 @@
+"""Show how a run is going, and stop it cleanly on Ctrl-C."""
+
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeElapsedColumn
+from rich.progress import Progress as Bar
+
+from cachebench.analysis.verdict import usd
+from cachebench.run.conduct import Progress
+from cachebench_cli.console import say
+
+_REDRAW_SECONDS = 0.2
+_LOG_LINE_SECONDS = 15.0
+
+
+@contextmanager
+def watching() -> Iterator[Callable[[Progress], None]]:
+    """Yield the function to call when the trials begin."""
+    with ExitStack() as stack:
+
+        def watch(progress: Progress) -> None:
+            stack.enter_context(_stopping_on_signals(progress))
+            stack.enter_context(_drawing(progress))
+
+        yield watch
+
+
+@contextmanager
+def _drawing(progress: Progress) -> Iterator[None]:
+    finished = threading.Event()
+    thread = threading.Thread(target=_draw, args=(progress, finished), daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        finished.set()
+        thread.join()
+
+
+def _draw(progress: Progress, finished: threading.Event) -> None:
+    console, total = Console(stderr=True), progress.plan.trials
+    kind = "spent" if progress.plan.cells[0].setup.cell.evidence == "live" else "simulated"
+    columns = (
+        BarColumn(),
+        MofNCompleteColumn(),
+        TextColumn("trials, {task.description}"),
+        TimeElapsedColumn(),
+    )
+    logged = time.monotonic()
+    with Bar(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("", total=total)
+        while not finished.wait(_REDRAW_SECONDS):
+            spend = f"{usd(progress.supervisor.spent)} {kind}"
+            bar.update(task, completed=progress.done, description=spend)
+            if not console.is_terminal and time.monotonic() - logged > _LOG_LINE_SECONDS:
+                logged = time.monotonic()
+                say(f"{progress.done}/{total} trials, {spend}")
+
+
+@contextmanager
+def _stopping_on_signals(progress: Progress) -> Iterator[None]:
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
+    def stop(number: int, _: object) -> None:
+        progress.supervisor.stop("interrupted", interrupt=True)
+        signal.signal(number, signal.SIG_DFL)  # A second one ends the process at once.
+
+    previous = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

@@ -1,0 +1,1 @@
+"""Prefect tasks. Each is a few lines that call the library."""
