@@ -1,8 +1,5 @@
 """The benchmark flow: strategies and seeds mapped to retrying tasks, then a summary."""
 
-from collections.abc import Callable
-from contextvars import ContextVar
-from dataclasses import dataclass
 from typing import Annotated, Any
 
 from prefect import flow, get_run_logger
@@ -10,11 +7,12 @@ from prefect.runtime import deployment, flow_run
 from pydantic import Field
 
 from cachebench.errors import CachebenchError
-from cachebench.run.conduct import Conclusion, Progress, conclude, conducting
+from cachebench.run.conduct import Conclusion, conclude, conducting
 from cachebench.run.plan import DEFAULT_FOLDER, Plan, plan_cell, plan_run
 from cachebench.settings.base import Positive
 from cachebench.settings.experiment import Concurrency, Experiment, Repeats, Runner, Settings, SpendCap
 from cachebench.settings.workload import Fill
+from cachebench_flows.caller import current_caller
 from cachebench_flows.dispatch import dispatch
 from cachebench_flows.runners import check_runner
 from cachebench_tasks.summary import summary
@@ -29,17 +27,6 @@ class BenchmarkFailed(CachebenchError):
     def __init__(self, conclusion: Conclusion) -> None:
         super().__init__(conclusion.problem)
         self.conclusion = conclusion
-
-
-@dataclass(frozen=True)
-class Caller:
-    """A program in the flow's own process, which has checked and planned the run and wants to watch it."""
-
-    plan: Plan
-    watch: Callable[[Progress], None]
-
-
-caller: ContextVar[Caller | None] = ContextVar("caller", default=None)
 
 
 def _described(name: str) -> Any:
@@ -70,7 +57,7 @@ def benchmark(
         "concurrency": concurrency,
         "runner": runner,
     }
-    local = caller.get()
+    local = current_caller()
     plan = local.plan if local else _plan(settings.model_dump() | top_level, fills)
     logger = get_run_logger()
     for warning in plan.warnings:

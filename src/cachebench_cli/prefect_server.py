@@ -36,11 +36,11 @@ def prefect_server() -> Iterator[None]:
         _check_users_server()
         yield
         return
-    with _temporary_server() as url, temporary_settings({PREFECT_API_URL: url}):
+    with temporary_server() as url, temporary_settings({PREFECT_API_URL: url}):
         try:
             yield
         finally:
-            _flush()
+            flush()
 
 
 def _check_users_server() -> None:
@@ -55,7 +55,7 @@ def _check_users_server() -> None:
 
 
 @contextmanager
-def _temporary_server() -> Iterator[str]:
+def temporary_server() -> Iterator[str]:
     """Prefect's own launcher shares our process group and the user's database. Its server would then
     die on Ctrl-C before the summary, outlive a kill, and lock out a second run."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -89,7 +89,7 @@ def _started(server: subprocess.Popen[bytes], url: str) -> bool:
     return False
 
 
-def _flush() -> None:
+def flush() -> None:
     """Send what is queued while there is a server, or Prefect keeps trying as the process exits."""
     from prefect.events.worker import EventsWorker
     from prefect.logging.handlers import APILogWorker

@@ -39,15 +39,14 @@ def exit_status(conclusion: Conclusion) -> int:
 
 def _through_the_flow(plan: Plan) -> Conclusion:
     with prefect_server(), watching() as watch:
-        from cachebench_flows.benchmark import BenchmarkFailed, Caller, benchmark, caller, parameters_for
+        from cachebench_flows.benchmark import BenchmarkFailed, benchmark, parameters_for
+        from cachebench_flows.caller import Caller, called_by
         from cachebench_flows.runners import check_runner
 
         check_runner(plan.experiment)
-        token = caller.set(Caller(plan, watch))
         try:
-            conclusion: Conclusion = benchmark(**parameters_for(plan.experiment))
+            with called_by(Caller(plan, watch)):
+                conclusion: Conclusion = benchmark(**parameters_for(plan.experiment))
         except BenchmarkFailed as failure:
             conclusion = failure.conclusion
-        finally:
-            caller.reset(token)
     return conclusion

@@ -18,7 +18,7 @@ class Decision:
     ties: tuple[Row, ...] = ()
     supported: bool = False
     obstacle: str | None = None
-    seeds_to_settle: int | None = None
+    unbeaten: tuple[Row, ...] = ()
 
 
 def decide(ranking: Ranking) -> Decision:
@@ -49,7 +49,7 @@ def decide(ranking: Ranking) -> Decision:
         alternative=next(iter(unbeaten or must_beat), None),
         ties=ties,
         supported=priced and not unbeaten and len(winner.by_seed) > 1,
-        seeds_to_settle=_seeds_to_settle(ranking, winner, unbeaten),
+        unbeaten=tuple(unbeaten),
     )
 
 
@@ -86,8 +86,9 @@ def _beats(ranking: Ranking, winner: Row, rival: Row) -> bool:
     return gap > 0 and all(spread is not None and spread <= gap for spread in spreads)
 
 
-def _seeds_to_settle(ranking: Ranking, winner: Row, unbeaten: list[Row]) -> int | None:
-    ratios = [cost_ratio(ranking, winner, row) for row in unbeaten]
+def seeds_to_settle(ranking: Ranking, decision: Decision) -> int | None:
+    """Return the seeds at which the winner would probably beat the rows that it must."""
+    ratios = [cost_ratio(ranking, decision.winner, row) for row in decision.unbeaten if decision.winner]
     needs = [ratio and ratio.seeds_to_settle(picked_from=len(ranking.candidates)) for ratio in ratios]
     known = [need for need in needs if need]
     return max(known) if known and len(known) == len(needs) else None

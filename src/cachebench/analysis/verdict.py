@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from cachebench.analysis.commands import command_for
-from cachebench.analysis.decision import Decision, cost_change, cost_ratio
+from cachebench.analysis.decision import Decision, cost_change, cost_ratio, seeds_to_settle
 from cachebench.analysis.ranking import Ranking
 from cachebench.analysis.row import SEEDS_DISAGREE, Row
 from cachebench.analysis.statistics import MOST_SEEDS
@@ -114,9 +114,9 @@ def _support(ranking: Ranking, decision: Decision) -> Iterator[str]:
 
 
 def _price_of_settling(ranking: Ranking, decision: Decision, winner: Row) -> str:
-    if decision.seeds_to_settle is None:
+    if (seeds := seeds_to_settle(ranking, decision)) is None:
         return f"Even {MOST_SEEDS:,} seeds would hardly settle it, so choose on other grounds."
-    more = decision.seeds_to_settle - len(winner.by_seed)
+    more = seeds - len(winner.by_seed)
     rows = {row.strategy: row for row in (winner, ranking.control or winner, *decision.ties)}
     price = usd(more * sum(row.mean.run_usd or 0 for row in rows.values()))
     cost = f"free here and about {price} on a real model" if ranking.cell.provider == "sim" else f"about {price}"
@@ -151,7 +151,7 @@ def _next_command(ranking: Ranking, decision: Decision, prices: Prices | None, r
         cap = max(math.ceil(budget * 100) / 100, 0.01)
         return command_for(cell, list(finalists), prices=None, provider="PROVIDER:MODEL", max_spend=cap)
     if winner and not decision.supported and not winner.marks["NOCACHE"] and not cell.origin.command:
-        seeds = _USUAL_SEEDS if len(winner.by_seed) < 2 else decision.seeds_to_settle
+        seeds = _USUAL_SEEDS if len(winner.by_seed) < 2 else seeds_to_settle(ranking, decision)
         names = dict.fromkeys([CONTROL, winner.strategy, *(row.strategy for row in decision.ties)])
         if seeds:
             offset = min(ranking.seeds) - 1 or None

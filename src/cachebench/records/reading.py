@@ -33,7 +33,7 @@ def _parse(line: str, place: str, warn: Warn) -> Record | None:
     except RecursionError:
         raise InputError(f"{place}: the JSON nests far too deeply to be a record.") from None
     except ValueError:
-        if not line.startswith("{") or line == "{":
+        if not line.startswith("{"):
             raise InputError(f"{place}: this is not a record; each line must be one JSON object.") from None
         warn(f"{place}: skipped a torn line. If it held a trial, the same command will run that one again.")
         return None

@@ -27,4 +27,5 @@ class SimulatorSettings(Group):
     sim_echo_share: Share | None = setting(None, "Share of a tool result's values that a reply repeats unasked.")
     sim_values_per_sentence: Count | None = setting(None, "Values kept for each sentence that a summary may have.")
     sim_record_share: Share | None = setting(None, "Share of values kept where the length is not limited.")
-    sim_summary_tokens: Count | None = setting(None, "Prose in a summary or a record, beside the values.")
+    sim_length_share: Share | None = setting(None, "Share of the length asked for that a record reaches.")
+    sim_summary_tokens: Count | None = setting(None, "Length of a summary or record when none is asked for.")

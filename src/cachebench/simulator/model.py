@@ -24,6 +24,8 @@ _ASKS_FOR_VALUES = re.compile(r"report every value")
 _ASKS_ABOUT_ALL_TOOLS = re.compile(r"\b(lookups|tools|everything)\b")
 _TOOL_NAME = re.compile(r"\b[a-z]+_\w+")
 _ORDER = re.compile(r"\b(?:[Cc]all|[Uu]se|[Rr]un) (\w+)")
+_TOKEN_TARGET = re.compile(r"about (\d[\d,]*) tokens")
+_TOKENS_PER_SENTENCE = 50
 _REQUEST_CHARACTERS = 500
 
 
@@ -53,33 +55,35 @@ class Model:
 
     def _call(self, tool: ToolSpec, messages: Sequence[PromptMessage], request: str) -> ToolCall:
         """Call `tool`. A tool that needs text is given a record of the earlier tool results."""
-        arguments = {name: self._record(tool.name, messages) for name in tool.parameters.get("required", ())}
+        arguments = {name: self._record(tool, messages) for name in tool.parameters.get("required", ())}
         call_id = f"call_{_digest(tool.name, request, str(len(messages))):08x}"
         return ToolCall(call_id, tool.name, json.dumps(arguments))
 
-    def _record(self, recorder: str, messages: Sequence[PromptMessage]) -> str:
+    def _record(self, spec: ToolSpec, messages: Sequence[PromptMessage]) -> str:
+        recorder, target = spec.name, _TOKEN_TARGET.search(spec.description)
+        length = int(target[1].replace(",", "")) * self._habits.length_share if target else self._habits.summary_tokens
         results = [(message, tool) for message, tool in sources(messages) if message.role == "tool"]
         recorded = {note.value for note in notes_in(entry for entry in results if entry[1] == recorder)}
         others = [entry for entry in results if entry[1] != recorder]
         notes = [note for note in notes_in(others) if note.value not in recorded] or notes_in(others)
         kept = _share_of(notes, self._habits.record_share, "record")
         empty = [f"{tool}: no values" for message, tool in others if not notes_in([(message, tool)])]
-        return self._with_prose("\n".join([written_out(kept), *empty]), [message for message, _ in others])
+        return self._with_prose("\n".join([written_out(kept), *empty]), [message for message, _ in others], length)
 
     def _summary(self, messages: Sequence[PromptMessage]) -> str:
-        notes = notes_in(sources(messages))
+        notes, length = notes_in(sources(messages)), self._habits.summary_tokens
         if limit := _SENTENCE_LIMIT.search(messages[0].text):
             word = limit[1].lower()
             sentences = int(word) if word.isdigit() else _NUMBER_WORDS.index(word) + 1
-            notes = notes[: sentences * self._habits.values_per_sentence]
+            notes, length = notes[: sentences * self._habits.values_per_sentence], sentences * _TOKENS_PER_SENTENCE
         else:
             notes = _share_of(notes, self._habits.record_share, "summary")
-        return self._with_prose(written_out(notes), messages[1:])
+        return self._with_prose(written_out(notes), messages[1:], length)
 
-    def _with_prose(self, values: str, originals: Sequence[PromptMessage]) -> str:
-        """Add the gist of `originals`, in at most a quarter of their length."""
-        length = sum(self._tokenizer.count_tokens(message.text) for message in originals)
-        gist = self._prose(f"{values}{length}", min(self._habits.summary_tokens, length // 4))
+    def _with_prose(self, values: str, originals: Sequence[PromptMessage], length: float) -> str:
+        """Fill up to `length` with the gist of `originals`, in at most a quarter of their size."""
+        size = sum(self._tokenizer.count_tokens(message.text) for message in originals)
+        gist = self._prose(f"{values}{size}", min(int(length) - self._tokenizer.count_tokens(values), size // 4))
         return f"{gist}\n{values}".strip() or "Nothing of note."
 
     def _acknowledgement(self, request: str, messages: Sequence[PromptMessage], since: Sequence[PromptMessage]) -> str:

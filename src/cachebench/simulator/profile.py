@@ -41,7 +41,8 @@ class Habits(BaseModel):
     echo_share: float = 0.6
     values_per_sentence: int = 2
     record_share: float = 1.0
-    summary_tokens: int = 200
+    length_share: float = 0.9
+    summary_tokens: int = 700
 
 
 class Profile(BaseModel):

@@ -30,6 +30,16 @@ class AgentClient(FunctionInvocationLayer[Any], ChatMiddlewareLayer[Any], Buffer
         self._asking_for_record = asking_for_record
 
     async def respond(self, messages: Sequence[Message], options: Mapping[str, Any], stream: bool) -> ChatResponse:
+        response = await self._reply(messages, options, stream)
+        for message in response.messages:
+            # Left unnamed, a tool call is given the agent's name after its turn. Chat Completions sends
+            # that name, so the prefix would break before every tool result, whatever the strategy.
+            message.author_name = ""
+            # A stream's id is the provider's, which need not be unique, and strategies count it as text.
+            message.message_id = None
+        return response
+
+    async def _reply(self, messages: Sequence[Message], options: Mapping[str, Any], stream: bool) -> ChatResponse:
         for_recall = self._asking_for_record()
         sent = self._director.for_the_wire(options, for_recall=for_recall)
         if for_recall:

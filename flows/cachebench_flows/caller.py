@@ -1,0 +1,34 @@
+"""Let a program in the flow's own process hand it a checked plan, and watch the run.
+
+This is apart from the flow because task runners pickle the flow's globals, and a ContextVar cannot be.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+from cachebench.run.conduct import Progress
+from cachebench.run.plan import Plan
+
+
+@dataclass(frozen=True)
+class Caller:
+    plan: Plan
+    watch: Callable[[Progress], None]
+
+
+_caller: ContextVar[Caller | None] = ContextVar("caller", default=None)
+
+
+@contextmanager
+def called_by(caller: Caller) -> Iterator[None]:
+    token = _caller.set(caller)
+    try:
+        yield
+    finally:
+        _caller.reset(token)
+
+
+def current_caller() -> Caller | None:
+    return _caller.get()

@@ -1,0 +1,198 @@
+import itertools
+import socket
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.support import COMPOSED, KEY, PRICES, error, events, records, scores_of
+
+BUSY = f"summarization,{COMPOSED}"
+
+
+@pytest.mark.parametrize(
+    ("flag", "booked", "column"),
+    [
+        ("throttle_every", "throttled", "throttled"),
+        ("fail_every", "failed", "reconnected"),
+        ("drop_every", "dropped", "reconnected"),
+    ],
+)
+def test_with_every_fifth_request_spoilt_the_counts_match_and_the_scores_do_not_change(
+    live, serve, flag, booked, column
+):
+    serve()
+    clean = live("openai:m", strategies=BUSY, results="clean")
+    server = serve(**{flag: 5}, retry_after=0.001)
+    result = live("openai:m", strategies=BUSY, concurrency=1)
+    other = "throttled" if column == "reconnected" else "reconnected"
+    assert sum(row[column] for row in result.rows.values()) == server.totals[booked] > 20
+    assert sum(row[other] for row in result.rows.values()) == 0
+    assert {name: scores_of(row) for name, row in result.rows.items()} == {
+        name: scores_of(row) for name, row in clean.rows.items()
+    }
+    assert result.data["spent_usd"] == pytest.approx(server.totals["usd"])
+
+
+def once(number, answer):
+    return lambda seen: answer if seen.number == number else None
+
+
+@pytest.mark.parametrize("header", [{"retry_after": "0.3"}, {"retry_after_ms": "300", "retry_after": "9999"}])
+def test_the_wait_that_the_server_asks_for_is_kept_and_recorded(live, serve, header):
+    serve(intercept=once(2, error(429, "Slow down.", **header)))
+    assert live("openai:m").rows["none"]["waited_seconds"] >= 0.3
+
+
+def test_a_throttle_holds_back_the_other_trials_too(live, serve):
+    arrivals = []
+
+    def throttle_once(seen):
+        arrivals.append(time.monotonic())
+        return once(10, error(429, "Slow down.", retry_after="1"))(seen)
+
+    serve(intercept=throttle_once, latency=0.02)
+    live("openai:m", repeats=3, concurrency=3)
+    assert all(sum(call.waited for call in record.calls) > 0 for record in records())
+    assert max(after - before for before, after in itertools.pairwise(arrivals)) > 0.5
+
+
+FAILED = {"id": "r", "object": "response", "created_at": 1, "model": "m", "status": "failed", "output": []}
+LIMITED = {"code": "rate_limit_exceeded", "message": "Slow down."}
+CHUNK = {"id": "c", "created": 1, "model": "m", "choices": [{"index": 0, "delta": {"content": "Half a"}}]}
+ENDED_IN_ERROR = {**CHUNK, "choices": [{"index": 0, "message": {"role": "assistant"}, "finish_reason": "error"}]}
+
+
+@pytest.mark.parametrize(
+    ("provider", "stream", "body", "counts"),
+    [
+        ("openai-responses", False, {**FAILED, "error": LIMITED}, (1, 0)),
+        ("openai-responses", False, {**FAILED, "error": None}, (0, 1)),
+        (
+            "foundry",
+            True,
+            events({"type": "response.failed", "response": {**FAILED, "error": None}}, {"type": "error", **LIMITED}),
+            (1, 0),
+        ),
+        ("openrouter", False, {"error": {"code": 429, "message": "Busy."}}, (1, 0)),
+        ("openrouter", False, ENDED_IN_ERROR, (0, 1)),
+        ("openrouter", True, events(CHUNK, {"error": {"code": 502, "message": "Upstream."}}), (0, 1)),
+        ("openai", True, events(CHUNK), (0, 1)),
+        ("openai", False, "<html>Bad gateway</html>", (0, 1)),
+        (
+            "anthropic",
+            True,
+            events({"type": "error", "error": {"type": "overloaded_error", "message": "Busy."}}),
+            (1, 0),
+        ),
+        (
+            "ollama",
+            True,
+            '{"model": "m", "message": {"role": "assistant", "content": "a"}}\n{"error": "died"}\n',
+            (0, 1),
+        ),
+    ],
+)
+def test_a_failure_inside_a_200_is_counted_and_resent(live, serve, provider, stream, body, counts):
+    server = serve(intercept=once(2, (200, body)))
+    row = live(f"{provider}:m", stream=stream).rows["none"]
+    assert ((row["throttled"], row["reconnected"]), row["acc1_pct"]) == (counts, 100)
+    assert server.seen[1].body == server.seen[2].body
+
+
+def test_a_request_that_hangs_is_timed_out_and_resent(live, serve):
+    serve(intercept=lambda seen: time.sleep(3) if seen.number == 2 else None)
+    row = live("openai:m", request_timeout=1.5).rows["none"]
+    assert (row["reconnected"], row["acc1_pct"]) == (1, 100)
+
+
+@pytest.mark.parametrize(
+    ("provider", "answer", "cause"),
+    [
+        ("openai", error(401, f"Incorrect API key provided: {KEY}."), "key or credential was refused"),
+        ("openai", error(429, "Out of quota.", "insufficient_quota"), "used up"),
+        ("azure", error(429, "Later.", retry_after="86400"), "86,400 s"),
+        ("openrouter", error(402, "Pay."), "out of credit"),
+        ("anthropic", error(429, "Limit.", "enforced_spend_limit_reached"), "spend limit"),
+        ("mistral", error(404, "No such model."), "not found"),
+        ("ollama", (401, {"error": "unauthorized"}), "key or credential was refused"),
+    ],
+)
+def test_what_no_retry_can_mend_stops_the_run_once_and_it_can_resume(live, serve, provider, answer, cause):
+    server = serve(intercept=lambda seen: answer if seen.number > 5 else None)
+    arguments = {"strategies": "truncation", "repeats": 2, "concurrency": 1}
+    stopped = live(f"{provider}:m", **arguments, **PRICES)
+    assert (stopped.code, len(server.seen), stopped.err.count(cause)) == (1, 6, 1)
+    assert stopped.data["spent_usd"] > 0
+    assert KEY not in stopped.out + stopped.err + "".join(path.read_text() for path in Path("results").iterdir())
+    server.intercept = lambda seen: None
+    resumed = live(f"{provider}:m", **arguments, **PRICES)
+    assert (resumed.code, [row["seeds"] for row in resumed.rows.values()]) == (0, [2, 2])
+
+
+def test_a_bad_key_stops_the_run_even_where_the_library_swallows_it(live, serve):
+    server = serve(intercept=lambda seen: seen.is_summary and error(401, "No."))
+    result = live("openai:m", strategies="summarization", repeats=2, concurrency=1)
+    assert (result.code, server.seen[-1].is_summary, sum(seen.is_summary for seen in server.seen)) == (1, True, 1)
+    assert [record.status for record in records(strategy="summarization")] == ["stopped"]
+
+
+def test_a_summarizer_that_runs_out_of_resends_fails_the_seed_rather_than_the_strategy(live, serve):
+    serve(intercept=lambda seen: seen.is_summary and error(503, "Down."))
+    result = live("openai:m", strategies="summarization", trial_attempts=2)
+    row = result.rows["summarization"]
+    assert (result.code, row["failed_seeds"], row["seed_usd"], row["reconnected"]) == (1, 1, None, 10)
+
+
+def test_an_endpoint_that_is_not_there_stops_the_run_before_it_starts(live, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        port = unused.getsockname()[1]
+    monkeypatch.setenv("OPENAI_BASE_URL", f"http://127.0.0.1:{port}/v1")
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    result = live("openai:m", **PRICES)
+    assert (result.code, result.err.count("\n"), "Nothing answers" in result.err) == (1, 1, True)
+
+
+def test_an_endpoint_that_dies_stops_the_run(live, serve):
+    def die(seen):
+        server.shutdown()
+        server.socket.close()
+
+    server = serve(intercept=die, drop_every=1)
+    result = live("openai:m", repeats=5, concurrency=1)
+    assert (result.code, len(records())) == (1, 1)
+    assert "cannot be reached" in result.err
+
+
+def test_an_endpoint_that_only_fails_is_not_tried_for_every_strategy(live, serve):
+    server = serve(outage_after=0)
+    result = live("openai:m", strategies="all", concurrency=1, trial_attempts=1)
+    assert (result.code, server.totals["requests"]) == (1, 15)
+    assert "stopped answering" in result.err
+
+
+def test_a_passing_failure_is_retried_from_a_cold_cache_and_its_spend_is_kept(live, serve):
+    server = serve(outage_after=10, outage_requests=5)
+    result = live("openai:m")
+    failed, completed = sorted(records(), key=lambda record: record.started)
+    assert (result.code, failed.status, completed.status, completed.calls[4].input) == (
+        0,
+        "failed",
+        "completed",
+        failed.calls[4].input,
+    )
+    assert [call.cached for call in completed.calls[:10]] == [call.cached for call in failed.calls[:10]]
+    assert result.data["spent_usd"] == pytest.approx(server.totals["usd"])
+    assert result.data["spent_usd"] > result.rows["none"]["run_usd"]
+
+
+def test_a_refused_request_fails_its_seed_without_a_retry_and_the_rest_are_ranked(live, serve):
+    server = serve(intercept=once(40, error(400, "Filtered.")))
+    arguments = {"repeats": 3, "concurrency": 1, "fill": 0.9}
+    result = live("openai:m", **arguments)
+    row = result.rows["none"]
+    assert (result.code, row["seeds"], row["failed_seeds"], row["acc1_pct"], row["flags"]) == (1, 2, 1, 100, ["ERR"])
+    assert result.cell["verdict"]["strategy"] == "none"
+    before = len(server.seen)
+    resumed = live("openai:m", **arguments)
+    assert (resumed.code, resumed.rows["none"]["flags"], len(server.seen) - before) == (0, [], row["calls"])
