@@ -5,7 +5,7 @@ EXTRAS := anthropic,mistral,ollama,dask,s3,parquet
 export TIKTOKEN_CACHE_DIR ?= $(CURDIR)/.cache/tiktoken
 export DO_NOT_TRACK := 1
 
-.PHONY: help install demo test check format constraints
+.PHONY: help install demo stack test test-ops test-real check format constraints
 
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*##' Makefile | sed -E 's/:.*## /\t/' | expand -t 14
@@ -13,10 +13,19 @@ help: ## List the targets
 install: .venv/installed ## Build .venv, fetching uv if it is missing
 
 demo: install ## Run twenty strategies on the simulator, through the flow
-	$(BIN)/cachebench live --config examples/demo.toml
+	$(BIN)/cachebench live --config examples/demo.toml --html runs/demo.html
+
+stack: install ## Start a local Prefect server, pool, deployments and worker
+	$(BIN)/python deployments/stack.py --port $(or $(PORT),4200)
 
 test: install encodings ## Run the tests, offline
 	$(BIN)/pytest -n auto
+
+test-ops: install .cache/seaweedfs/bin/weed ## Test deployments, retries from the UI, Dask and S3 on real servers
+	PATH="$(CURDIR)/.cache/seaweedfs/bin:$$PATH" $(BIN)/pytest -m ops tests/ops
+
+test-real: install .cache/local-models/bin/llama-server .cache/smol.gguf ## Test on llama.cpp and Ollama with a small real model
+	PATH="$(CURDIR)/.cache/local-models/bin:$$PATH" $(BIN)/pytest -m real -s tests/real
 
 check: install ## Check format, lint, types and import rules
 	$(BIN)/ruff format --check .
@@ -40,6 +49,16 @@ encodings: install
 	test -x $(BIN)/python || $(UV) venv --quiet --python '>=3.12' .venv
 	$(UV) pip install --quiet --python $(BIN)/python --compile-bytecode -c constraints.txt -e '.[$(EXTRAS)]' --group dev
 	touch $@
+
+.cache/smol.gguf: | install
+	$(UV) pip install --quiet --python $(BIN)/python -c constraints.txt --group real
+	mkdir -p .cache && $(BIN)/python scripts/smol_gguf.py $@
+
+.cache/local-models/bin/llama-server:
+	scripts/conda_install.sh .cache/local-models 'llama.cpp=*=cpu*' 'ollama=*=cpu*'
+
+.cache/seaweedfs/bin/weed:
+	scripts/conda_install.sh .cache/seaweedfs seaweedfs
 
 .boot/bin/uv:
 	python3 -m venv .boot

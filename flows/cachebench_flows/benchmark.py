@@ -1,73 +1,87 @@
 """The benchmark flow: strategies and seeds mapped to retrying tasks, then a summary."""
 
+from dataclasses import replace
 from typing import Annotated, Any
 
 from prefect import flow, get_run_logger
 from prefect.runtime import deployment, flow_run
+from prefect.utilities.annotations import quote
 from pydantic import Field
 
-from cachebench.errors import CachebenchError
+from cachebench.analysis import gate
+from cachebench.errors import CachebenchError, InputError
 from cachebench.run.conduct import Conclusion, conclude, conducting
-from cachebench.run.plan import DEFAULT_FOLDER, Plan, plan_cell, plan_run
+from cachebench.run.plan import Plan, check_runner, plan_cell, plan_run
 from cachebench.settings.base import Positive
-from cachebench.settings.experiment import Concurrency, Experiment, Repeats, Runner, Settings, SpendCap
+from cachebench.settings.experiment import (
+    DEFAULT_STRATEGIES,
+    Concurrency,
+    Experiment,
+    Repeats,
+    Runner,
+    Settings,
+    SpendCap,
+    strategy_name,
+)
+from cachebench.settings.gate import Gate
 from cachebench.settings.workload import Fill
 from cachebench_flows.caller import current_caller
+from cachebench_flows.deployed import refuse_to_pay_twice, results_of_this_run
 from cachebench_flows.dispatch import dispatch
-from cachebench_flows.runners import check_runner
+from cachebench_flows.form import described
 from cachebench_tasks.summary import summary
 
-_FIELDS = Experiment.model_fields
-_DEFAULT_STRATEGIES = ",".join(_FIELDS["strategies"].default)
+_USUAL = Experiment()
+_STRATEGIES, _FILLS, _SETTINGS = ",".join(DEFAULT_STRATEGIES), [_USUAL.fill], Settings()
 
 
 class BenchmarkFailed(CachebenchError):
-    """Some seeds failed, or the run stopped early. The summary was made all the same."""
+    """Some seeds failed, the run stopped early, or its check failed. The summary was made all the same."""
 
     def __init__(self, conclusion: Conclusion) -> None:
         super().__init__(conclusion.problem)
         self.conclusion = conclusion
 
 
-def _described(name: str) -> Any:
-    return Field(description=_FIELDS[name].description)
-
-
 @flow(name="benchmark", persist_result=False)
 def benchmark(
-    provider: Annotated[str, _described("provider")] = _FIELDS["provider"].default,
-    strategies: Annotated[list[str] | str, _described("strategies")] = _DEFAULT_STRATEGIES,
-    repeats: Annotated[Repeats, _described("repeats")] = _FIELDS["repeats"].default,
-    context_window: Annotated[Positive, _described("context_window")] = _FIELDS["context_window"].default,
-    fills: Annotated[list[Fill], Field(min_length=1), _described("fill")] = [_FIELDS["fill"].default],  # noqa: B006
-    results: Annotated[str | None, _described("results")] = None,
-    max_spend: Annotated[SpendCap | None, _described("max_spend")] = None,
-    concurrency: Annotated[Concurrency, _described("concurrency")] = _FIELDS["concurrency"].default,
-    runner: Annotated[Runner, _described("runner")] = _FIELDS["runner"].default,
-    settings: Settings = Settings(),  # noqa: B008
+    provider: Annotated[str, described(Experiment, "provider")] = _USUAL.provider,
+    strategies: Annotated[str | list[str], described(Experiment, "strategies")] = _STRATEGIES,
+    repeats: Annotated[Repeats, described(Experiment, "repeats")] = _USUAL.repeats,
+    context_window: Annotated[Positive, described(Experiment, "context_window")] = _USUAL.context_window,
+    fills: Annotated[
+        list[Fill], Field(min_length=1, description="Conversation sizes over the window: a cell for each.")
+    ] = _FILLS,
+    results: Annotated[str | None, Field(description="A folder or fsspec URL that every worker can reach.")] = None,
+    max_spend: Annotated[SpendCap | None, described(Experiment, "max_spend")] = None,
+    concurrency: Annotated[Concurrency, described(Experiment, "concurrency")] = _USUAL.concurrency,
+    runner: Annotated[Runner, described(Experiment, "runner")] = _USUAL.runner,
+    check: Annotated[Gate | None, Field(description="End Failed unless a strategy meets these limits.")] = None,
+    settings: Settings = _SETTINGS,
 ) -> Conclusion:
     """Measure what each compaction strategy costs with the prompt cache counted, and what it forgets."""
-    top_level = {
+    run = {
         "provider": provider,
         "strategies": strategies,
         "repeats": repeats,
         "context_window": context_window,
-        "results": results,
+        "results": results or None,
         "max_spend": max_spend,
         "concurrency": concurrency,
         "runner": runner,
     }
-    local = current_caller()
-    plan = local.plan if local else _plan(settings.model_dump() | top_level, fills)
-    logger = get_run_logger()
+    caller, logger = current_caller(), get_run_logger()
+    plan = caller.plan if caller else _plan(settings.model_dump() | run, fills, check)
     for warning in plan.warnings:
         logger.warning(warning)
     logger.info("%d of %d trials to run; records go to %s", len(plan.jobs), plan.trials, plan.cells[0].results)
     with conducting(plan) as progress:
-        if local:
-            local.watch(progress)
+        if caller:
+            caller.watch(progress)
         dispatch(progress)
-    conclusion = conclude(progress, summary)
+    conclusion = conclude(progress, lambda plan: summary(quote(plan), with_charts=not caller or caller.has_ui))  # type: ignore[call-overload]
+    if check and check.strategy and not conclusion.problem:
+        conclusion = _checked(conclusion, check)
     if conclusion.problem:
         raise BenchmarkFailed(conclusion)
     return conclusion
@@ -79,13 +93,24 @@ def parameters_for(experiment: Experiment) -> dict[str, Any]:
     return {"fills": [top_level.pop("fill")], **top_level, "settings": experiment.only(Settings)}
 
 
-def _plan(values: dict[str, Any], fills: list[float]) -> Plan:
-    run_id = str(flow_run.id)
+def _plan(values: dict[str, Any], fills: list[float], check: Gate | None) -> Plan:
     if deployment.id:
-        # A retry keeps the flow run's id and so resumes. The next scheduled run has another, and starts afresh.
-        results = values["results"] or DEFAULT_FOLDER
-        one_file = results.lower().endswith(".jsonl") and "://" not in results
-        values |= {"fresh": True, "results": results if one_file else f"{results.rstrip('/')}/{run_id}"}
+        values |= {"fresh": True, "results": results_of_this_run(values["results"])}
     experiments = [Experiment.parse(values | {"fill": fill}) for fill in dict.fromkeys(fills)]
-    check_runner(experiments[0])
-    return plan_run(experiments[0], [plan_cell(experiment, run_id) for experiment in experiments])
+    check_runner(experiments[0], prefect=True)
+    cells = [plan_cell(experiment, str(flow_run.id)) for experiment in experiments]
+    if check and check != Gate() and strategy_name(check.strategy or "") not in cells[0].strategies:
+        raise InputError(f"check.strategy must be one of this run's strategies: {', '.join(cells[0].strategies)}.")
+    plan = plan_run(experiments[0], cells)
+    if deployment.id:
+        refuse_to_pay_twice(plan)
+    return plan
+
+
+def _checked(conclusion: Conclusion, check: Gate) -> Conclusion:
+    logger = get_run_logger()
+    findings = gate.check(conclusion.report, check, logger.warning)
+    for finding in findings:
+        logger.info("%s", finding)
+    failed = [finding.text for finding in findings if not finding.passed]
+    return replace(conclusion, problem=f"The check failed: {'; '.join(failed)}." if failed else None)

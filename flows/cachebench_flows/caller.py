@@ -16,6 +16,7 @@ from cachebench.run.plan import Plan
 class Caller:
     plan: Plan
     watch: Callable[[Progress], None]
+    has_ui: bool
 
 
 _caller: ContextVar[Caller | None] = ContextVar("caller", default=None)

@@ -8,6 +8,7 @@ from typing import Any
 
 from prefect.artifacts import create_progress_artifact, update_progress_artifact
 from prefect.futures import PrefectFuture
+from prefect.utilities.annotations import quote
 
 from cachebench.analysis.verdict import usd
 from cachebench.errors import SeedFailed
@@ -38,7 +39,7 @@ def dispatch(progress: Progress) -> None:
                     and not progress.supervisor.stop_reason
                 ):
                     job = waiting.popleft()
-                    window.add(job, runner.submit(task, {"job": job}))
+                    window.add(job, runner.submit(task, {"job": quote(job)}))
                 elif not window.collect():
                     break
         except BaseException:  # Prefect raises here when the run is cancelled.

@@ -1,19 +1,10 @@
 """Where a flow's trials run."""
 
-import importlib.util
 from typing import Any
 
 from prefect.task_runners import ProcessPoolTaskRunner, TaskRunner, ThreadPoolTaskRunner
 
-from cachebench.errors import InputError
 from cachebench.settings.experiment import Experiment
-
-
-def check_runner(experiment: Experiment) -> None:
-    if experiment.runner == "dask" and importlib.util.find_spec("prefect_dask") is None:
-        raise InputError("--runner dask needs an extra: in the checkout, run pip install '.[dask]'.")
-    if experiment.dask_address and experiment.runner != "dask":
-        raise InputError("--dask-address needs --runner dask too.")
 
 
 def task_runner(experiment: Experiment, jobs: int) -> TaskRunner[Any]:

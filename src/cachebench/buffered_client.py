@@ -26,6 +26,8 @@ class BufferedClient(BaseChatClient[Any]):
             for message in response.messages:
                 yield ChatResponseUpdate(contents=message.contents, role="assistant", message_id=message.message_id)
             usage = [Content.from_usage(response.usage_details)] if response.usage_details else []
-            yield ChatResponseUpdate(contents=usage, finish_reason=response.finish_reason)
+            yield ChatResponseUpdate(
+                contents=usage, finish_reason=response.finish_reason, conversation_id=response.conversation_id
+            )
 
         return ResponseStream(updates(), finalizer=lambda seen: responses[0] if responses else ChatResponse())

@@ -9,6 +9,10 @@ class InputError(CachebenchError):
     """A setting, file or variable is wrong. Nothing was spent."""
 
 
+class UnlistedPrice(InputError):
+    """No price list has the model."""
+
+
 class RunStopped(CachebenchError):
     """No trial can go on: a bad key, a dead endpoint, the spend cap or an interrupt."""
 

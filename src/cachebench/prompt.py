@@ -43,14 +43,17 @@ class Prompt:
     messages: tuple[PromptMessage, ...]
 
     @classmethod
-    def of(cls, messages: Sequence[Message], options: Mapping[str, Any]) -> Self:
-        """Flatten the framework's messages and options. Reasoning and media are not prompt text."""
+    def of(cls, messages: Sequence[Message], options: Mapping[str, Any], held: Sequence[PromptMessage] = ()) -> Self:
+        """Flatten a request that follows what the server `held`. Reasoning and media are not prompt text."""
         instructions = options.get("instructions")
         opening = [PromptMessage("system", instructions)] if instructions else []
         tools = [tool for tool in options.get("tools") or () if isinstance(tool, FunctionTool)]
         return cls(
-            tools=tuple(ToolSpec(tool.name, tool.description, tool.parameters()) for tool in tools),
-            messages=(*opening, *flatten(messages)),
+            tools=tuple(
+                ToolSpec(tool.name, tool.description, tool.to_json_schema_spec()["function"]["parameters"])
+                for tool in tools
+            ),
+            messages=(*opening, *held, *flatten(messages)),
         )
 
     @cached_property

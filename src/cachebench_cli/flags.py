@@ -10,12 +10,28 @@ from cyclopts import Parameter
 from pydantic.fields import FieldInfo
 
 from cachebench.settings.base import Group, flag, groups_of
+from cachebench.settings.experiment import Experiment
+from cachebench.settings.output import Launching, Output
 
 type Command = Callable[..., int]
 
 Config = Annotated[str | None, Parameter(help="A TOML file of settings, named as the flags. Flags override it.")]
 
+Provider = Annotated[str | None, Parameter(help="PROVIDER or PROVIDER:MODEL. Default: sim, the simulator.")]
+
 _ALIASES = {"results": ["--results-jsonl"]}
+
+
+class RunOptions(Experiment, Launching, Output):
+    """All that a command which runs trials can be told."""
+
+    @property
+    def experiment(self) -> Experiment:
+        return self.only(Experiment)
+
+
+def with_provider(flags: dict[str, Any], provider: str | None) -> dict[str, Any]:
+    return flags if provider is None else {**flags, "provider": provider}
 
 
 def takes_settings(

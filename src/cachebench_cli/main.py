@@ -14,7 +14,16 @@ from cachebench_cli.console import say
 _COMMANDS = {
     "live": "Run the benchmark, on the simulator or a real model.",
     "report": "Print the table and verdict from stored records.",
+    "explain": "Walk one trial call by call.",
+    "trace": "Run the benchmark on your own recorded conversations.",
+    "tune": "Search settings for the cheapest that keeps the facts.",
+    "check": "Fail a build when a strategy misses a limit or regresses.",
     "strategies": "List the strategies.",
+    "capabilities": "Check maf-compaction's storage, media and result handling.",
+    "replay": "Measure cache reuse on a scripted transcript.",
+    "advise": "Say whether compacting that transcript saves money.",
+    "recall": "Ask once what a scripted conversation still holds.",
+    "summary": "Weigh cost against recall on that conversation.",
     "sim-server": "Serve the simulator over HTTP on loopback.",
 }
 
@@ -66,4 +75,13 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
-    sys.exit(run(sys.argv[1:]))
+    sys.exit(run(_with_command(sys.argv[0], sys.argv[1:])))
+
+
+def _with_command(program: str, arguments: list[str]) -> list[str]:
+    """Take maf-cachebench's forms too: a program for each command, and flags alone for replay."""
+    command = os.path.basename(program).removesuffix(".exe").partition("cachebench_")[2]  # noqa: PTH119
+    if command in _COMMANDS:
+        return [command, *arguments]
+    only_flags = arguments and arguments[0].startswith("-") and arguments[0] not in ("-h", "--help", "--version")
+    return ["replay", *arguments] if only_flags else arguments

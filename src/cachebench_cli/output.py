@@ -1,20 +1,111 @@
-"""Print a report in the format that was asked for."""
+"""Write a command's results where, and in the form that, they were asked for."""
+
+import re
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
 
 from cachebench.analysis.report import Report
-from cachebench.reports.data import render_csv, render_json
-from cachebench.reports.markdown import render_markdown
-from cachebench.reports.text import render_text
+from cachebench.errors import InputError
+from cachebench.records.reading import AnyRecord
+from cachebench.records.schema import Record
+from cachebench.reports.appendix import Appendix
+from cachebench.reports.data import appendix_data, as_csv, as_data, as_json, render_csv
+from cachebench.reports.escaping import for_markdown
+from cachebench.reports.markdown import appendix_markdown, render_markdown
+from cachebench.reports.text import appendix_text, paragraph, render_text
 from cachebench.settings.output import Output
-from cachebench_cli.console import emit
+from cachebench_cli.console import emit, say
 
 
-def print_report(report: Report, output: Output) -> None:
+def check_destinations(output: Output) -> None:
+    """Find out before the run that its files cannot be written."""
+    folders = {"--plots": output.plots, "--dump-record": output.dump_record}
+    for flag, folder in {**folders, "--html": output.html and str(Path(output.html).parent)}.items():
+        if folder:
+            with writing(flag):
+                Path(folder).mkdir(parents=True, exist_ok=True)
+                tempfile.TemporaryFile(dir=folder).close()
+    if output.html and (Path(output.html).is_dir() or output.html.lower().endswith(".jsonl")):
+        raise InputError(f"--html {output.html} is a folder or a file of records: give a name that ends in .html.")
+
+
+@contextmanager
+def writing(flag: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{error.filename} cannot be written ({error.strerror}): change {flag}.") from None
+
+
+def print_report(report: Report, output: Output, extra: Sequence[Appendix] = ()) -> None:
     match output.format:
         case "table":
-            emit(render_text(report, wide=output.wide))
+            emit(render_text(report, extra, wide=output.wide))
         case "markdown":
-            emit(render_markdown(report, wide=output.wide))
+            emit(render_markdown(report, extra, wide=output.wide))
         case "json":
-            emit(render_json(report))
+            emit(as_json(as_data(report, extra)))
         case "csv":
             emit(render_csv(report))
+    draw(report, output, extra)
+
+
+def print_tables(
+    tables: Sequence[Appendix],
+    format: str,
+    *,
+    opening: Sequence[str] = (),
+    closing: Sequence[str] = (),
+    data: Mapping[str, Any] | None = None,
+) -> None:
+    """Print tables that stand alone. CSV has those of the first kind, and JSON also has `data`."""
+    filled = [table for table in tables if table.rows]
+    match format:
+        case "json":
+            emit(as_json({**(data or {}), **appendix_data(tables)}))
+        case "csv":
+            emit(as_csv(next(iter(appendix_data(tables).values()), [])))
+        case _:
+            words, layout = (for_markdown, appendix_markdown) if format == "markdown" else (paragraph, appendix_text)
+            emit("\n\n".join([*map(words, opening), *map(layout, filled), *map(words, closing)]) + "\n")
+
+
+def draw(
+    report: Report, output: Output, extra: Sequence[Appendix] = (), preface: Sequence[tuple[str, str]] = ()
+) -> None:
+    if output.html:
+        from cachebench.reports.html import render_html
+
+        with writing("--html"):
+            Path(output.html).write_text(render_html(report, extra, preface), encoding="utf-8")
+        say(f"Wrote {output.html}")
+    if output.plots:
+        from cachebench.reports.charts.files import write_plots
+
+        with writing("--plots"):
+            write_plots(report, Path(output.plots))
+        say(f"Wrote the charts into {output.plots}")
+
+
+def show_texts(records: Iterable[AnyRecord], output: Output) -> None:
+    """Carry out --show-answers and --dump-record. `records` is read only if one was given."""
+    for record in records if output.show_answers or output.dump_record else ():
+        if output.show_answers:
+            own = (
+                [(probe.question, probe.answer) for probe in record.probes]
+                if isinstance(record, Record)
+                else [("all", record.answer)]
+            )
+            for question, answer in own:
+                if answer:
+                    for line in (f"--- {record.strategy}, seed {record.seed}, {question}", *answer.split("\n")):
+                        say(line)
+        if output.dump_record and isinstance(record, Record) and record.recall_record:
+            name = re.sub(r"[^\w-]+", "_", record.strategy)
+            with writing("--dump-record"):
+                Path(output.dump_record, f"{name}-seed{record.seed}.txt").write_text(
+                    record.recall_record, encoding="utf-8"
+                )

@@ -22,6 +22,7 @@ _QUIET = {
     "PREFECT_LOGGING_INTERNAL_LEVEL": "CRITICAL",
 }
 _START_SECONDS = 180
+_temporary_urls: set[str] = set()
 _OR_WITHOUT = "or add --no-prefect"
 
 
@@ -37,10 +38,18 @@ def prefect_server() -> Iterator[None]:
         yield
         return
     with temporary_server() as url, temporary_settings({PREFECT_API_URL: url}):
+        _temporary_urls.add(url)
         try:
             yield
         finally:
             flush()
+
+
+def is_temporary() -> bool:
+    """Whether the server in use has no UI, and will be gone before anyone could look."""
+    from prefect.settings import get_current_settings
+
+    return get_current_settings().api.url in _temporary_urls
 
 
 def _check_users_server() -> None:

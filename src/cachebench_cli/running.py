@@ -1,52 +1,68 @@
-"""Carry out a plan for a command, through the flow or without it."""
+"""Carry out plans for a command, through the flow or without it."""
 
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 
-from cachebench.errors import InputError
+from cachebench.records.schema import Record
 from cachebench.run.conduct import Conclusion, run_without_prefect
-from cachebench.run.plan import CellPlan, Plan, plan_run
+from cachebench.run.plan import CellPlan, Plan, check_runner, plan_run
 from cachebench.settings.experiment import Experiment
 from cachebench_cli.console import say, warn
-from cachebench_cli.prefect_server import prefect_server
+from cachebench_cli.prefect_server import is_temporary, prefect_server
 from cachebench_cli.progress import watching
 
 
-def new_run_id() -> str:
-    return uuid.uuid4().hex
+class Launcher(ExitStack):
+    """One run, which may carry out several plans under one spend cap and on one Prefect server."""
+
+    def __init__(self, experiment: Experiment, *, prefect: bool) -> None:
+        super().__init__()
+        check_runner(experiment, prefect=prefect)
+        self.run_id = uuid.uuid4().hex
+        self.spent_usd = 0.0
+        self._experiment = experiment
+        self._prefect = prefect
+
+    def carry_out(self, cells: Sequence[CellPlan]) -> Conclusion:
+        plan = plan_run(self._experiment, cells, spent_already=self.spent_usd)
+        for warning in plan.warnings:
+            warn(warning)
+        stored, places = plan.trials - len(plan.jobs), list(dict.fromkeys(cell.results for cell in cells))
+        more = f" and {len(places) - 1} more" * (len(places) > 1)
+        resumed = f" ({stored} are already stored)" * bool(stored)
+        say(f"Running {len(plan.jobs)} trials{resumed}. Records: {places[0]}{more}")
+        if self._prefect and plan.jobs:
+            self.enter_context(prefect_server())
+            conclusion = _through_the_flow(plan)
+        else:
+            with watching() as watch:
+                conclusion = run_without_prefect(plan, watch)
+        self.spent_usd += conclusion.report.spent_usd
+        return conclusion
 
 
-def carry_out(experiment: Experiment, cells: Sequence[CellPlan], *, prefect: bool) -> Conclusion:
-    if not prefect and (experiment.runner != "threads" or experiment.concurrency_limit):
-        raise InputError("--runner and --concurrency-limit are Prefect's: leave out --no-prefect.")
-    plan = plan_run(experiment, cells)
-    for warning in plan.warnings:
-        warn(warning)
-    stored = plan.trials - len(plan.jobs)
-    places = ", ".join(dict.fromkeys(cell.results for cell in cells))
-    say(f"Running {len(plan.jobs)} trials{f' ({stored} are already stored)' if stored else ''}. Records: {places}")
-    if prefect and plan.jobs:
-        return _through_the_flow(plan)
-    with watching() as watch:
-        return run_without_prefect(plan, watch)
+def stored_records(cells: Sequence[CellPlan]) -> Iterator[Record]:
+    """Yield each trial's result, or else its last attempt, in the order of the plan."""
+    for cell in cells:
+        attempts = sorted(cell.stored(lambda _: None), key=lambda record: (record.done, record.started))
+        best = {(record.strategy, record.seed): record for record in attempts}
+        yield from (best[name, seed] for name in cell.strategies for seed in cell.seeds if (name, seed) in best)
 
 
-def exit_status(conclusion: Conclusion) -> int:
-    if conclusion.problem:
-        say(f"cachebench: {conclusion.problem} The same command runs what is missing.")
-    return 1 if conclusion.problem else 0
+def exit_status(problem: str | None) -> int:
+    if problem:
+        say(f"cachebench: {problem} The same command runs what is missing.")
+    return 1 if problem else 0
 
 
 def _through_the_flow(plan: Plan) -> Conclusion:
-    with prefect_server(), watching() as watch:
-        from cachebench_flows.benchmark import BenchmarkFailed, benchmark, parameters_for
-        from cachebench_flows.caller import Caller, called_by
-        from cachebench_flows.runners import check_runner
+    from cachebench_flows.benchmark import BenchmarkFailed, benchmark, parameters_for
+    from cachebench_flows.caller import Caller, called_by
 
-        check_runner(plan.experiment)
-        try:
-            with called_by(Caller(plan, watch)):
-                conclusion: Conclusion = benchmark(**parameters_for(plan.experiment))
-        except BenchmarkFailed as failure:
-            conclusion = failure.conclusion
+    try:
+        with watching() as watch, called_by(Caller(plan, watch, has_ui=not is_temporary())):
+            conclusion: Conclusion = benchmark(**parameters_for(plan.experiment))
+    except BenchmarkFailed as failure:
+        conclusion = failure.conclusion
     return conclusion

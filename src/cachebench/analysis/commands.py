@@ -9,6 +9,8 @@ from cachebench.records.schema import Cell
 from cachebench.settings.base import flag
 from cachebench.settings.experiment import CellSettings
 
+LIVE_WORKLOADS = ("planted", "memory")
+
 
 def command_for(
     cell: Cell,

@@ -35,20 +35,19 @@ def decide(ranking: Ranking) -> Decision:
     if not candidates:
         return Decision()
     winner, *rivals = candidates
-    if ranking.cost_figure == "seed_usd" and any(
-        ranking.cost(row, "seed_usd_low") < ranking.cost(winner, "seed_usd_low") for row in rivals
-    ):
+    if any(_may_be_cheaper(ranking, row, winner) for row in rivals):
         return Decision(obstacle="the provider reported no cache reads, and the cheapest row depends on them")
     ties = tuple(row for row in rivals if not _beats(ranking, winner, row))
     # Where the control fits, it is what the user has; otherwise the winner must beat every rival.
     must_beat = [control] if any(row is control for row in rivals) else rivals
     unbeaten = [row for row in must_beat if any(row is tie for tie in ties)]
     priced = not any(row.marks["NOCACHE"] for row in candidates)
+    scored = winner is control or bool(winner.mean.facts_total)
     return Decision(
         winner=winner,
         alternative=next(iter(unbeaten or must_beat), None),
         ties=ties,
-        supported=priced and not unbeaten and len(winner.by_seed) > 1,
+        supported=priced and scored and not unbeaten and len(winner.by_seed) > 1,
         unbeaten=tuple(unbeaten),
     )
 
@@ -75,6 +74,14 @@ def _obstacle(ranking: Ranking) -> str | None:
     if others and (control.mean.nofetch or 0) > max(others):
         return "the control ran fewer lookups than every other row, so it had another conversation"
     return None
+
+
+def _may_be_cheaper(ranking: Ranking, rival: Row, winner: Row) -> bool:
+    """Without cache figures, a winner must also win at the low end of the range, if there is one."""
+    if not rival.marks["NOCACHE"]:
+        return False
+    unknown = rival.mean.seed_usd_low is None
+    return unknown or ranking.cost(rival, "seed_usd_low") < ranking.cost(winner, "seed_usd_low")
 
 
 def _beats(ranking: Ranking, winner: Row, rival: Row) -> bool:

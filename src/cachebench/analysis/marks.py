@@ -4,17 +4,14 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
 
+from cachebench.analysis.breaks import breaks_in, conversation_calls
 from cachebench.analysis.flags import COUNTER_FLAGS
 from cachebench.pricing.rates import Prices
 from cachebench.records.schema import Call, Record
-from cachebench.settings.experiment import CONTROL
 
 SUMMARY_FAILURES = "S"
 WRITES_ASSUMED = "WRITES"
 
-# Providers round cache reads down, and cache nothing short.
-_ROUNDING_TOKENS = 256
-_SHORTEST_CACHED = 1024
 _CLEAR_SHORTFALL = 0.05
 _CLEAR_GROWTH_TOKENS = 100
 
@@ -22,20 +19,24 @@ _CLEAR_GROWTH_TOKENS = 100
 def marks_of(record: Record, prices: Prices) -> Counter[str]:
     answered = [call for call in record.calls if call.outcome == "ok"]
     agent = [call for call in answered if call.role != "summarizer"]
-    conversation = [call for call in agent if call.phase == "conversation"]
-    appended = [(before, call) for before, call in pairwise(conversation) if call.changed_at is None]
-    acted = len(agent) < len(answered) or any(call.changed_at is not None or call.facts_left for call in agent)
-    marks = Counter(dict(counter_marks(record.counters)))
+    conversation = conversation_calls(record)
+    rebilled: Counter[str] = Counter()
+    for found in breaks_in(record):
+        rebilled[found.cause] += found.rebilled or 0
+    clear_loss = _CLEAR_SHORTFALL * sum(call.input or 0 for call in conversation)
+    edited = any(call.changed_at is not None or call.facts_left or call.role == "recall" for call in agent)
+    marks = Counter(dict(_counter_marks(record.counters)))
     marks.update(f"NO:{option}" for option in record.dropped_options)
     marks.update(
         {
             SUMMARY_FAILURES: _summary_failures(record.counters),
             "DRIFT": sum(probe.drifted for probe in record.probes),
             "CUT": sum(probe.cut for probe in record.probes),
-            "ACTED": int(record.strategy != CONTROL and (acted or any(probe.drifted for probe in record.probes))),
+            "ACTED": int(edited or len(agent) < len(answered) or not conversation),
             "NOCACHE": sum(call.cached is None for call in answered),
-            "CACHEMISS": int(_shortfall(appended) > _CLEAR_SHORTFALL * sum(call.input or 0 for call in conversation)),
-            "CLIPPED": sum(_was_clipped(before, call) for before, call in appended),
+            "CACHEMISS": int(rebilled["provider"] > clear_loss),
+            "EXPIRED": int(rebilled["expiry"] > clear_loss),
+            "CLIPPED": sum(_was_clipped(before, call) for before, call in pairwise(conversation)),
             "REROUTED": int(len({call.upstream for call in agent} - {None}) > 1),
             WRITES_ASSUMED: int(prices.agent.base.write is not None and any(call.written is None for call in agent)),
         }
@@ -43,7 +44,7 @@ def marks_of(record: Record, prices: Prices) -> Counter[str]:
     return +marks
 
 
-def counter_marks(counters: Mapping[str, int]) -> Iterator[tuple[str, int]]:
+def _counter_marks(counters: Mapping[str, int]) -> Iterator[tuple[str, int]]:
     for name, count in counters.items():
         if name in COUNTER_FLAGS:
             yield COUNTER_FLAGS[name], count
@@ -58,16 +59,8 @@ def _summary_failures(counters: Mapping[str, int]) -> int:
     return counters.get("summaries_refused", 0)
 
 
-def _shortfall(appended: list[tuple[Call, Call]]) -> int:
-    """Count tokens billed afresh although the prompt only added to the one before, which any cache serves."""
-    return sum(
-        max(before.input - _ROUNDING_TOKENS - call.cached, 0)
-        for before, call in appended
-        if call.cached is not None and before.input is not None and before.input >= _SHORTEST_CACHED
-    )
-
-
 def _was_clipped(before: Call, call: Call) -> bool:
-    """Whether the prompt grew while the provider's count of it did not."""
+    """Whether the prompt only grew, while the provider's count of it did not."""
     growth = call.prompt_tokens - before.prompt_tokens
-    return growth >= _CLEAR_GROWTH_TOKENS and (call.input or 0) - (before.input or 0) < growth / 10
+    billed_growth = (call.input or 0) - (before.input or 0)
+    return call.changed_at is None and growth >= _CLEAR_GROWTH_TOKENS and billed_growth < growth / 10

@@ -1,11 +1,13 @@
 """Reduce a record to the figures that a table is made of."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from statistics import fmean
 from typing import Self
 
+from cachebench.analysis.explanation import LostFact, lost_facts
 from cachebench.analysis.marks import marks_of
 from cachebench.pricing.rates import Prices
 from cachebench.records.costs import cost_of, reusable_input
@@ -43,11 +45,27 @@ class Figures:
     acc2: float | None = None
     acc1_range: float | None = None
     acc2_range: float | None = None
+    checkpoint_kept_pct: float | None = None
+    checkpoint_stale: float | None = None
+    checkpoint_leaked: float | None = None
+    checkpoint_tokens: float | None = None
+    answer_stale: float | None = None
+    answer_leaked: float | None = None
+
+    @property
+    def facts_pct(self) -> float | None:
+        return percent(self.facts_kept, self.facts_total)
+
+    @property
+    def seed_hit_pct(self) -> float | None:
+        return percent(self.seed_cached_tokens, self.seed_input_tokens)
 
     @classmethod
     def mean(cls, many: Sequence["Figures"]) -> Self:
         """Average each figure. It is unknown if any of its parts is."""
         columns = {field.name: [getattr(one, field.name) for one in many] for field in fields(cls)}
+        # A conversation that needed no facts has no accuracy, and takes none from the others.
+        columns["acc1"] = [value for value in columns["acc1"] if value is not None]
         return cls(**{name: fmean(values) for name, values in columns.items() if values and None not in values})
 
 
@@ -67,9 +85,10 @@ class Measurement:
     waited_seconds: float
     marks: Counter[str]
     figures: Figures | None
+    missing: tuple[LostFact, ...] = ()
 
 
-def measure(record: Record, prices: Prices, *, billed_at: Prices | None = None) -> Measurement:
+def measure(record: Record, prices: Prices, *, billed_at: Prices | None = None, detailed: bool = False) -> Measurement:
     """Price the figures at `prices`, and the money spent at `billed_at` if that differs."""
     outcomes = Counter(call.outcome for call in record.calls)
     agent = [call for call in record.calls if call.role != "summarizer"]
@@ -78,7 +97,8 @@ def measure(record: Record, prices: Prices, *, billed_at: Prices | None = None) 
         spent = figures.run_usd
     else:
         spent = sum(cost_of(call, billed_at or prices).total for call in record.calls)
-    window = record.cell.context_window
+    # The scripted presets use the window only to set off compaction.
+    window = record.cell.context_window if record.cell.workload.get("window_is_limit", True) else math.inf
     too_long = any(call.outcome == "overflow" or (call.input or 0) > window for call in agent)
     return Measurement(
         attempt=record.attempt,
@@ -93,6 +113,7 @@ def measure(record: Record, prices: Prices, *, billed_at: Prices | None = None) 
         waited_seconds=sum(call.waited for call in record.calls),
         marks=marks_of(record, prices),
         figures=figures,
+        missing=tuple(lost_facts(record)) if detailed else (),
     )
 
 
@@ -113,6 +134,8 @@ def _figures(record: Record, scores: Scores, prices: Prices) -> Figures:
     agent = [call for call in record.calls if call.role != "summarizer" and call.outcome == "ok"]
     seeding = [call for call in agent if call.phase == "conversation"]
     wasted = sum(cost_of(call, prices).total for call in record.calls if call.outcome != "ok" and call.phase != "probe")
+    checkpoints = [one for one in scores.memory if one.turn is not None]
+    answers = [one for one in scores.memory if one.turn is None]
     counted = sum(call.prompt_tokens for call in agent)
     return Figures(
         run_usd=seed + probe + wasted,
@@ -142,7 +165,17 @@ def _figures(record: Record, scores: Scores, prices: Prices) -> Figures:
         acc2=mean_or_none(scores.acc2),
         acc1_range=range_or_none(scores.acc1),
         acc2_range=range_or_none(scores.acc2),
+        checkpoint_kept_pct=percent(sum(one.kept for one in checkpoints), sum(one.required for one in checkpoints)),
+        checkpoint_stale=mean_or_none([one.stale for one in checkpoints]),
+        checkpoint_leaked=mean_or_none([one.leaked for one in checkpoints]),
+        checkpoint_tokens=mean_or_none([one.tokens or 0 for one in checkpoints]),
+        answer_stale=mean_or_none([one.stale for one in answers]),
+        answer_leaked=mean_or_none([one.leaked for one in answers]),
     )
+
+
+def percent(part: float | None, whole: float | None) -> float | None:
+    return 100 * part / whole if part is not None and whole else None
 
 
 def mean_or_none(values: Sequence[float]) -> float | None:

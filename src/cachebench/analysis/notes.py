@@ -26,6 +26,10 @@ def notes_on(ranking: Ranking) -> Iterator[str]:
         yield "Some records do not split the conversation's cost from the probes', so rows are ranked on run$."
     if ranking.control and not ranking.control.by_seed:
         yield "The control overflowed before it could be scored, so the bar is a share of a perfect score."
+    if ranking.cell.simulator and ranking.cell.settings.get("media_profile", "none") != "none":
+        yield "The simulator bills no tokens for attachments."
+    if ranking.cell.provider == "sim" and not (ranking.cell.summarizer or "sim:").startswith("sim:"):
+        yield f"The summaries and records came from {ranking.cell.summarizer}, and were really paid for: see summ$."
     ratio = ranking.control.mean.billed_over_counted if ranking.control else None
     if ratio is not None and abs(ratio - 1) > _COUNT_TOLERANCE:
         yield (

@@ -9,7 +9,7 @@ from cachebench.analysis.flags import FLAGS, flag_name
 from cachebench.analysis.marks import SUMMARY_FAILURES
 from cachebench.analysis.row import SEEDS_DISAGREE, Row
 from cachebench.records.schema import Cell
-from cachebench.settings.experiment import CONTROL
+from cachebench.settings.experiment import CEILINGS, CONTROL
 
 _ORDER = {name: position for position, name in enumerate(FLAGS)}
 
@@ -97,7 +97,12 @@ class Ranking:
 
     def _may_win(self, row: Row) -> bool:
         control_fits = self.control is not None and not self.control.disqualified
-        return not (row.disqualified or self.excluded(row) or (row.idle and control_fits))
+        if row.disqualified or self.excluded(row) or row.strategy in CEILINGS:
+            return False
+        if self.control is None or row is self.control or not control_fits:
+            return True
+        least = self.cell.workload.get("min_saving", 0)
+        return not row.idle and not (least and self.cost(row) >= (1 - least) * self.cost(self.control))
 
     def _unfetched_beyond_control(self, row: Row) -> float:
         expected = self.control.mean.nofetch if self.control else None
@@ -113,8 +118,11 @@ class Ranking:
             "PARTIAL": self.seeds - row.results.keys() - row.failures.keys(),
             "FETCH": self._unfetched_beyond_control(row),
             "IDLE": row.idle,
+            "CEILING": row.strategy in CEILINGS,
             "SPLIT": (row.acc1_spread or 0) > SEEDS_DISAGREE,
-            "WRITTEN": wrote and self.cell.simulator is not None and self.cell.summarizer is None,
+            "WRITTEN": wrote
+            and self.cell.simulator is not None
+            and (self.cell.summarizer or "sim:").startswith("sim:"),
             "THROTTLED": row.throttled,
             "RECONNECTED": row.reconnected,
         }

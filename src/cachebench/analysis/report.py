@@ -3,8 +3,10 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cache
 
 from cachebench.analysis.decision import cost_change, cost_ratio, decide
+from cachebench.analysis.imported import measure_imported
 from cachebench.analysis.measurement import Measurement, measure
 from cachebench.analysis.notes import notes_on
 from cachebench.analysis.ranking import Ranking
@@ -12,6 +14,8 @@ from cachebench.analysis.row import Row
 from cachebench.analysis.statistics import Interval, mcnemar, mean_interval
 from cachebench.analysis.verdict import Verdict, verdict_of
 from cachebench.pricing.rates import Prices
+from cachebench.records.imported import ImportedRecord
+from cachebench.records.reading import AnyRecord
 from cachebench.records.schema import Cell, Record
 from cachebench.settings.prices import Reading
 
@@ -54,6 +58,7 @@ class CellReport:
     verdict: Verdict
     notes: list[str]
     results: str | None
+    samples: dict[str, Record]
 
     @property
     def cell(self) -> Cell:
@@ -75,37 +80,64 @@ class Report:
 
 @dataclass
 class _Gathered:
+    """A cell's attempts as they are read. Without a plan to say, the newest record gives prices and bar."""
+
     cell: Cell
     prices: Prices
     bar: float
     newest: datetime | None
-    attempts: dict[str, Measurement] = field(default_factory=dict)
+    attempts: dict[str, tuple[str | None, Measurement]] = field(default_factory=dict)
     price_lists: set[Prices] = field(default_factory=set)
+    newest_sources: dict[str, tuple[datetime, str | None]] = field(default_factory=dict)
+    samples: dict[tuple[str, str | None], Record] = field(default_factory=dict)
+    planned: set[str] = field(default_factory=set)
+
+    def add(self, record: AnyRecord, prices: Prices, billed_at: Prices, detailed: bool) -> None:
+        if isinstance(record, ImportedRecord):
+            self.planned.update(record.source.strategies)
+            self.attempts[record.attempt] = None, measure_imported(record, prices)
+            return
+        source, key = record.strategy_source, (record.strategy, record.strategy_source)
+        detailed = detailed or record.cell.workload.get("kind") == "trace"
+        self.attempts[record.attempt] = source, measure(record, prices, billed_at=billed_at, detailed=detailed)
+        if record.started >= self.newest_sources.get(record.strategy, (record.started,))[0]:
+            self.newest_sources[record.strategy] = record.started, source
+        if detailed and record.scores and record.seed <= self.samples.get(key, record).seed:
+            self.samples[key] = record
+
+    def row_name(self, strategy: str, source: str | None) -> str:
+        """An edited plug-in is another strategy. Its earlier versions are named by their source."""
+        return strategy if source is None or source == self.newest_sources[strategy][1] else f"{strategy}@{source}"
 
 
 def build_report(
-    records: Callable[[], Iterable[Record]],
+    records: Callable[[], Iterable[AnyRecord]],
     *,
     reading: Reading | None = None,
     expected: Mapping[str, Expected] | None = None,
     results: str | None = None,
+    priced_at: Prices | None = None,
+    detailed: bool = False,
 ) -> Report:
-    """Reduce records as they are read. `records` is called again only if a cell mixes price lists."""
+    """Reduce records as they are read. `records` is called again only if a cell mixes price lists.
+
+    A `detailed` report also keeps each trial's lost facts, and one whole record for each row.
+    """
     reading, expected = reading or Reading(), expected or {}
+    billed = cache(lambda own: priced_at or own.overridden_by(reading))
     cells = {id: _Gathered(plan.cell, plan.prices, plan.bar, None) for id, plan in expected.items()}
     for record in records():
-        gathered = cells.setdefault(record.cell.id, _Gathered(record.cell, record.prices, 0.0, record.started))
-        billed_at = record.prices.overridden_by(reading)
+        if record.cell.id not in cells:
+            cells[record.cell.id] = _Gathered(record.cell, record.prices, 0.0, record.started)
+        gathered, billed_at = cells[record.cell.id], billed(record.prices)
         if gathered.newest is not None and record.started >= gathered.newest:
             gathered.prices, gathered.bar, gathered.newest = billed_at, record.min_correctness, record.started
         gathered.price_lists.add(billed_at)
-        gathered.attempts[record.attempt] = measure(record, billed_at)
+        gathered.add(record, billed_at, billed_at, detailed)
     mixed = {id for id, gathered in cells.items() if gathered.price_lists - {gathered.prices}}
     for record in records() if mixed else ():
         if record.cell.id in mixed:
-            gathered = cells[record.cell.id]
-            billed_at = record.prices.overridden_by(reading)
-            gathered.attempts[record.attempt] = measure(record, gathered.prices, billed_at=billed_at)
+            cells[record.cell.id].add(record, cells[record.cell.id].prices, billed(record.prices), detailed)
     reports = [_report(gathered, expected.get(id), reading, results) for id, gathered in cells.items()]
     return Report(sorted(reports, key=lambda report: _place(report.cell)))
 
@@ -115,13 +147,15 @@ def _place(cell: Cell) -> tuple[object, ...]:
 
 
 def _report(gathered: _Gathered, expected: Expected | None, reading: Reading, results: str | None) -> CellReport:
-    by_strategy: dict[str, list[Measurement]] = {name: [] for name in (expected.strategies if expected else ())}
-    for attempt in gathered.attempts.values():
-        by_strategy.setdefault(attempt.strategy, []).append(attempt)
+    by_strategy: dict[str, list[Measurement]] = {
+        name: [] for name in (expected.strategies if expected else sorted(gathered.planned))
+    }
+    for source, attempt in gathered.attempts.values():
+        by_strategy.setdefault(gathered.row_name(attempt.strategy, source), []).append(attempt)
     ranking = Ranking(
         cell=gathered.cell,
         unordered=[Row(strategy, attempts) for strategy, attempts in by_strategy.items()],
-        seeds=frozenset(expected.seeds if expected else (attempt.seed for attempt in gathered.attempts.values())),
+        seeds=frozenset(expected.seeds if expected else (attempt.seed for _, attempt in gathered.attempts.values())),
         bar=gathered.bar if reading.min_correctness is None else reading.min_correctness,
     )
     decision = decide(ranking)
@@ -139,6 +173,7 @@ def _report(gathered: _Gathered, expected: Expected | None, reading: Reading, re
         verdict=verdict_of(ranking, decision, gathered.prices, results),
         notes=notes,
         results=results,
+        samples={gathered.row_name(*key): record for key, record in gathered.samples.items()},
     )
 
 

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from cachebench.analysis.commands import command_for
+from cachebench.analysis.commands import LIVE_WORKLOADS, command_for
 from cachebench.analysis.decision import Decision, cost_change, cost_ratio, seeds_to_settle
 from cachebench.analysis.ranking import Ranking
 from cachebench.analysis.row import SEEDS_DISAGREE, Row
@@ -15,6 +15,7 @@ from cachebench.settings.experiment import CONTROL
 
 _FINALISTS = 3
 _USUAL_SEEDS = 3
+_MOST_FACTS_PCT = 75
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,9 @@ def _support(ranking: Ranking, decision: Decision) -> Iterator[str]:
     elif any(row.marks["NOCACHE"] for row in ranking.candidates):
         yield "NOT SUPPORTED: the provider did not report cache reads, so the true costs are unknown."
     elif min(len(row.by_seed) for row in (winner, decision.alternative or winner)) < 2:
-        yield "NOT SUPPORTED: one seed says nothing of the noise."
+        yield f"NOT SUPPORTED: one {'seed' if ranking.seeds_are_alike else 'conversation'} says nothing of the noise."
+    elif not decision.unbeaten:
+        yield "NOT SUPPORTED: these conversations needed no facts, so nothing shows what is forgotten; add --fact."
     elif not ranking.paired:
         yield f"NOT SUPPORTED: costs vary more between seeds than between these rows. It ties with {ties}."
     else:
@@ -131,6 +134,8 @@ def _caveat(ranking: Ranking, decision: Decision) -> str:
         return "ACCURACY NOT RANKABLE: the control's own acc1 varies by more than 20 points between seeds."
     if winner and not all(ranking.passes(winner).values()) and not decision.obstacle:
         return "It cleared the bar on average, but not on every seed."
+    if winner and (kept := winner.mean.facts_pct) is not None and kept < _MOST_FACTS_PCT:
+        return "It forgets much of what it was told: --min-correctness sets how much is acceptable."
     compared = [row for row in (winner, decision.alternative) if row]
     if any(row.marks["CACHEMISS"] for row in compared):
         return "The provider lost cache that these rows had kept, which blurs the comparison."
@@ -145,16 +150,17 @@ def _next_command(ranking: Ranking, decision: Decision, prices: Prices | None, r
     cell, winner = ranking.cell, decision.winner
     if decision.obstacle or not ranking.rows:
         return None
-    if winner and cell.evidence == "simulated" and not cell.origin.command:
+    repeatable = cell.workload.get("kind") in LIVE_WORKLOADS
+    if winner and repeatable and cell.evidence == "simulated":
         finalists = {row.strategy: row for row in (ranking.control, *ranking.candidates[:_FINALISTS]) if row}
         budget = 2 * _USUAL_SEEDS * sum(row.mean.run_usd or 0 for row in finalists.values())
         cap = max(math.ceil(budget * 100) / 100, 0.01)
         return command_for(cell, list(finalists), prices=None, provider="PROVIDER:MODEL", max_spend=cap)
-    if winner and not decision.supported and not winner.marks["NOCACHE"] and not cell.origin.command:
+    if winner and repeatable and not decision.supported and not winner.marks["NOCACHE"]:
         seeds = _USUAL_SEEDS if len(winner.by_seed) < 2 else seeds_to_settle(ranking, decision)
         names = dict.fromkeys([CONTROL, winner.strategy, *(row.strategy for row in decision.ties)])
         if seeds:
             offset = min(ranking.seeds) - 1 or None
             return command_for(cell, list(names), prices=prices, repeats=seeds, seed_offset=offset, results=results)
-    subject = winner or ranking.rows[0]
+    subject = winner or next((row for row in ranking.rows if not row.disqualified), ranking.rows[0])
     return shlex.join(["cachebench", "explain", results, "--strategy", subject.strategy]) if results else None

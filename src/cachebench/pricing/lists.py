@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
 
-from cachebench.errors import InputError
+from cachebench.errors import InputError, UnlistedPrice
 from cachebench.pricing.rates import Rates, Tier, tier_of
 
 _GENAI_FIELDS = ("input_mtok", "cache_read_mtok", "output_mtok", "cache_write_mtok")
@@ -47,7 +47,7 @@ def openrouter_rates(model: str, base_url: str) -> Rates | None:
         pricing = next((entry["pricing"] for entry in listing if entry["id"] == model), None)
         return None if pricing is None else _from_openrouter(pricing)
     except (httpx.HTTPError, ValueError, LookupError, TypeError) as error:
-        raise InputError(
+        raise UnlistedPrice(
             f"OpenRouter's model list gave no usable price for {model} ({type(error).__name__}): "
             "pass --price-input, --price-cached and --price-output."
         ) from None

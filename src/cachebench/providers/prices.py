@@ -1,6 +1,6 @@
 """Choose one price list for a model: the flags, else the provider's list, else genai-prices."""
 
-from cachebench.errors import InputError
+from cachebench.errors import UnlistedPrice
 from cachebench.pricing.lists import listed_rates, openrouter_rates
 from cachebench.pricing.rates import Rates
 from cachebench.providers.routes import SIM, Target
@@ -18,5 +18,5 @@ def rates_for(target: Target, *, spec: str, flags: str, offline: bool) -> Rates:
     if rates is None and target.provider != SIM and target.simulator:
         return STAND_IN_RATES
     if rates is None:
-        raise InputError(f"No price is listed for {target.name}: pass {flags}, in USD per million tokens.")
+        raise UnlistedPrice(f"No price is listed for {target.name}: pass {flags}, in USD per million tokens.")
     return rates

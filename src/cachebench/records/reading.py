@@ -7,23 +7,25 @@ from typing import IO, Any
 from pydantic import ValidationError
 
 from cachebench.errors import InputError
+from cachebench.records.imported import SCHEMAS, ImportedRecord
 from cachebench.records.schema import FORMAT, RECORD_TYPE, Record
 from cachebench.text_files import is_unicode, numbered_lines
 
 type Warn = Callable[[str], None]
+type AnyRecord = Record | ImportedRecord
 
 
-def read_records(file: IO[bytes], name: str, warn: Warn) -> Iterator[Record]:
+def read_records(file: IO[bytes], name: str, warn: Warn) -> Iterator[AnyRecord]:
     """Yield the records in `file`. A torn line, which a kill can leave, is skipped with a warning."""
     for number, line in numbered_lines(file, name):
         # A power cut can leave a run of NULs where a line was to be.
         if text := line.strip("\0 \t"):
-            record = _parse(text, f"{name}, line {number}", warn)
+            record = _parse(text, name, f"{name}, line {number}", warn)
             if record is not None:
                 yield record
 
 
-def _parse(line: str, place: str, warn: Warn) -> Record | None:
+def _parse(line: str, name: str, place: str, warn: Warn) -> AnyRecord | None:
     try:
         return Record.model_validate_json(line)
     except ValidationError as error:
@@ -39,7 +41,27 @@ def _parse(line: str, place: str, warn: Warn) -> Record | None:
         return None
     if not is_unicode(line):
         raise InputError(f"{place}: this is not UTF-8 or UTF-16 text; save the file as UTF-8.")
+    kind = document.get("record_type") if isinstance(document, dict) else None
+    if isinstance(kind, str) and kind.startswith("cachebench_") and kind != RECORD_TYPE:
+        warn(f"{name}: skipped records of type {kind:.40}, which are not benchmark trials.")
+        return None
+    if isinstance(document, dict) and kind is None and "schema" in document:
+        return _imported(document, place)
     raise InputError(f"{place}: {_problem(document, invalid)}.")
+
+
+def _imported(document: dict[str, Any], place: str) -> ImportedRecord:
+    if document["schema"] not in SCHEMAS:
+        raise InputError(
+            f"{place}: maf-cachebench schema {document['schema']!r:.20} is not one of those that can be read, "
+            f"{SCHEMAS[0]} to {SCHEMAS[-1]}."
+        )
+    try:
+        return ImportedRecord.of(document)
+    except ValidationError as invalid:
+        raise InputError(f"{place}: {first_problem(invalid)}.") from None
+    except (RecursionError, OverflowError):
+        raise InputError(f"{place}: the JSON nests far too deeply, or holds too large a number.") from None
 
 
 def _problem(document: Any, invalid: ValidationError) -> str:

@@ -45,6 +45,9 @@ class Call:
     output: Tokens | None = None
     prompt_tokens: Tokens = 0
     reusable_tokens: Tokens = 0
+    unchanged_tokens: Tokens = 0
+    carried_tokens: Tokens = 0
+    removed_tokens: Tokens = 0
     messages: Tokens = 0
     changed_at: Tokens | None = None
     changed: str | None = None
@@ -72,6 +75,28 @@ class Probe(_Part):
     drifted: bool
 
 
+class Persistence(_Part):
+    """One request under a storage scenario. A commit stands even if notifying fails."""
+
+    source: str
+    destination: str
+    committed: bool
+    notified: bool
+    error: str | None
+    events: tuple[str, ...]
+
+
+class Memory(_Part):
+    """The memory workload's scores for the prompt at `turn`, or without one for a repeat of the answers."""
+
+    turn: Tokens | None
+    tokens: Tokens | None
+    required: Tokens
+    kept: Tokens
+    stale: Tokens
+    leaked: Tokens
+
+
 class Scores(_Part):
     """`acc1` has a figure for each repeat, and `acc2` one for each combined answer."""
 
@@ -81,6 +106,7 @@ class Scores(_Part):
     ignored: Amount
     acc1: tuple[Ratio, ...]
     acc2: tuple[Ratio, ...]
+    memory: tuple[Memory, ...] = ()
 
     @model_validator(mode="after")
     def _adds_up(self) -> Self:
@@ -126,6 +152,7 @@ class Record(_Part):
     cachebench_version: str
     cell: Cell
     strategy: str
+    strategy_source: str | None = None
     seed: Tokens
     status: Status
     error: str | None = None
@@ -139,6 +166,8 @@ class Record(_Part):
     facts: dict[str, str] = {}
     calls: tuple[Call, ...]
     probes: tuple[Probe, ...] = ()
+    recall_record: str | None = None
+    persistence: tuple[Persistence, ...] = ()
     scores: Scores | None = None
 
     @model_validator(mode="after")

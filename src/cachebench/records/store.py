@@ -13,7 +13,7 @@ from filelock import FileLock
 from fsspec.implementations.local import LocalFileSystem
 
 from cachebench.errors import InputError
-from cachebench.records.reading import Warn, read_records
+from cachebench.records.reading import AnyRecord, Warn, read_records
 from cachebench.records.schema import Record
 from cachebench.text_files import encoding_of
 
@@ -61,7 +61,7 @@ class Store:
     def exists(self) -> bool:
         return bool(self.files.exists(self.path))
 
-    def read(self, warn: Warn, *, trial: tuple[str, str, int] | None = None) -> Iterator[Record]:
+    def read(self, warn: Warn, *, trial: tuple[str, str, int] | None = None) -> Iterator[AnyRecord]:
         """Yield every record. Given a `trial` (cell, strategy, seed), others may be left out."""
         for path in self._paths(f"{_trial_name(*trial)}-" if trial else ""):
             name = self.location if path == self.path else f"{self.location.rstrip('/')}{path.removeprefix(self.path)}"
@@ -117,7 +117,7 @@ class Store:
         _sync_folder(path.parent)
 
 
-def read_all(locations: Iterable[str], warn: Warn) -> Iterator[Record]:
+def read_all(locations: Iterable[str], warn: Warn) -> Iterator[AnyRecord]:
     """Yield the records in every file and folder. Each must exist."""
     for location in locations:
         store = Store(location)

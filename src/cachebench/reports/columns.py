@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from cachebench.analysis.measurement import percent
 from cachebench.analysis.report import CellReport, Line
 
 UNKNOWN = "-"
@@ -22,14 +23,15 @@ class Column:
     suffix: str = ""
     narrow: bool = False
 
-    def show(self, line: Line) -> str:
+    def show(self, line: Line, *, tiny_costs: bool = False) -> str:
         value = self.value(line)
         if value is None:
             return UNKNOWN
-        shown = f"{round(value, 1):g}" if self.pattern == "count" else f"{value:{self.pattern}}{self.suffix}"
+        pattern = ".6f" if self.pattern == ".4f" and tiny_costs else self.pattern
+        shown = f"{round(value, 1):g}" if pattern == "count" else f"{value:{pattern}}{self.suffix}"
         low = line.row.mean.seed_usd_low
         if self.key == "seed_usd" and line.row.marks["NOCACHE"]:
-            return f"<={shown}" if low is None else f"{low:{self.pattern}}-{shown}"
+            return f"<={shown}" if low is None else f"{low:{pattern}}-{shown}"
         return shown
 
 
@@ -41,17 +43,13 @@ def _scaled(value: Value, scale: float = 100) -> Value:
     return None if value is None else value * scale
 
 
-def _share(part: Value, whole: Value) -> Value:
-    return 100 * part / whole if part is not None and whole else None
-
-
 def _less(whole: Value, part: Value) -> Value:
     return None if whole is None or part is None else whole - part
 
 
 def _probe_hit(line: Line) -> Value:
     mean = line.row.mean
-    return _share(_less(mean.cached_tokens, mean.seed_cached_tokens), _less(mean.input_tokens, mean.seed_input_tokens))
+    return percent(_less(mean.cached_tokens, mean.seed_cached_tokens), _less(mean.input_tokens, mean.seed_input_tokens))
 
 
 def _usd(key: str, heading: str, meaning: str, *, narrow: bool = False) -> Column:
@@ -109,7 +107,7 @@ COLUMNS = (
         "seed_hit_pct",
         "seed hit%",
         "Share of the conversation's input that was read from cache.",
-        lambda line: _share(line.row.mean.seed_cached_tokens, line.row.mean.seed_input_tokens),
+        _mean("seed_hit_pct"),
         narrow=True,
     ),
     _percent("probe_hit_pct", "probe hit%", "The same for the probes.", _probe_hit),
@@ -117,7 +115,7 @@ COLUMNS = (
         "run_hit_pct",
         "hit%",
         "The same for the whole trial.",
-        lambda line: _share(line.row.mean.cached_tokens, line.row.mean.input_tokens),
+        lambda line: percent(line.row.mean.cached_tokens, line.row.mean.input_tokens),
     ),
     Column(
         "facts_kept",
@@ -184,7 +182,7 @@ COLUMNS = (
         "snapshot_pct",
         "snap%",
         "The conversation's last prompt, over the window.",
-        lambda line: _share(line.row.mean.snapshot_tokens, line.cell.context_window),
+        lambda line: percent(line.row.mean.snapshot_tokens, line.cell.context_window),
     ),
     Column("calls", "calls", "The agent's answered calls.", _mean("calls")),
     Column("input_tokens", "in", "Their input tokens, cached or not.", _mean("input_tokens")),
@@ -212,4 +210,7 @@ def shown_columns(report: CellReport, *, wide: bool) -> list[Column]:
         return [column for column in COLUMNS if column.heading]
     cost = report.ranking.cost_figure
     chosen = [column for column in COLUMNS if (column.narrow and column.key != "seed_usd") or column.key == cost]
+    # Conversations differ in size and are asked nothing, so their spread and acc2 say nothing.
+    if not report.ranking.seeds_are_alike:
+        chosen = [column for column in chosen if column.key not in ("seed_spread_pct", "acc2_pct")]
     return sorted(chosen, key=lambda column: column.key != cost)

@@ -3,22 +3,31 @@
 import csv
 import io
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from cachebench.analysis.report import CellReport, Line, Report
+from cachebench.reports.appendix import Appendix, appendices_of
 from cachebench.reports.columns import COLUMNS
 from cachebench.reports.escaping import for_spreadsheet
 
 _CELL_KEYS = ("evidence", "provider", "model", "context_window", "fill")
 
 
-def as_data(report: Report) -> dict[str, Any]:
-    return {"spent_usd": report.spent_usd, "cells": [_cell(cell) for cell in report.cells]}
+def as_data(report: Report, extra: Sequence[Appendix] = ()) -> dict[str, Any]:
+    cells = [_cell(cell) for cell in report.cells]
+    return {"spent_usd": report.spent_usd, "cells": cells, **appendix_data(appendices_of(report, extra))}
 
 
-def render_json(report: Report) -> str:
-    return json.dumps(as_data(report), indent=2) + "\n"
+def appendix_data(appendices: Iterable[Appendix]) -> dict[str, list[Any]]:
+    data: dict[str, list[Any]] = {}
+    for appendix in appendices:
+        data.setdefault(appendix.key, []).extend(appendix.rows)
+    return data
+
+
+def as_json(data: object) -> str:
+    return json.dumps(data, indent=2) + "\n"
 
 
 def render_csv(report: Report) -> str:

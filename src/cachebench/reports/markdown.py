@@ -3,13 +3,21 @@
 from collections.abc import Iterator, Sequence
 
 from cachebench.analysis.report import CellReport, Report
+from cachebench.reports.appendix import Appendix, appendices_of
 from cachebench.reports.escaping import as_markdown_code, for_markdown
 from cachebench.reports.outline import outline_of, spent_sentence
 
 
-def render_markdown(report: Report, *, wide: bool = False) -> str:
+def render_markdown(report: Report, extra: Sequence[Appendix] = (), *, wide: bool = False) -> str:
     blocks = [block for cell in report.cells for block in _cell(cell, wide)]
+    blocks += map(appendix_markdown, appendices_of(report, extra))
     return "\n\n".join([*blocks, for_markdown(spent_sentence(report))]) + "\n"
+
+
+def appendix_markdown(appendix: Appendix) -> str:
+    headings, *rows = ([for_markdown(cell) for cell in row] for row in (appendix.headings, *appendix.cells))
+    figures = range(1, len(headings) - appendix.ends_in_words)
+    return f"{for_markdown(appendix.title)}\n\n{markdown_table(headings, rows, right=figures)}"
 
 
 def markdown_table(headings: Sequence[str], rows: Sequence[Sequence[str]], *, right: Sequence[int] = ()) -> str:

@@ -25,6 +25,8 @@ def outline_of(report: CellReport, *, wide: bool) -> Outline:
     columns, ranking = shown_columns(report, wide=wide), report.ranking
     sections: dict[str, list[list[str]]] = {}
     shown: set[str] = set()
+    # Four decimals would make a short conversation's rows all read alike.
+    tiny_costs = max(map(ranking.cost, ranking.rows), default=0) < 0.005
     for line in report.lines:
         flags = [flag for flag in line.flags if wide or not FLAGS[flag_name(flag)].detail]
         shown.update(map(flag_name, flags))
@@ -34,7 +36,7 @@ def outline_of(report: CellReport, *, wide: bool) -> Outline:
             caption = "no figures"
         else:
             caption = "" if line.clears_bar else f"below the bar: {ranking.bar:.0%} of the control's acc1"
-        cells = [line.row.strategy, *(column.show(line) for column in columns), " ".join(flags)]
+        cells = [line.row.strategy, *(column.show(line, tiny_costs=tiny_costs) for column in columns), " ".join(flags)]
         sections.setdefault(caption, []).append(cells)
     against = f"vs {report.reference}" if report.reference else "vs"
     return Outline(

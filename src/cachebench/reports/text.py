@@ -4,6 +4,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 
 from cachebench.analysis.report import CellReport, Report
+from cachebench.reports.appendix import Appendix, appendices_of
 from cachebench.reports.escaping import for_terminal
 from cachebench.reports.outline import outline_of, spent_sentence
 
@@ -12,9 +13,15 @@ _GAP = "  "
 _NARROWEST_LAST_COLUMN = 14
 
 
-def render_text(report: Report, *, wide: bool = False) -> str:
+def render_text(report: Report, extra: Sequence[Appendix] = (), *, wide: bool = False) -> str:
     blocks = ["\n".join(_cell(cell, wide)) for cell in report.cells]
-    return "\n\n".join([*blocks, spent_sentence(report)]) + "\n"
+    return "\n\n".join([*blocks, *map(appendix_text, appendices_of(report, extra)), spent_sentence(report)]) + "\n"
+
+
+def appendix_text(appendix: Appendix) -> str:
+    words_last = appendix.ends_in_words
+    lines = table(appendix.headings, [("", appendix.cells)], words_last=words_last)
+    return "\n".join([paragraph(appendix.title), "", *lines])
 
 
 def paragraph(text: str, *, indent: str = "") -> str:
@@ -45,7 +52,7 @@ def table(
     if width and sum(widths) + len(_GAP) * len(widths) + _NARROWEST_LAST_COLUMN * words_last > width:
         gap = " "
     used = sum(widths) + len(gap) * len(widths)
-    if width and (excess := used + _NARROWEST_LAST_COLUMN * words_last - width) > 0:
+    if width and words_last and (excess := used + _NARROWEST_LAST_COLUMN * words_last - width) > 0:
         widths[0] = max(widths[0] - excess, len(headings[0]))
         used = sum(widths) + len(gap) * len(widths)
 

@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cachebench.analysis.measurement import Measurement, measure
@@ -15,7 +15,6 @@ from cachebench.records.schema import Record
 from cachebench.records.store import Store
 from cachebench.run.board import Board
 from cachebench.run.plan import DEFAULT_FOLDER, Job, Launch
-from cachebench.strategies import catalog
 from cachebench.trial.supervisor import Supervisor
 from cachebench.trial.trial import run_trial
 
@@ -55,7 +54,7 @@ def attempt(job: Job) -> Measurement:
         supervisor.check()
         if station.board and (record := _already_done(job)):
             return measure(record, setup.prices)
-        result = run_trial(setup, catalog.find(job.strategy), job.seed, supervisor)
+        result = run_trial(setup, job.strategy, job.seed, supervisor)
         if result.record.calls or result.record.status != "stopped":
             try:
                 _save(result.record, job.cell.results, setup.operation.retry_delay)
@@ -75,9 +74,9 @@ def retry_delays(job: Job) -> list[float]:
 
 def _already_done(job: Job) -> Record | None:
     """A scheduler runs a task again if its worker died, even after the record was stored."""
-    records = Store(job.cell.results).read(lambda _: None, trial=(job.cell.setup.cell.id, job.strategy, job.seed))
-    mine = (record for record in records if (record.strategy, record.seed) == (job.strategy, job.seed))
-    return next((record for record in mine if record.done and job.cell.wants(record)), None)
+    only = replace(job.cell, entries=(job.strategy,), seeds=(job.seed,))
+    found = Store(only.results).read(lambda _: None, trial=(only.setup.cell.id, job.strategy.name, job.seed))
+    return next((one for one in found if isinstance(one, Record) and one.done and only.wants(one)), None)
 
 
 def _save(record: Record, results: str, retry_delay: float) -> None:

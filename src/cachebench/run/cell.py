@@ -91,7 +91,7 @@ def _cell(experiment: Experiment, source: WorkloadSource, agent: Target, summari
         endpoint=agent.endpoint,
         summarizer=None if summarizer == agent else summarizer.name,
         context_window=settings.context_window,
-        fill=settings.fill if workload["kind"] == "planted" else None,
+        fill=settings.fill if "target_tokens" in workload else None,
         settings=settings.model_dump(mode="json"),
         workload=workload,
         simulator=simulator.model_dump() if simulator else None,

@@ -79,7 +79,7 @@ def summarise(plan: Plan) -> Report:
         )
         for cell in plan.cells
     }
-    return build_report(records, expected=expected)
+    return build_report(records, expected=expected, detailed=True)
 
 
 def conclude(progress: Progress, summary: Callable[[Plan], Report] = summarise) -> Conclusion:

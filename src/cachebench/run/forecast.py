@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass, replace
 
-from cachebench.errors import InputError
 from cachebench.providers.routes import SIM, Target
 from cachebench.records.costs import cost_of
 from cachebench.run.plan import CellPlan
 from cachebench.settings.experiment import Experiment
 from cachebench.simulator.profile import profile_for, rules_of
-from cachebench.strategies import catalog
+from cachebench.strategies.catalog import Entry
 from cachebench.trial.setup import Setup
 from cachebench.trial.supervisor import Supervisor
 from cachebench.trial.trial import run_trial
@@ -26,7 +25,8 @@ class Estimate:
     cached_tokens: int
     output_tokens: int
     usd: float
-    usd_uncached: float
+    uncached_usd: float
+    error: str | None
 
 
 @dataclass(frozen=True)
@@ -41,16 +41,20 @@ class Forecast:
 
 
 def forecast(plan: CellPlan, experiment: Experiment) -> Forecast:
-    setup = plan.setup
-    simulated = replace(
+    simulated = on_the_simulator(plan.setup, experiment)
+    assert simulated.agent.simulator is not None
+    estimates = tuple(_estimate(simulated, strategy, plan.seeds) for strategy in plan.entries)
+    return Forecast(plan, simulated.agent.simulator.cache.family, estimates)
+
+
+def on_the_simulator(setup: Setup, experiment: Experiment) -> Setup:
+    """Return `setup` with the simulator standing in for each provider."""
+    return replace(
         setup,
         settings=setup.settings.model_copy(update={"scripted_tools": setup.scripts_tools}),
         agent=_stand_in(setup.agent, experiment),
         summarizer=_stand_in(setup.summarizer, experiment),
     )
-    assert simulated.agent.simulator is not None
-    estimates = tuple(_estimate(simulated, strategy, plan.seeds) for strategy in plan.strategies)
-    return Forecast(plan, simulated.agent.simulator.cache.family, estimates)
 
 
 def _stand_in(target: Target, experiment: Experiment) -> Target:
@@ -65,19 +69,19 @@ def _stand_in(target: Target, experiment: Experiment) -> Target:
     return Target(SIM, target.model, profile)
 
 
-def _estimate(setup: Setup, strategy: str, seeds: tuple[int, ...]) -> Estimate:
+def _estimate(setup: Setup, strategy: Entry, seeds: tuple[int, ...]) -> Estimate:
     sampled = seeds[:1] if setup.source.seeds_are_alike else seeds
-    results = [run_trial(setup, catalog.find(strategy), seed, Supervisor()) for seed in sampled]
-    if error := next((result.error for result in results if result.error), None):
-        raise InputError(f"{strategy} failed on the simulator: {error}.")
+    results = [run_trial(setup, strategy, seed, Supervisor()) for seed in sampled]
+
     calls = [call for result in results for call in result.record.calls]
     times = len(seeds) // len(sampled)
     return Estimate(
-        strategy=strategy,
+        strategy=strategy.name,
+        error=next((str(result.error) for result in results if result.error), None),
         calls=times * len(calls),
         input_tokens=times * sum(call.input or 0 for call in calls),
         cached_tokens=times * sum(call.cached or 0 for call in calls),
         output_tokens=times * sum(call.output or 0 for call in calls),
         usd=times * sum(cost_of(call, setup.prices).total for call in calls),
-        usd_uncached=times * sum(cost_of(replace(call, cached=0, written=None), setup.prices).total for call in calls),
+        uncached_usd=times * sum(cost_of(replace(call, cached=0, written=None), setup.prices).total for call in calls),
     )

@@ -1,23 +1,25 @@
 """Check everything that can be checked for free, and find the trials that the store lacks."""
 
+import importlib.util
 import re
 import uuid
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from cachebench.errors import InputError
+from cachebench.errors import InputError, SeedFailed
 from cachebench.providers.routes import upstream_order
 from cachebench.records.costs import cost_of
 from cachebench.records.reading import Warn
-from cachebench.records.schema import Cell, Record
+from cachebench.records.schema import Cell, Origin, Record
 from cachebench.records.store import Store
 from cachebench.run.cell import set_up
 from cachebench.settings.experiment import Experiment
 from cachebench.strategies import catalog
-from cachebench.strategies.context import StrategyContext
+from cachebench.strategies.catalog import Entry
+from cachebench.strategies.context import Workbench
 from cachebench.strategies.rig import Rig
-from cachebench.tokens import get_tokenizer
 from cachebench.trial.clients import SummarizerClient
 from cachebench.trial.meter import Meter
 from cachebench.trial.setup import Setup
@@ -30,21 +32,28 @@ DEFAULT_FOLDER = "runs"
 @dataclass(frozen=True)
 class CellPlan:
     setup: Setup
-    strategies: tuple[str, ...]
+    entries: tuple[Entry, ...]
     seeds: tuple[int, ...]
     results: str
+
+    @property
+    def strategies(self) -> tuple[str, ...]:
+        return tuple(entry.name for entry in self.entries)
 
     def wants(self, record: Record) -> bool:
         """Whether `record` is an attempt at one of this plan's trials."""
         return (
             record.cell.id == self.setup.cell.id
-            and record.strategy in self.strategies
+            and any(
+                (entry.name, entry.fingerprint) == (record.strategy, record.strategy_source) for entry in self.entries
+            )
             and record.seed in self.seeds
             and (record.run == self.setup.run_id or not self.setup.operation.fresh)
         )
 
     def stored(self, warn: Warn) -> Iterator[Record]:
-        return filter(self.wants, Store(self.results).read(warn))
+        found = Store(self.results).read(warn)
+        return (record for record in found if isinstance(record, Record) and self.wants(record))
 
 
 @dataclass(frozen=True)
@@ -63,12 +72,12 @@ class Job:
 
     launch: Launch
     cell: CellPlan
-    strategy: str
+    strategy: Entry
     seed: int
 
     @property
     def name(self) -> str:
-        return f"{self.strategy} seed {self.seed}"
+        return f"{self.strategy.name} seed {self.seed}"
 
 
 @dataclass(frozen=True)
@@ -85,28 +94,49 @@ class Plan:
 
 
 def plan_cell(
-    experiment: Experiment, run_id: str, *, source: WorkloadSource | None = None, offline: bool = False
+    experiment: Experiment,
+    run_id: str,
+    *,
+    source: WorkloadSource | None = None,
+    offline: bool = False,
+    origin: Origin | None = None,
 ) -> CellPlan:
     """Resolve one cell and build each of its strategies. Touches no store."""
-    entries = catalog.choose(experiment.strategies)
+    entries = catalog.choose(experiment.strategies, labelled=experiment.workload == "memory")
+    if experiment.server_history and len(entries) > 1:
+        raise InputError("--server-history leaves nothing here to compact: use it with --strategies none alone.")
     setup = set_up(experiment, source or source_for(experiment.cell_settings), run_id, offline=offline)
-    context = StrategyContext(setup.settings, get_tokenizer(experiment.tokenizer), SummarizerClient(_no_meter, None))
+    if origin is not None:
+        setup = replace(setup, cell=setup.cell.model_copy(update={"origin": origin}))
+    bench = Workbench.of(setup.settings, SummarizerClient(_no_meter, None))
     for entry in entries:
-        Rig(entry, context)
+        # A plug-in that raises fails its own trials, before their first call.
+        with suppress(SeedFailed):
+            Rig(entry, bench)
     first = experiment.seed_offset + 1
     return CellPlan(
         setup=setup,
-        strategies=tuple(entry.name for entry in entries),
+        entries=tuple(entries),
         seeds=tuple(range(first, first + experiment.repeats)),
         results=experiment.results or str(Path(DEFAULT_FOLDER, _folder_name(setup.cell))),
     )
 
 
-def plan_run(experiment: Experiment, cells: Sequence[CellPlan]) -> Plan:
+def check_runner(experiment: Experiment, *, prefect: bool) -> None:
+    if not prefect and (experiment.runner != "threads" or experiment.concurrency_limit):
+        raise InputError("--runner and --concurrency-limit are Prefect's, so they do not go with --no-prefect.")
+    if experiment.runner == "dask" and importlib.util.find_spec("prefect_dask") is None:
+        raise InputError("--runner dask needs an extra: in the checkout, run pip install '.[dask]'.")
+    if experiment.dask_address and experiment.runner != "dask":
+        raise InputError("--dask-address needs --runner dask too.")
+
+
+def plan_run(experiment: Experiment, cells: Sequence[CellPlan], *, spent_already: float = 0.0) -> Plan:
     """Test each cell's store, and list the trials that have no result in it."""
     warnings = [warning for cell in cells for warning in warnings_about(cell.setup)]
     spent: dict[str, float] = {}
-    missing: list[tuple[CellPlan, str, int]] = []
+    missing: list[tuple[CellPlan, Entry, int]] = []
+    apart = experiment.runner != "threads"
     for cell in cells:
         Store(cell.results).check_writable()
         done = set()
@@ -115,12 +145,12 @@ def plan_run(experiment: Experiment, cells: Sequence[CellPlan]) -> Plan:
             if record.done:
                 done.add((record.strategy, record.seed))
         # Seed by seed, so that a run cut short still has every strategy on the same seeds.
-        trials = ((strategy, seed) for seed in cell.seeds for strategy in cell.strategies)
-        missing += [(cell, *trial) for trial in trials if trial not in done]
-    launch = Launch(uuid.uuid4().hex, experiment.max_spend, sum(spent.values()))
-    if experiment.runner != "threads":
-        launch = replace(launch, board=_anywhere(cells[0].results))
-        missing = [(replace(cell, results=_anywhere(cell.results)), *trial) for cell, *trial in missing]  # type: ignore[misc]
+        sent = replace(cell, results=_anywhere(cell.results)) if apart else cell
+        missing += [
+            (sent, entry, seed) for seed in cell.seeds for entry in cell.entries if (entry.name, seed) not in done
+        ]
+    board = _anywhere(cells[0].results) if apart else None
+    launch = Launch(uuid.uuid4().hex, experiment.max_spend, spent_already + sum(spent.values()), board)
     jobs = tuple(Job(launch, *trial) for trial in missing)
     return Plan(experiment, launch, tuple(cells), jobs, tuple(dict.fromkeys(warnings)))
 
@@ -135,7 +165,9 @@ def warnings_about(setup: Setup) -> Iterator[str]:
     yield from setup.prices.warnings()
     if setup.agent.provider == "openrouter" and not upstream_order():
         yield "OpenRouter may switch upstream and lose the cache: set OPENROUTER_PROVIDER_ORDER to pin it."
-    if setup.scripts_tools and not setup.settings.scripted_tools:
+    if setup.settings.server_history and not setup.uses_server_history:
+        yield f"--server-history has no effect: {setup.agent.provider} keeps no history."
+    if setup.scripts_tools and not setup.settings.scripted_tools and setup.cell.workload["kind"] == "planted":
         yield (
             f"Lookups are scripted: on {setup.agent.name}, pinning them with tool_choice would fail "
             "or break the cache that is being measured."

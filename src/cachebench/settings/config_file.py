@@ -12,14 +12,16 @@ from cachebench.text_files import read_text
 MAX_CONFIG_BYTES = 1_000_000
 
 
-def load_settings[G: Group](model: type[G], config: str | None, flags: Mapping[str, Any]) -> G:
-    """Build `model` from the file `config`, if any, overridden by `flags`."""
+def load_settings[G: Group](
+    model: type[G], config: str | None, flags: Mapping[str, Any], defaults: Mapping[str, Any] | None = None
+) -> G:
+    """Build `model` from a command's own `defaults`, overridden by the file `config`, overridden by `flags`."""
     if config is None:
-        return model.parse(flags)
+        return model.parse({**(defaults or {}), **flags})
     text = read_text(config, max_bytes=MAX_CONFIG_BYTES)
     from_file = _read_toml(text, config)
     try:
-        return model.parse({**from_file, **flags})
+        return model.parse({**(defaults or {}), **from_file, **flags})
     except SettingError as error:
         if error.name in from_file and error.name not in flags:
             raise InputError(f"{_place(text, config, error.name)}: {error}") from None

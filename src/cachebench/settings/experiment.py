@@ -15,9 +15,11 @@ from cachebench.settings.strategies import (
     SummaryCallTuning,
     UserSummaryTuning,
 )
-from cachebench.settings.workload import AgentSettings, SizeSettings, Window, WorkloadSettings
+from cachebench.settings.workload import AgentSettings, LifecycleSettings, SizeSettings, Window, WorkloadSettings
 
 CONTROL = "none"
+# They read the workload's labels, as no real strategy can, and so are never recommended.
+CEILINGS = ("append_only", "managed")
 DEFAULT_STRATEGIES = (
     CONTROL,
     "truncation",
@@ -38,12 +40,17 @@ Concurrency = Annotated[int, Field(gt=0, le=1000)]
 SpendCap = Annotated[float, Field(gt=0)]
 
 
+def strategy_name(given: str) -> str:
+    """A plug-in's path is kept as it was written."""
+    return given.strip() if ":" in given else normal_name(given)
+
+
 class Run(Group):
     """Run."""
 
     provider: str = setting("sim", "PROVIDER or PROVIDER:MODEL. sim is the offline simulator.")
     strategies: tuple[str, ...] = setting(
-        DEFAULT_STRATEGIES, "Names from `cachebench strategies`, with commas between, or all."
+        DEFAULT_STRATEGIES, "Names from `cachebench strategies` or file.py:build, with commas between; or all."
     )
     repeats: Repeats = setting(3, "Seeds for each strategy.")
     results: str | None = setting(None, "A .jsonl file, a folder or an fsspec URL. Default: under runs/.")
@@ -57,7 +64,7 @@ class Run(Group):
         entries = [given] if isinstance(given, str) else given
         if not isinstance(entries, list | tuple) or not all(isinstance(entry, str) for entry in entries):
             raise ValueError("--strategies takes names with commas between, such as none,truncation.")
-        names = [normal_name(name) for entry in entries for name in entry.split(",") if name.strip()]
+        names = [strategy_name(name) for entry in entries for name in entry.split(",") if name.strip()]
         if not names:
             raise ValueError("--strategies names no strategy: see `cachebench strategies`, or give all.")
         if twice := [name for name in names if names.count(name) > 1]:
@@ -87,6 +94,7 @@ class Method(
     UserSummaryTuning,
     SummaryCallTuning,
     ComposedTuning,
+    LifecycleSettings,
 ):
     """How a trial is run, whatever the window."""
 
@@ -100,7 +108,7 @@ class CellSettings(Window, Method):
 
 
 class Settings(Method, SimulatorSettings, Reading, Operation):
-    """All settings but those that a flow takes at the top level."""
+    """Everything else. Each has a flag of the same name on `cachebench live`."""
 
 
 class Experiment(Run, CellSettings, Settings):

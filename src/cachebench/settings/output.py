@@ -1,8 +1,15 @@
-"""Settings that only affect what a command prints."""
+"""Settings that only affect how a command is launched, and what it writes."""
 
 from typing import Literal
 
 from cachebench.settings.base import Group, setting
+
+
+class Launching(Group):
+    """Launching."""
+
+    prefect: bool = setting(True, "Run through the Prefect flow. Its temporary server takes some seconds to start.")
+    dry_run: bool = setting(False, "Call no provider; print what the run would do.")
 
 
 class Output(Group):
@@ -10,3 +17,7 @@ class Output(Group):
 
     format: Literal["table", "json", "csv", "markdown"] = setting("table", "What goes to stdout.")
     wide: bool = setting(False, "Show every column and flag.")
+    html: str | None = setting(None, "Also write the report, with charts, as one HTML file.")
+    plots: str | None = setting(None, "Also write the charts into this folder, as PNG and PDF.")
+    show_answers: bool = setting(False, "Print each answer to the closing questions, on stderr.")
+    dump_record: str | None = setting(None, "Write each recall record into this folder, as STRATEGY-seedN.txt.")

@@ -9,11 +9,12 @@ from cachebench.settings.base import Count, Fraction, Group, Positive, Seconds, 
 
 
 class FrameworkTuning(Group):
-    """Framework strategies."""
+    """Framework strategies and baselines."""
 
     keep_last_groups: Positive = setting(6, "Message groups that a sliding window or a summary leaves.")
     keep_last_tool_groups: Count = setting(4, "Tool calls that tool compaction leaves whole.")
-    budget_fraction: Fraction = setting(0.5, "Share of the input budget that token_budget_* may use.")
+    budget_fraction: Fraction = setting(0.5, "Share of the input budget for token_budget_* and the baselines.")
+    facts_quota: ShareBelowOne = setting(0.25, "Share of that which the baselines keep for notes.")
 
 
 class AnchoredTuning(Group):

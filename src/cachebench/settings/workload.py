@@ -19,8 +19,8 @@ class AgentSettings(Group):
     summarizer_provider: str | None = setting(None, "PROVIDER[:MODEL] for summaries. Default: the agent's.")
     scripted_tools: bool = setting(False, "Write each lookup call for the model, if it cannot call tools.")
     force_tool_calls: bool = setting(True, "Pin each lookup with tool_choice.")
-    no_temperature: bool = setting(False, "Send no temperature, instead of 0.")
-    stream: bool = setting(False, "Stream the agent's calls.")
+    temperature: Annotated[float, Field(ge=0, le=2)] = setting(0.0, "Temperature of every call.")
+    no_temperature: bool = setting(False, "Send no temperature.")
     turn_gap: Annotated[float, Field(ge=0)] = setting(
         0.0, "Seconds that the user thinks before each turn. Only a real provider is really waited for."
     )
@@ -41,6 +41,10 @@ class SizeSettings(Group):
 class WorkloadSettings(Group):
     """Workload."""
 
+    workload: Literal["planted", "memory"] = setting(
+        "planted", "Facts in tool results among filler, or fifty turns with facts in what the user says."
+    )
+
     tool_turns: Annotated[int, Field(ge=3, le=1000)] = setting(6, "Lookups that return codes.")
     markers_per_tool: Annotated[int, Field(ge=1, le=1000)] = setting(8, "Codes in each of those results.")
     filler_tool_turns: Annotated[int, Field(ge=0, le=1000)] = setting(0, "Further lookups, without codes.")
@@ -54,6 +58,45 @@ class WorkloadSettings(Group):
     sweeping_question: bool = setting(False, "Ask one question for all facts, instead of one for each source.")
     probe_repeats: Positive = setting(3, "Times each scoped question is asked.")
     combined_repeats: Count = setting(5, "Times the question for everything at once is asked.")
+
+
+class LifecycleSettings(Group):
+    """Sessions and hooks."""
+
+    stream: bool = setting(False, "Stream the agent's calls.")
+    session_mode: Literal["memory", "roundtrip", "restart"] = setting(
+        "memory", "Between requests: keep all, pass the session through JSON, or also rebuild every object."
+    )
+    history_mode: Literal["incremental", "replay"] = setting(
+        "incremental", "Send only the new turn, or every original message again with it."
+    )
+    server_history: bool = setting(False, "Leave history with a Responses provider. Only for the control.")
+    persistence_scenario: Literal[
+        "none",
+        "fenced",
+        "stale",
+        "branch",
+        "migrate",
+        "invalid_migration",
+        "after_save",
+        "save_failure",
+        "after_save_failure",
+    ] = setting("none", "How the session store behaves under the record strategies.")
+    media_profile: Literal["none", "preserve", "describe", "decline", "select_pdf"] = setting(
+        "none", "Attach an image and a PDF to two turns, and give user-turn summaries this hook for them."
+    )
+    media_tokens: Positive = setting(1024, "What strategies count an attachment as.")
+    result_rewrite_profile: Literal["none", "preserve", "invalid"] = setting(
+        "none", "Add metadata and an image to tool results, and give anchored strategies this hook to shorten them."
+    )
+
+    @model_validator(mode="after")
+    def _scenario_has_a_store(self) -> Self:
+        if self.persistence_scenario != "none" and self.session_mode == "memory":
+            raise ValueError("--persistence-scenario needs a stored session: add --session-mode roundtrip or restart.")
+        if self.server_history and (self.history_mode == "replay" or getattr(self, "scripted_tools", False)):
+            raise ValueError("--server-history cannot be combined with --history-mode replay or --scripted-tools.")
+        return self
 
 
 class Window(Group):

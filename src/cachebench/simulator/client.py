@@ -1,6 +1,7 @@
 """The simulator as a framework chat client."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, cast
 
 from agent_framework import ChatResponse, Content, FinishReason, Message, UsageDetails
@@ -8,7 +9,10 @@ from agent_framework import ChatResponse, Content, FinishReason, Message, UsageD
 from cachebench.buffered_client import BufferedClient
 from cachebench.prompt import Prompt
 from cachebench.simulator.engine import Completion, Request, Simulator
-from cachebench.simulator.model import AUTO
+from cachebench.simulator.model import AUTO, Reply
+
+# An option with which a recorded reply is billed in place of the model's own.
+SCRIPTED_REPLY = "scripted_reply"
 
 
 class SimulatorClient(BufferedClient):
@@ -22,6 +26,8 @@ class SimulatorClient(BufferedClient):
         if isinstance(choice, Mapping):
             choice = choice.get("required_function_name") or choice["mode"]
         request = Request(Prompt.of(messages, options), choice, options.get("max_tokens"), self._clock())
+        if scripted := options.get(SCRIPTED_REPLY):
+            request = replace(request, scripted_reply=Reply(scripted.text, scripted.calls))
         return _as_response(self._simulator.complete(request))
 
 

@@ -17,6 +17,7 @@ class Request:
     max_tokens: int | None = None
     clock: float = 0.0
     use_cache: bool = True
+    scripted_reply: Reply | None = None
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Simulator:
         if request.use_cache:
             with self._lock:
                 use = self._cache.use(request.prompt, request.tool_choice, request.clock)
-        whole = self._model.reply(request.prompt, request.tool_choice)
+        whole = request.scripted_reply or self._model.reply(request.prompt, request.tool_choice)
         reply = whole if request.max_tokens is None else self._cut(whole, request.max_tokens)
         return Completion(
             reply=reply,

@@ -42,7 +42,7 @@ class Habits(BaseModel):
     values_per_sentence: int = 2
     record_share: float = 1.0
     length_share: float = 0.9
-    summary_tokens: int = 700
+    summary_tokens: int = 140
 
 
 class Profile(BaseModel):

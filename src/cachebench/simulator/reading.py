@@ -9,16 +9,18 @@ from cachebench.prompt import PromptMessage
 
 USER = "user"
 
+_QUOTE_REACH = 160
 _WORD = r"[\w./@-]"
 _LANDMARK = re.compile(
     rf"(?P<user>\[user\]|^user:)"
+    rf"|(?P<rule>(?:Always|Never|From now on|Please forget)\b[^.\n]{{1,{_QUOTE_REACH}}}\.)"
     rf"|(?<!{_WORD})(?:(?P<tool>[a-z]+_\w+)(?=[:(])"
     rf"|(?:(?P<label>\w+)=)?(?P<value>(?={_WORD}{{4}})(?:[^\W\d]|[./@-])*+\d{_WORD}*+)(?!=))",
     re.MULTILINE,
 )
 _SENTENCE_START = re.compile(r".*(?:[.!?] |\n|\] |user: )", re.DOTALL)
 _SENTENCE_END = re.compile(r"[.!?](?=\s|$)|\n|$")
-_QUOTE_REACH = 160
+
 _TRANSCRIPT_WORDS = ("function_result", "call_id")
 
 
@@ -68,6 +70,8 @@ def _read(text: str, source: str) -> tuple[Note, ...]:
     for match in _LANDMARK.finditer(text):
         if match["user"]:
             source = USER
+        elif match["rule"]:
+            notes += [Note(match["rule"], source, match["rule"])] if source == USER else []
         elif match["tool"]:
             source = source if match["tool"] in _TRANSCRIPT_WORDS else match["tool"]
         elif value := _value(text, match):

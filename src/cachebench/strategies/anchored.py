@@ -3,56 +3,63 @@
 import json
 from typing import Any
 
-from cachebench.strategies.context import StrategyContext
+from cachebench.strategies.context import Workbench
+from cachebench.strategies.hooks import MEDIA_HOOKS, RESULT_HOOKS, PdfOnlyUserSummary
 from cachebench.strategies.library import maf
 
 
-def anchored(context: StrategyContext) -> maf.AnchoredCompactionStrategy:
-    return maf.AnchoredCompactionStrategy(**_anchored_arguments(context))
+def anchored(bench: Workbench) -> maf.AnchoredCompactionStrategy:
+    return bench.make(maf.AnchoredCompactionStrategy, **_anchored_arguments(bench))
 
 
-def anchored_no_assistant(context: StrategyContext) -> maf.AnchoredCompactionStrategy:
-    return maf.AnchoredCompactionStrategy(**_anchored_arguments(context), collapse_assistant_text=False)
+def anchored_no_assistant(bench: Workbench) -> maf.AnchoredCompactionStrategy:
+    return bench.make(maf.AnchoredCompactionStrategy, **_anchored_arguments(bench), collapse_assistant_text=False)
 
 
-def anchored_min_gain(context: StrategyContext) -> maf.AnchoredCompactionStrategy:
-    return maf.MinimumGainAnchoredCompactionStrategy(
-        **_anchored_arguments(context), min_gain_fraction=context.settings.min_gain_fraction
+def anchored_min_gain(bench: Workbench) -> maf.AnchoredCompactionStrategy:
+    return bench.make(
+        maf.MinimumGainAnchoredCompactionStrategy,
+        **_anchored_arguments(bench),
+        min_gain_fraction=bench.settings.min_gain_fraction,
     )
 
 
-def tool_summary(context: StrategyContext) -> maf.ToolResultAnchoredSummarizationCompactionStrategy:
-    settings = context.settings
-    return maf.ToolResultAnchoredSummarizationCompactionStrategy(
-        max_input_tokens=context.max_input_tokens,
-        tokenizer=context.tokenizer,
+def tool_summary(bench: Workbench) -> maf.ToolResultAnchoredSummarizationCompactionStrategy:
+    settings = bench.settings
+    return bench.make(
+        maf.ToolResultAnchoredSummarizationCompactionStrategy,
+        max_input_tokens=bench.max_input_tokens,
+        tokenizer=bench.tokenizer,
         keep_head_groups=settings.keep_head_groups,
         keep_tail_groups=settings.keep_tail_groups,
         trigger_fraction=settings.trigger_fraction,
         fallback_fraction=settings.fallback_fraction,
         coverage_share=settings.coverage_share,
         record_target_tokens=settings.record_target_tokens or None,
-        fallback=anchored(context),
+        fallback=anchored(bench),
+        rewrite_result_text=RESULT_HOOKS.get(settings.result_rewrite_profile),
     )
 
 
-def user_summary(context: StrategyContext) -> maf.UserTurnAnchoredSummarizationCompactionStrategy:
-    return maf.UserTurnAnchoredSummarizationCompactionStrategy(
-        **_user_summary_arguments(context),
-        summary_mode=context.settings.user_summary_mode,
+def user_summary(bench: Workbench) -> maf.UserTurnAnchoredSummarizationCompactionStrategy:
+    return bench.make(
+        _user_summary_class(bench),
+        **_user_summary_arguments(bench),
+        summary_mode=bench.settings.user_summary_mode,
         remembered_requests=1,
     )
 
 
 def tool_and_user_summary(
-    context: StrategyContext,
+    bench: Workbench,
 ) -> maf.ToolResultAndUserTurnAnchoredSummarizationCompactionStrategy:
-    settings = context.settings
-    return maf.ToolResultAndUserTurnAnchoredSummarizationCompactionStrategy(
-        tokenizer=context.tokenizer,
-        tool_results=tool_summary(context),
-        user_turns=maf.UserTurnAnchoredSummarizationCompactionStrategy(
-            **_user_summary_arguments(context), summary_mode="boundary", remembered_requests=2
+    settings = bench.settings
+    return bench.make(
+        maf.ToolResultAndUserTurnAnchoredSummarizationCompactionStrategy,
+        tokenizer=bench.tokenizer,
+        tool_results=tool_summary(bench),
+        user_turns=bench.make(
+            _user_summary_class(bench), **_user_summary_arguments(bench), summary_mode="boundary", remembered_requests=2
         ),
         harder_attempts=settings.record_harder_attempts,
         chain_gain_fraction=settings.chain_gain_fraction,
@@ -62,24 +69,25 @@ def tool_and_user_summary(
     )
 
 
-def _anchored_arguments(context: StrategyContext) -> dict[str, Any]:
-    settings = context.settings
+def _anchored_arguments(bench: Workbench) -> dict[str, Any]:
+    settings = bench.settings
     return {
-        "max_input_tokens": context.max_input_tokens,
-        "tokenizer": context.tokenizer,
+        "max_input_tokens": bench.max_input_tokens,
+        "tokenizer": bench.tokenizer,
         "keep_head_groups": settings.keep_head_groups,
         "keep_tail_groups": settings.keep_tail_groups,
         "keep_tokens": settings.keep_tokens or None,
         "band_share": settings.band_share,
+        "rewrite_result_text": RESULT_HOOKS.get(settings.result_rewrite_profile),
     }
 
 
-def _user_summary_arguments(context: StrategyContext) -> dict[str, Any]:
-    settings = context.settings
+def _user_summary_arguments(bench: Workbench) -> dict[str, Any]:
+    settings = bench.settings
     return {
-        "max_input_tokens": context.max_input_tokens,
-        "tokenizer": context.tokenizer,
-        "client": context.summarizer,
+        "max_input_tokens": bench.max_input_tokens,
+        "tokenizer": bench.tokenizer,
+        "client": bench.summarizer,
         "keep_head_user_turns": settings.keep_head_user_turns,
         "keep_tail_user_turns": settings.keep_tail_user_turns,
         "trigger_fraction": settings.user_trigger_fraction,
@@ -94,4 +102,10 @@ def _user_summary_arguments(context: StrategyContext) -> dict[str, Any]:
         "summary_backoff_seconds": settings.summary_backoff_seconds,
         "prompt": settings.user_summary_prompt,
         "fold_prompt": settings.user_fold_prompt,
+        "describe_media": MEDIA_HOOKS.get(settings.media_profile),
     }
+
+
+def _user_summary_class(bench: Workbench) -> type[maf.UserTurnAnchoredSummarizationCompactionStrategy]:
+    selects = bench.settings.media_profile == "select_pdf"
+    return PdfOnlyUserSummary if selects else maf.UserTurnAnchoredSummarizationCompactionStrategy

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 from cachebench.errors import InputError
 from cachebench.settings.base import suggestion
-from cachebench.settings.experiment import CONTROL
+from cachebench.settings.experiment import CEILINGS, CONTROL
 from cachebench.strategies import anchored, framework
+from cachebench.strategies.baselines import baseline, cue_word_notes, current_labelled_facts, every_labelled_fact
 from cachebench.strategies.framework import Builder, token_budget, truncation_to_budget
+from cachebench.strategies.plugins import find_plugin
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,7 @@ class Entry:
     description: str
     summarizer: bool = False
     recall: bool = False
+    fingerprint: str | None = None
 
 
 _ENTRIES = (
@@ -93,13 +96,31 @@ _ENTRIES = (
 CATALOG = {entry.name: entry for entry in _ENTRIES}
 
 
+# Not among the twenty: `all` includes them only on the memory workload.
+BASELINES = {
+    entry.name: entry
+    for entry in (
+        Entry("recent", baseline(None), "Keeps the newest whole turns within the token budget."),
+        Entry("notes", baseline(cue_word_notes), "The same, with dropped sentences that have a cue word as notes."),
+        Entry("append_only", baseline(every_labelled_fact), "A ceiling: notes every labelled fact, and changes none."),
+        Entry("managed", baseline(current_labelled_facts), "A ceiling: also applies corrections, and forgets."),
+    )
+}
+
+
 def find(name: str) -> Entry:
-    if name not in CATALOG:
-        raise InputError(f"There is no strategy {name!r}{suggestion(name, CATALOG)}: see `cachebench strategies`.")
-    return CATALOG[name]
+    if entry := CATALOG.get(name) or BASELINES.get(name):
+        return entry
+    if plugin := find_plugin(name):
+        return Entry(name, plugin, "A plug-in.", fingerprint=plugin.fingerprint)
+    hint = suggestion(name, [*CATALOG, *BASELINES])
+    raise InputError(f"There is no strategy {name!r}{hint}: see `cachebench strategies`, or give file.py:build.")
 
 
-def choose(names: Sequence[str]) -> list[Entry]:
+def choose(names: Sequence[str], *, labelled: bool = False) -> list[Entry]:
     """Expand `all`, and put the control first whether or not it was named."""
-    expanded = [known for name in names for known in (CATALOG if name == "all" else [name])]
+    everything = [*CATALOG, *(BASELINES if labelled else ())]
+    expanded = [known for name in names for known in (everything if name == "all" else [name])]
+    if not labelled and (ceilings := [name for name in expanded if name in CEILINGS]):
+        raise InputError(f"{ceilings[0]} reads labels that only one workload has: add --workload memory.")
     return [find(name) for name in dict.fromkeys([CONTROL, *expanded])]

@@ -13,64 +13,71 @@ from agent_framework import (
     TruncationStrategy,
 )
 
-from cachebench.strategies.context import StrategyContext
+from cachebench.strategies.context import Workbench
 
-type Builder = Callable[[StrategyContext], CompactionStrategy]
+type Builder = Callable[[Workbench], CompactionStrategy]
 
 
 def context_window(evict_tools_at: float, truncate_at: float) -> Builder:
-    return lambda context: ContextWindowCompactionStrategy(
-        max_context_window_tokens=context.settings.context_window,
-        max_output_tokens=context.settings.max_output_tokens,
-        tokenizer=context.tokenizer,
+    return lambda bench: bench.make(
+        ContextWindowCompactionStrategy,
+        max_context_window_tokens=bench.settings.context_window,
+        max_output_tokens=bench.settings.max_output_tokens,
+        tokenizer=bench.tokenizer,
         tool_eviction_threshold=evict_tools_at,
         truncation_threshold=truncate_at,
-        keep_last_tool_call_groups=context.settings.keep_last_tool_groups,
+        keep_last_tool_call_groups=bench.settings.keep_last_tool_groups,
     )
 
 
-def truncation(context: StrategyContext) -> CompactionStrategy:
-    budget = context.max_input_tokens
-    return TruncationStrategy(max_n=_part(budget, 0.8), compact_to=_part(budget, 0.5), tokenizer=context.tokenizer)
+def truncation(bench: Workbench) -> CompactionStrategy:
+    budget = bench.max_input_tokens
+    return bench.make(
+        TruncationStrategy, max_n=_part(budget, 0.8), compact_to=_part(budget, 0.5), tokenizer=bench.tokenizer
+    )
 
 
-def sliding_window(context: StrategyContext) -> CompactionStrategy:
-    return SlidingWindowStrategy(keep_last_groups=context.settings.keep_last_groups)
+def sliding_window(bench: Workbench) -> CompactionStrategy:
+    return bench.make(SlidingWindowStrategy, keep_last_groups=bench.settings.keep_last_groups)
 
 
-def tool_result(context: StrategyContext) -> CompactionStrategy:
-    return ToolResultCompactionStrategy(keep_last_tool_call_groups=context.settings.keep_last_tool_groups)
+def tool_result(bench: Workbench) -> CompactionStrategy:
+    return bench.make(ToolResultCompactionStrategy, keep_last_tool_call_groups=bench.settings.keep_last_tool_groups)
 
 
-def selective_tool_call(context: StrategyContext) -> CompactionStrategy:
-    return SelectiveToolCallCompactionStrategy(keep_last_tool_call_groups=context.settings.keep_last_tool_groups)
+def selective_tool_call(bench: Workbench) -> CompactionStrategy:
+    return bench.make(
+        SelectiveToolCallCompactionStrategy, keep_last_tool_call_groups=bench.settings.keep_last_tool_groups
+    )
 
 
-def summarization(context: StrategyContext) -> CompactionStrategy:
-    return SummarizationStrategy(
-        client=context.summarizer,
-        target_count=context.settings.keep_last_groups,
+def summarization(bench: Workbench) -> CompactionStrategy:
+    return bench.make(
+        SummarizationStrategy,
+        client=bench.summarizer,
+        target_count=bench.settings.keep_last_groups,
         # The library's own limit of 8,000 would skip large tool results.
-        max_summary_input_tokens=context.max_input_tokens,
-        tokenizer=context.tokenizer,
+        max_summary_input_tokens=bench.max_input_tokens,
+        tokenizer=bench.tokenizer,
     )
 
 
 def token_budget(*steps: Builder) -> Builder:
-    return lambda context: TokenBudgetComposedStrategy(
-        token_budget=_token_budget(context),
-        tokenizer=context.tokenizer,
-        strategies=[step(context) for step in steps],
+    return lambda bench: bench.make(
+        TokenBudgetComposedStrategy,
+        token_budget=_token_budget(bench),
+        tokenizer=bench.tokenizer,
+        strategies=[step(bench) for step in steps],
     )
 
 
-def truncation_to_budget(context: StrategyContext) -> CompactionStrategy:
-    budget = _token_budget(context)
-    return TruncationStrategy(max_n=budget, compact_to=_part(budget, 0.8), tokenizer=context.tokenizer)
+def truncation_to_budget(bench: Workbench) -> CompactionStrategy:
+    budget = _token_budget(bench)
+    return bench.make(TruncationStrategy, max_n=budget, compact_to=_part(budget, 0.8), tokenizer=bench.tokenizer)
 
 
-def _token_budget(context: StrategyContext) -> int:
-    return _part(context.max_input_tokens, context.settings.budget_fraction)
+def _token_budget(bench: Workbench) -> int:
+    return _part(bench.max_input_tokens, bench.settings.budget_fraction)
 
 
 def _part(tokens: int, fraction: float) -> int:

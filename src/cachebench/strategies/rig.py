@@ -3,13 +3,14 @@
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from agent_framework import CompactionStrategy
 
 from cachebench.errors import InputError
 from cachebench.strategies.catalog import Entry
-from cachebench.strategies.context import StrategyContext
+from cachebench.strategies.context import Workbench
 from cachebench.strategies.library import maf
 
 
@@ -23,16 +24,22 @@ class Recall:
 
 
 class Rig:
-    def __init__(self, entry: Entry, context: StrategyContext, *, pins_tools: bool = True) -> None:
+    def __init__(self, entry: Entry, bench: Workbench, *, pins_tools: bool = True) -> None:
         try:
-            self.strategy: CompactionStrategy | None = entry.build(context) if entry.build else None
-            self.recall = _recall(self.strategy, context, pins_tools)
+            self.strategy: CompactionStrategy | None = entry.build(bench) if entry.build else None
+            self.recall = _recall(self.strategy, bench, pins_tools)
         except ValueError as error:
             raise InputError(f"{entry.name} cannot be built with these settings: {error}") from None
 
     @property
     def asking_for_record(self) -> bool:
         return self.recall is not None and bool(self.recall.gate.session_state()["armed"])
+
+    def stack(self) -> maf.CompactionStack:
+        """Return the rig as the library's persistence wants it."""
+        assert self.recall is not None
+        strategy: Any = self.strategy
+        return maf.CompactionStack(strategy, self.recall.gate, self.recall.middleware)
 
     def state(self) -> dict[str, Any]:
         """Return a copy of all that affects the next call."""
@@ -66,35 +73,47 @@ class Rig:
         """Return the library's diagnostics: every whole-number property, and why pinning stopped."""
         counters: dict[str, int] = {}
         for owner in (self.strategy, self.recall.middleware if self.recall else None):
-            for name in dir(type(owner)):
-                if not name.startswith("_") and isinstance(getattr(type(owner), name), property):
-                    value = getattr(owner, name)
-                    if type(value) is int and value >= 0:
-                        counters[name] = value
+            for name in _library_properties(owner.__class__.__mro__):
+                if type(value := getattr(owner, name)) is int and value >= 0:
+                    counters[name] = value
         if self.recall and (reason := self.recall.middleware.pin_disabled_reason):
             counters[f"pin_disabled:{reason}"] = 1
         return counters
 
 
-def _recall(strategy: CompactionStrategy | None, context: StrategyContext, pins_tools: bool) -> Recall | None:
+@cache
+def _library_properties(bases: tuple[type, ...]) -> list[str]:
+    own = (vars(base) for base in bases if base.__module__.startswith(maf.__name__))
+    return [name for names in own for name, member in names.items() if isinstance(member, property) and name[0] != "_"]
+
+
+def recall_settings(bench: Workbench, *, always_repeats: bool, pins_tools: bool = True) -> dict[str, Any]:
+    """Return the recall middleware's arguments that come from the settings."""
+    settings = bench.settings
+    return {
+        "max_input_tokens": bench.max_input_tokens,
+        "tokenizer": bench.tokenizer,
+        "record_max_tokens": settings.record_max_tokens or None,
+        "max_groups_before_record": settings.max_groups_before_record or None,
+        "repeat_records": settings.record_repeats or always_repeats,
+        "min_groups_before_repeat": settings.min_groups_before_repeat,
+        "record_instruction": settings.record_instruction,
+        "supports_tool_choice": settings.supports_tool_choice and pins_tools,
+        "preserve_prompt_cache": settings.preserve_prompt_cache,
+        "forced_call_timeout_seconds": settings.forced_call_timeout_seconds,
+    }
+
+
+def _recall(strategy: CompactionStrategy | None, bench: Workbench, pins_tools: bool) -> Recall | None:
     records = maf.find_nested_strategy(strategy, maf.ToolResultAnchoredSummarizationCompactionStrategy)
     if records is None:
         return None
-    settings, gate = context.settings, maf.RecallGate()
+    gate = maf.RecallGate()
     middleware = maf.ToolResultRecallMiddleware(
-        max_input_tokens=context.max_input_tokens,
-        tokenizer=context.tokenizer,
         arm=gate.arm,
         disarm=gate.disarm,
-        trigger_fraction=records.trigger_fraction,
         reforce=records.take_reforce,
-        record_max_tokens=settings.record_max_tokens or None,
-        max_groups_before_record=settings.max_groups_before_record or None,
-        repeat_records=settings.record_repeats or getattr(strategy, "repeat_records", False),
-        min_groups_before_repeat=settings.min_groups_before_repeat,
-        record_instruction=settings.record_instruction,
-        supports_tool_choice=settings.supports_tool_choice and pins_tools,
-        preserve_prompt_cache=settings.preserve_prompt_cache,
-        forced_call_timeout_seconds=settings.forced_call_timeout_seconds,
+        trigger_fraction=records.trigger_fraction,
+        **recall_settings(bench, always_repeats=getattr(strategy, "repeat_records", False), pins_tools=pins_tools),
     )
-    return Recall(gate, maf.make_recall_tool(gate, target_tokens=settings.record_target_tokens or None), middleware)
+    return Recall(gate, maf.make_recall_tool(gate, target_tokens=records.record_target_tokens), middleware)

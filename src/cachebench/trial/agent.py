@@ -8,59 +8,28 @@ from agent_framework import (
     ChatMiddleware,
     CompactionProvider,
     ContextProvider,
-    InMemoryHistoryProvider,
-    Message,
     SupportsChatGetResponse,
-    TokenizerProtocol,
     create_harness_agent,
 )
 
-from cachebench.settings.experiment import CellSettings
+from cachebench.strategies.context import Workbench
 from cachebench.strategies.rig import Rig
-
-HISTORY = InMemoryHistoryProvider.DEFAULT_SOURCE_ID
-
-
-class NumberedHistory(InMemoryHistoryProvider):
-    """Gives each message an id for life. The framework's fallback ids are positions, which compaction shifts."""
-
-    async def before_run(self, *, agent: Any, session: Any, context: Any, state: dict[str, Any]) -> None:
-        number(context.input_messages, state)
-        await super().before_run(agent=agent, session=session, context=context, state=state)
-
-    async def save_messages(
-        self,
-        session_id: str | None,
-        messages: Sequence[Message],
-        *,
-        state: dict[str, Any] | None = None,
-        **kwargs: Any,
-    ) -> None:
-        if state is not None:
-            number(messages, state)
-        await super().save_messages(session_id, messages, state=state, **kwargs)
-
-
-def number(messages: Sequence[Message], history_state: dict[str, Any]) -> None:
-    for message in messages:
-        if not message.message_id:
-            history_state["numbered"] = history_state.get("numbered", 0) + 1
-            message.message_id = f"m{history_state['numbered']}"
+from cachebench.trial.history import HISTORY, NumberedHistory
 
 
 def build_agent(
     client: SupportsChatGetResponse[Any],
     rig: Rig,
+    bench: Workbench,
     *,
-    settings: CellSettings,
-    tokenizer: TokenizerProtocol,
     instructions: str,
     tools: Sequence[Any],
-    director: ChatMiddleware,
+    outermost: Sequence[ChatMiddleware] = (),
 ) -> Agent[Any]:
     """One strategy object serves both before each model call and after each turn."""
-    history, strategy = NumberedHistory(), rig.strategy
-    middleware = [director, *([rig.recall.middleware] if rig.recall else [])]
+    settings, tokenizer, strategy = bench.settings, bench.tokenizer, rig.strategy
+    history = NumberedHistory(keeps_originals=settings.history_mode == "replay")
+    middleware = [*outermost, *([rig.recall.middleware] if rig.recall else [])]
     tools = [*tools, *([rig.recall.tool] if rig.recall else [])]
     if settings.agent == "harness":
         return create_harness_agent(

@@ -1,6 +1,7 @@
 """The chat clients that the agent and the strategies are given. Both go through the meter."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from agent_framework import (
@@ -12,25 +13,54 @@ from agent_framework import (
 )
 
 from cachebench.buffered_client import BufferedClient
+from cachebench.prompt import flatten
+from cachebench.simulator.client import SCRIPTED_REPLY
 from cachebench.trial.director import Director
+from cachebench.trial.ledger import Ledger
+from cachebench.trial.messages import as_message
 from cachebench.trial.meter import Meter, Order
+from cachebench.workloads.model import Step, Workload
 
 _SUMMARY_MAX_TOKENS = 1024
 # Enough for a record, a lookup and their retries. The framework's 40 would let a looping model run up a bill.
 _CALLS_PER_TURN = 8
 
 
+@dataclass
+class Stage:
+    """What an agent's client works with. It outlives the agent, which a restart rebuilds.
+
+    `record_writer` is a real model that writes the records of a conversation that is otherwise played back.
+    `needs_met` gives, for each scripted call that needed facts, its number and the facts that it lacked.
+    """
+
+    workload: Workload
+    meter: Meter
+    director: Director
+    ledger: Ledger
+    record_writer: Callable[[], Meter] | None = None
+    needs_met: dict[int, tuple[str, ...]] = field(default_factory=dict)
+    steps_played: int = 0
+
+
 class AgentClient(FunctionInvocationLayer[Any], ChatMiddlewareLayer[Any], BufferedClient):
-    def __init__(self, meter: Meter, director: Director, asking_for_record: Callable[[], bool]) -> None:
-        super().__init__(
-            function_invocation_configuration=FunctionInvocationConfiguration(max_iterations=_CALLS_PER_TURN)
-        )
-        self._meter = meter
-        self._director = director
+    def __init__(self, stage: Stage, asking_for_record: Callable[[], bool]) -> None:
+        longest_script = max(len(turn.script) for turn in stage.workload.turns)
+        limits = FunctionInvocationConfiguration(max_iterations=_CALLS_PER_TURN + 3 * longest_script)
+        super().__init__(function_invocation_configuration=limits)
+        self._stage = stage
         self._asking_for_record = asking_for_record
 
     async def respond(self, messages: Sequence[Message], options: Mapping[str, Any], stream: bool) -> ChatResponse:
-        response = await self._reply(messages, options, stream)
+        for_recall = self._asking_for_record()
+        order = Order("agent", messages, self._stage.director.for_the_wire(options, for_recall=for_recall), stream)
+        if for_recall:
+            # The library has its own answer to a rejected pin.
+            response = await self._recall(replace(order, role="recall", keep=["tool_choice", "tools"]))
+        elif step := self._stage.director.next_step():
+            response = await self._play(step, order)
+        else:
+            response = await self._stage.meter.call(order)
         for message in response.messages:
             # Left unnamed, a tool call is given the agent's name after its turn. Chat Completions sends
             # that name, so the prefix would break before every tool result, whatever the strategy.
@@ -39,13 +69,28 @@ class AgentClient(FunctionInvocationLayer[Any], ChatMiddlewareLayer[Any], Buffer
             message.message_id = None
         return response
 
-    async def _reply(self, messages: Sequence[Message], options: Mapping[str, Any], stream: bool) -> ChatResponse:
-        for_recall = self._asking_for_record()
-        sent = self._director.for_the_wire(options, for_recall=for_recall)
-        if for_recall:
-            # The library has its own answer to a rejected pin.
-            return await self._meter.call(Order("recall", messages, sent, stream, keep=["tool_choice", "tools"]))
-        return self._director.scripted_lookup() or await self._meter.call(Order("agent", messages, sent, stream))
+    async def _recall(self, order: Order) -> ChatResponse:
+        if self._stage.record_writer is not None:
+            # Paid for, but kept out of the conversation's cost: the simulator bills the same call in its place.
+            written = await self._stage.record_writer().call(replace(order, role="summarizer", overhead=True))
+            replies = flatten(written.messages)
+            order = replace(order, options={**order.options, SCRIPTED_REPLY: replies[-1] if replies else None})
+        return await self._stage.meter.call(order)
+
+    async def _play(self, step: Step, order: Order) -> ChatResponse:
+        stage = self._stage
+        if step.billing != "none":
+            stage.steps_played += 1
+            stage.ledger.skipped_seconds += step.gap or 0.0
+            played = {SCRIPTED_REPLY: step.reply, "max_tokens": None}
+            ignored = {"max_tokens": stage.workload.discarded_reply_tokens}
+            options = {**order.options, **(played if step.billing == "script" else ignored)}
+            await stage.meter.call(replace(order, options=options))
+            if step.needs:
+                present = stage.ledger.last_sighting.facts
+                stage.needs_met[stage.steps_played] = tuple(fact for fact in step.needs if fact not in present)
+        reply = [as_message(step.reply)] if step.reply.text or step.reply.calls else []
+        return ChatResponse(messages=reply, finish_reason="tool_calls" if step.reply.calls else "stop")
 
 
 class SummarizerClient(BufferedClient):

@@ -1,15 +1,31 @@
-"""Make each lookup happen on its turn, and only then."""
+"""Make each lookup and each scripted reply happen on its turn, and only then."""
 
+from collections import defaultdict, deque
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
-from agent_framework import ChatContext, ChatMiddleware, ChatResponse, Content, FunctionTool, Message
+from agent_framework import ChatContext, ChatMiddleware, Content, FunctionTool
 
+from cachebench.prompt import PromptMessage, ToolCall, ToolSpec
 from cachebench.trial.ledger import Ledger
+from cachebench.trial.messages import rich_result
 from cachebench.trial.setup import Setup
-from cachebench.workloads.model import Lookup, Turn, Workload
+from cachebench.workloads.model import Lookup, Step, Turn, Workload
 
 _NOT_NOW = "This report is not available now."
+_END_OF_SCRIPT = Step(PromptMessage("assistant", ""), "none")
+
+
+class _PlaybackTool(FunctionTool):
+    """Shows a recorded schema, but takes any arguments: a recorded call need not have been valid."""
+
+    def __init__(self, spec: ToolSpec, play: Callable[..., Awaitable[str]]) -> None:
+        super().__init__(name=spec.name, description=spec.description, func=play, input_model={"type": "object"})
+        self._recorded = dict(spec.parameters) or {"type": "object", "properties": {}}
+
+    def to_json_schema_spec(self) -> dict[str, Any]:
+        spec = super().to_json_schema_spec()
+        return {**spec, "function": {**spec["function"], "parameters": self._recorded}}
 
 
 class Director(ChatMiddleware):
@@ -25,55 +41,76 @@ class Director(ChatMiddleware):
         self._workload = workload
         self._ledger = ledger
         self._due: Lookup | None = None
+        self._script: deque[Step] | None = None
+        self._results: defaultdict[str, deque[str]] = defaultdict(deque)
 
     def begin(self, turn: Turn | None) -> None:
         """Start a turn, or with None the probes."""
         self._due = turn.lookup if turn else None
+        self._script = deque(turn.script) if turn and (turn.script or not self._workload.questions) else None
+        if turn:
+            for message in (*turn.before, PromptMessage("user", turn.text), *turn.after):
+                self._ledger.watch.told(message.text)
+            self.fetched.update(call.name for message in turn.after for call in message.calls)
 
     def tools(self) -> list[FunctionTool]:
-        return [self._tool(lookup) for lookup in self._workload.lookups]
+        return [*map(self._lookup_tool, self._workload.lookups), *map(self._playback_tool, self._workload.tools)]
 
     async def process(self, context: ChatContext, call_next: Callable[[], Awaitable[None]]) -> None:
         options = dict(context.options or {})
-        if self._ledger.phase == "probe":
+        # A recording may end on a tool result. The loop then needs a closing reply, which is no call of the agent's.
+        ended = self._script is not None and not self._script
+        if ended:
+            context.kwargs.pop("compaction_strategy", None)
+        if ended or self._ledger.phase == "probe":
             options["tool_choice"] = "none"
         elif options.get("tool_choice") != "none":  # The framework's way to end an endless tool loop.
             options["tool_choice"] = self._choice()
         context.options = options
         await call_next()
 
-    def scripted_lookup(self) -> ChatResponse | None:
-        """Return the call that is due, if the harness writes the lookups."""
+    def next_step(self) -> Step | None:
+        """Return the reply that the harness writes for this call, if it writes one."""
+        if self._script is not None:
+            step = self._script.popleft() if self._script else _END_OF_SCRIPT
+            for call, result in zip(step.reply.calls, step.results, strict=True):
+                self._results[call.name].append(result)
+            return step
         if self._due is None or not self._setup.scripts_tools:
             return None
-        call = Content.from_function_call(f"call{self._ledger.turn:05d}", self._due.tool, arguments="{}")
-        return ChatResponse(messages=[Message("assistant", [call])], finish_reason="tool_calls")
+        call = ToolCall(f"call{self._ledger.turn:05d}", self._due.tool, "{}")
+        return Step(PromptMessage("assistant", "", (call,)), "none")
 
     def for_the_wire(self, options: Mapping[str, Any], *, for_recall: bool) -> dict[str, Any]:
         """With scripted lookups, our own choices are not sent: a change of choice can lose the cache."""
         choice = options.get("tool_choice")
         pins_recall = for_recall and isinstance(choice, Mapping) and choice != self._choice()
         steady = self._setup.scripts_tools and not pins_recall
-        return {**options, "tool_choice": "auto" if steady else choice}
+        return {**options, "tool_choice": ("auto" if steady else choice) if options.get("tools") else None}
 
     def _choice(self) -> str | dict[str, str]:
         if self._due is None or not self._setup.settings.force_tool_calls:
             return "auto"
         return {"mode": "required", "required_function_name": self._due.tool}
 
-    def _tool(self, lookup: Lookup) -> FunctionTool:
-        async def fetch() -> str:
+    def _lookup_tool(self, lookup: Lookup) -> FunctionTool:
+        async def fetch() -> str | list[Content]:
             # A model that could fetch a result again would hide what the strategy lost.
             if self._due is not lookup:
                 return _NOT_NOW
             self._due = None
             self.fetched.add(lookup.tool)
             self._ledger.watch.told(lookup.result)
-            return lookup.result
+            plain = self._setup.settings.result_rewrite_profile == "none"
+            return lookup.result if plain else rich_result(lookup.result)
 
-        return FunctionTool(
-            name=lookup.tool,
-            description=lookup.description,
-            func=fetch,
-            input_model={"type": "object", "properties": {}},
-        )
+        schema = {"type": "object", "properties": {}}
+        return FunctionTool(name=lookup.tool, description=lookup.description, func=fetch, input_model=schema)
+
+    def _playback_tool(self, spec: ToolSpec) -> FunctionTool:
+        async def play(**_: Any) -> str:
+            result = self._results[spec.name].popleft() if self._results[spec.name] else _NOT_NOW
+            self._ledger.watch.told(result)
+            return result
+
+        return _PlaybackTool(spec, play)

@@ -1,17 +1,24 @@
 """The application around the agent: it keeps the session, and can go back to a snapshot of it."""
 
 import copy
-from collections.abc import Callable
+import uuid
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from agent_framework import Agent, AgentResponse, AgentSession, Message, included_messages
 
 from cachebench.prompt import PromptMessage, flatten
+from cachebench.records.schema import Persistence
 from cachebench.settings.experiment import CellSettings
-from cachebench.strategies.library import RECALL_PROMPT_KEY
+from cachebench.strategies.library import RECALL_PROMPT_KEY, maf
 from cachebench.strategies.rig import Rig
-from cachebench.trial.agent import HISTORY
+from cachebench.strategies.tally import Tally
+from cachebench.trial.history import stored_messages, take_for_replay
+from cachebench.trial.session_store import SessionStore
+
+type Consumer = Callable[[Any], Awaitable[AgentResponse[Any]]]
 
 
 @dataclass(frozen=True)
@@ -19,34 +26,119 @@ class Snapshot:
     session: AgentSession
     rig: dict[str, Any]
 
-    @property
+    @cached_property
     def messages(self) -> list[PromptMessage]:
         """The stored history that a next prompt would begin with, if nothing compacted it further."""
-        stored: list[Message] = self.session.state.get(HISTORY, {}).get("messages", [])
-        kept = included_messages(stored)
-        return flatten([message for message in kept if not message.additional_properties.get(RECALL_PROMPT_KEY)])
+        kept = included_messages(stored_messages(self.session))
+        messages = flatten([message for message in kept if not message.additional_properties.get(RECALL_PROMPT_KEY)])
+        return [message for message in messages if message.role != "system"]
+
+
+async def _to_the_end(stream: Any) -> Any:
+    return await stream.get_final_response()
 
 
 class Host:
-    def __init__(self, settings: CellSettings, rig: Rig, assemble: Callable[[Rig], Agent[Any]]) -> None:
-        self.rig = rig
+    """Between requests, `--session-mode` keeps everything, keeps only JSON of the session, or keeps only JSON."""
+
+    def __init__(
+        self,
+        settings: CellSettings,
+        build_rig: Callable[[], Rig],
+        assemble: Callable[[Rig], Agent[Any]],
+        store: SessionStore | None = None,
+    ) -> None:
+        self.rig = build_rig()
+        self.session = AgentSession()
+        self.store = store or SessionStore(settings.persistence_scenario)
+        self.tally = Tally()
+        self.requests: list[Persistence] = []
         self._settings = settings
-        self._agent = assemble(rig)
-        self._session = AgentSession()
+        self._build_rig = build_rig
+        self._assemble = assemble
+        self._agent = assemble(self.rig)
 
-    async def say(self, text: str, options: dict[str, Any]) -> AgentResponse[Any]:
-        request: Any = {"session": self._session, "options": options}
-        if self._settings.stream:
-            return await self._agent.run(text, stream=True, **request).get_final_response()
-        response: AgentResponse[Any] = await self._agent.run(text, **request)
-        return response
-
-    def counters(self) -> dict[str, int]:
-        return self.rig.counters()
+    async def say(
+        self, messages: list[Message], options: dict[str, Any], consume: Consumer = _to_the_end
+    ) -> AgentResponse[Any]:
+        mode = self._settings.session_mode
+        if mode == "restart":
+            state, self.rig = self.rig.state(), self._build_rig()
+            self._agent = self._assemble(self.rig)
+            self.rig.restore(state)
+        with self.tally.counting(self.rig):
+            if mode != "memory" and self.rig.recall:
+                return await self._say_persisted(messages, options, consume)
+            self._round_trip()
+            pending = self._run(self.session, messages, options)
+            response: AgentResponse[Any] = await (consume(pending) if self._settings.stream else pending)
+            self._round_trip()
+            return response
 
     def snapshot(self) -> Snapshot:
-        return Snapshot(copy.deepcopy(self._session), self.rig.state())
+        return Snapshot(copy.deepcopy(self.session), self.rig.state())
 
     def restore(self, snapshot: Snapshot) -> None:
-        self._session = copy.deepcopy(snapshot.session)
+        self.session = copy.deepcopy(snapshot.session)
         self.rig.restore(snapshot.rig)
+
+    def _run(self, session: AgentSession, messages: list[Message], options: dict[str, Any]) -> Any:
+        earlier = take_for_replay(session) if self._settings.history_mode == "replay" else []
+        run: Any = self._agent.run
+        return run([*earlier, *messages], session=session, options=options, stream=self._settings.stream)
+
+    def _round_trip(self) -> None:
+        if self._settings.session_mode != "memory":
+            self.store.put(self.session.session_id, self.session.to_dict())
+            self.session = AgentSession.from_dict(self.store.get(self.session.session_id))
+
+    async def _say_persisted(
+        self, messages: list[Message], options: dict[str, Any], consume: Consumer
+    ) -> AgentResponse[Any]:
+        """Go through maf-compaction's own persistence, with its state inside the stored session."""
+        stack, store = self.rig.stack(), self.store
+        registry = maf.SessionCompactionRegistry(lambda: stack)
+        self.session.state.setdefault(registry.state_key, stack.to_dict())
+        source = self.session.session_id
+        save_as = uuid.uuid4().hex if store.scenario == "branch" else None
+        store.documents, store.events = {}, []
+        store.put(source, self.session.to_dict())
+        # Unbinds the middleware from its last session id. Loading puts back all else that this forgets.
+        stack.middleware.forget_pending()
+
+        async def call(session: AgentSession) -> AgentResponse[Any]:
+            with registry.activate(session):
+                response: AgentResponse[Any] = await self._run(session, messages, options)
+                return response
+
+        def stream(session: AgentSession) -> Any:
+            pending = self._run(session, messages, options)
+            return pending.with_consumption_context_manager(lambda: registry.activate(session))
+
+        error = None
+        try:
+            if not self._settings.stream:
+                return await store.persistence(registry).run(source, call, save_as=save_as)
+            async with store.persistence(registry).stream(source, stream, save_as=save_as) as response:
+                return await consume(response)
+        except Exception as raised:
+            error = type(raised).__name__
+            raise
+        finally:
+            self._note_request(source, save_as or source, error)
+
+    def _note_request(self, source: str, destination: str, error: str | None) -> None:
+        events = self.store.events
+        committed = "committed" in events
+        if committed:
+            self.session = AgentSession.from_dict(self.store.get(destination))
+        if self.store.scenario != "none":
+            request = Persistence(
+                source=source,
+                destination=destination,
+                committed=committed,
+                notified="notified" in events,
+                error=error,
+                events=tuple(event for event in events if event != "notified"),
+            )
+            self.requests.append(request)

@@ -5,6 +5,7 @@ from collections import Counter
 
 from cachebench.errors import CachebenchError
 from cachebench.pricing.rates import Prices
+from cachebench.prompt import Prompt
 from cachebench.records.costs import cost_of
 from cachebench.records.schema import Call, Phase
 from cachebench.trial.supervisor import Supervisor
@@ -25,7 +26,7 @@ class Ledger:
         self.phase: Phase = "conversation"
         self.turn = 0
         self.skipped_seconds = 0.0
-        self.agent_sightings: list[Sighting] = []
+        self.last_sighting = Sighting(Prompt((), ()), tokens=0, reusable_tokens=0)
         self._prices = prices
         self._began = time.monotonic()
         self._ending: CachebenchError | None = None

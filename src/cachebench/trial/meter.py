@@ -4,7 +4,6 @@ The meter sits below compaction, so it sees exactly what is sent, and a resend r
 bytes without running the strategy again.
 """
 
-import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +12,7 @@ from agent_framework import ChatResponse, Message
 from agent_framework.exceptions import ChatClientException
 
 from cachebench.errors import CachebenchError, SeedFailed, TransientFailure
-from cachebench.prompt import Prompt, unpaired_calls
+from cachebench.prompt import Prompt, PromptMessage, flatten, unpaired_calls
 from cachebench.providers.connection import Attempt, Connection
 from cachebench.providers.faults import Fault
 from cachebench.providers.usage import Usage
@@ -35,13 +34,18 @@ _OUTCOMES: dict[str, Outcome] = {
 
 @dataclass(frozen=True)
 class Order:
-    """A call to make. `keep` names options that are the strategy's own, and so may not be dropped."""
+    """A call to make.
+
+    `keep` names options that are the strategy's own, and so may not be dropped. An `overhead` call
+    serves the measurement, not the conversation, and is booked with the probes.
+    """
 
     role: Role
     messages: Sequence[Message]
     options: Mapping[str, Any]
     stream: bool = False
     keep: Sequence[str] = ()
+    overhead: bool = False
 
 
 class Meter:
@@ -50,6 +54,7 @@ class Meter:
         self._ledger = ledger
         self._salt = salt
         self._retry_scale = retry_scale
+        self._held_by_server: dict[str | None, tuple[PromptMessage, ...]] = {}
 
     async def call(self, order: Order) -> ChatResponse:
         self._ledger.check()
@@ -60,7 +65,9 @@ class Meter:
 
     async def _call(self, order: Order) -> ChatResponse:
         messages, options = salted(self._salt, order.messages, order.options)
-        sighting = self._look(order.role, Prompt.of(messages, options))
+        sighting = self._look(
+            order.role, Prompt.of(messages, options, self._held_by_server.get(options.get("conversation_id"), ()))
+        )
         backoff, wait = Backoff(self._retry_scale), 0.0
         while True:
             waited = await self._ledger.supervisor.wait(wait)
@@ -69,7 +76,7 @@ class Meter:
                 attempt = await self.connection.send(messages, options, stream=order.stream)
             finally:
                 # Without an attempt, a strategy's time limit or an interrupt cancelled the request.
-                self._book(order.role, sighting, attempt, start=start, waited=waited)
+                self._book(order, sighting, attempt, start=start, waited=waited)
             if attempt.fault is None:
                 return self._accept(order.role, sighting, attempt)
             wait = self._after_fault(order, options, attempt.fault, backoff)
@@ -86,9 +93,12 @@ class Meter:
         ledger.supervisor.answered()
         ledger.watch.answered(sighting, continues_conversation=role != "summarizer" and ledger.phase != "probe")
         if role != "summarizer":
-            ledger.agent_sightings.append(sighting)
-        elif not attempt.response.text.strip():
+            ledger.last_sighting = sighting
+        elif not flatten(attempt.response.messages) or not (sighting.prompt.tools or attempt.response.text.strip()):
             ledger.counters["summaries_refused"] += 1
+        if held := attempt.response.conversation_id:
+            said = (message for message in sighting.prompt.messages if message.role != "system")
+            self._held_by_server[held] = (*said, *flatten(attempt.response.messages))
         return attempt.response
 
     def _after_fault(self, order: Order, options: Mapping[str, Any], fault: Fault, backoff: Backoff) -> float:
@@ -120,13 +130,13 @@ class Meter:
         # How a strategy copes with a refused summary or record is part of what is measured.
         return ChatClientException(fault.message)
 
-    def _book(self, role: Role, sighting: Sighting, attempt: Attempt | None, *, start: float, waited: float) -> None:
+    def _book(self, order: Order, sighting: Sighting, attempt: Attempt | None, *, start: float, waited: float) -> None:
         ledger = self._ledger
         usage, fault = (attempt.usage, attempt.fault) if attempt else (Usage(), None)
         ledger.add(
             Call(
-                phase=ledger.phase,
-                role=role,
+                phase="probe" if order.overhead else ledger.phase,
+                role=order.role,
                 turn=ledger.turn,
                 outcome=_OUTCOMES[fault.kind] if fault else "ok" if attempt else "cancelled",
                 start=round(start, 3),
@@ -138,6 +148,9 @@ class Meter:
                 output=usage.output,
                 prompt_tokens=sighting.tokens,
                 reusable_tokens=sighting.reusable_tokens,
+                unchanged_tokens=sighting.unchanged_tokens,
+                carried_tokens=sighting.carried_tokens,
+                removed_tokens=sighting.removed_tokens,
                 messages=len(sighting.prompt.messages),
                 changed_at=sighting.changed_at,
                 changed=sighting.changed,
@@ -147,13 +160,3 @@ class Meter:
                 error=fault.message if fault else None,
             )
         )
-
-
-async def interruptible[T](work: asyncio.Task[T], ledger: Ledger, poll_seconds: float) -> T:
-    """Await `work`, abandoning it, and any request in flight, when the run is interrupted."""
-    while not (await asyncio.wait([work], timeout=poll_seconds))[0]:
-        if ledger.supervisor.interrupted:
-            work.cancel()
-    if work.cancelled():
-        raise ledger.supervisor.stop("interrupted")
-    return work.result()

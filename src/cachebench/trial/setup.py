@@ -26,3 +26,11 @@ class Setup:
     @property
     def scripts_tools(self) -> bool:
         return self.settings.scripted_tools or self.agent.needs_steady_tool_choice
+
+    @property
+    def uses_server_history(self) -> bool:
+        return self.settings.server_history and self.agent.route.stores_history
+
+    @property
+    def temperature(self) -> float | None:
+        return None if self.settings.no_temperature else self.settings.temperature

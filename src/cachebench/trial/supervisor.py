@@ -61,6 +61,15 @@ class Supervisor:
             now = time.monotonic()
         return now - began
 
+    async def unless_interrupted[T](self, work: asyncio.Task[T]) -> T:
+        """Await `work`, abandoning it, and any request in flight, when the run is interrupted."""
+        while not (await asyncio.wait([work], timeout=POLL_SECONDS))[0]:
+            if self.interrupted:
+                work.cancel()
+        if work.cancelled():
+            raise self.stop("interrupted")
+        return work.result()
+
     def answered(self) -> None:
         with self._lock:
             self._given_up.clear()

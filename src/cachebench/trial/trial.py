@@ -12,29 +12,27 @@ from typing import Any
 from agent_framework import Agent
 
 from cachebench.errors import CachebenchError, RunStopped, SeedFailed
-from cachebench.prefix import first_difference
 from cachebench.providers.clients import Dial
 from cachebench.providers.connection import Connection
 from cachebench.providers.faults import redact
-from cachebench.providers.routes import Target
-from cachebench.records.schema import FORMAT, RECORD_TYPE, Call, Probe, Record, Scores, Status
+from cachebench.providers.routes import SIM, Target
+from cachebench.records.schema import FORMAT, RECORD_TYPE, Call, Record, Scores, Status
 from cachebench.strategies.catalog import Entry
-from cachebench.strategies.context import StrategyContext
+from cachebench.strategies.context import Workbench
 from cachebench.strategies.library import maf
 from cachebench.strategies.rig import Rig
 from cachebench.tokens import get_tokenizer
 from cachebench.trial.agent import build_agent
-from cachebench.trial.clients import AgentClient, SummarizerClient
+from cachebench.trial.clients import AgentClient, Stage, SummarizerClient
+from cachebench.trial.conversation import Conversation
 from cachebench.trial.director import Director
-from cachebench.trial.host import Host, Snapshot
+from cachebench.trial.host import Host
 from cachebench.trial.ledger import Ledger, Overflow
-from cachebench.trial.meter import Meter, interruptible
+from cachebench.trial.meter import Meter
 from cachebench.trial.salt import new_salt
-from cachebench.trial.scoring import score
 from cachebench.trial.setup import Setup
-from cachebench.trial.supervisor import POLL_SECONDS, Supervisor
+from cachebench.trial.supervisor import Supervisor
 from cachebench.trial.watch import PromptWatch
-from cachebench.workloads.model import Question
 
 _VERSION = version("cachebench")
 
@@ -55,113 +53,53 @@ def run_trial(setup: Setup, strategy: Entry, seed: int, supervisor: Supervisor) 
 class _Trial:
     def __init__(self, setup: Setup, strategy: Entry, seed: int, supervisor: Supervisor) -> None:
         self._setup = setup
-        self._settings = setup.settings
         self._strategy = strategy
         self._seed = seed
         self._started = datetime.now(UTC)
         self._salt = new_salt()
         self._workload = setup.source.workload(seed)
-        self._tokenizer = get_tokenizer(setup.settings.tokenizer)
-        self._temperature = None if setup.settings.no_temperature else 0.0
-        watch = PromptWatch(self._workload.facts, self._tokenizer)
+        watch = PromptWatch(self._workload.watched_facts, get_tokenizer(setup.settings.tokenizer))
         self._ledger = Ledger((setup.cell.id, strategy.name, seed), watch, setup.prices, supervisor)
         self._director = Director(setup, self._workload, self._ledger)
         self._closing = AsyncExitStack()
         self._meters: list[Meter] = []
-        self._probes: list[Probe] = []
-        self._counters: dict[str, int] = {}
-        self._turns_done = 0
+        self._conversation: Conversation | None = None
 
     async def run(self) -> Result:
+        supervisor = self._ledger.supervisor
         try:
             async with self._closing:
-                scores = await interruptible(asyncio.create_task(self._measure()), self._ledger, POLL_SECONDS)
+                self._conversation = self._assemble()
+                scores = await supervisor.unless_interrupted(asyncio.create_task(self._conversation.run()))
         except (Overflow, maf.CompactionBudgetExceeded) as overflow:
             return Result(self._record("overflowed", error=str(overflow)), None)
         except RunStopped as stop:
-            return Result(self._record("stopped", error=str(stop)), self._ledger.supervisor.stop(str(stop)))
+            return Result(self._record("stopped", error=str(stop)), supervisor.stop(str(stop)))
         except Exception as error:  # Whatever broke, the calls were paid for and must be stored.
             failure = error if isinstance(error, SeedFailed) else SeedFailed(redact(_named(error)))
-            return Result(self._record("failed", error=str(failure)), failure)
+            return Result(self._record("failed", error=redact(str(failure))), failure)
         return Result(self._record("completed", scores=scores), None)
 
-    async def _measure(self) -> Scores:
-        host = self._host()
-        try:
-            await self._converse(host)
-        finally:
-            self._counters = host.counters()
-        snapshot = host.snapshot()
-        self._ledger.phase = "probe"
-        self._director.begin(None)
-        for question in self._workload.questions:
-            for repeat in range(question.repeats):
-                self._probes.append(await self._probe(host, snapshot, question, repeat))
-        # Other counters describe the conversation. A summary that fails in a probe still spoils the answer.
-        self._counters |= {name: count for name, count in host.counters().items() if name.endswith("_failures")}
-        return score(self._workload, self._probes, self._director.fetched)
+    def _assemble(self) -> Conversation:
+        setup = self._setup
+        summarizer = cache(lambda: self._meter(setup.summarizer))
+        real_writer = setup.agent.provider == SIM and setup.summarizer.provider != SIM and not self._workload.questions
+        meter = self._meter(setup.agent)
+        stage = Stage(self._workload, meter, self._director, self._ledger, summarizer if real_writer else None)
+        bench = Workbench.of(setup.settings, SummarizerClient(summarizer, setup.temperature))
 
-    async def _converse(self, host: Host) -> None:
-        for turn in self._workload.turns:
-            if self._turns_done:
-                await self._think(self._settings.turn_gap)
-            self._director.begin(turn)
-            self._ledger.watch.told(turn.text)
-            await self._say(host, turn.text, self._settings.max_output_tokens)
-            self._turns_done += 1
-
-    async def _probe(self, host: Host, snapshot: Snapshot, question: Question, repeat: int) -> Probe:
-        host.restore(snapshot)
-        self._ledger.agent_sightings.clear()
-        response = await self._say(host, question.text, self._settings.answer_max_tokens)
-        sent = self._ledger.agent_sightings[0]
-        history = [message for message in sent.prompt.messages if message.role != "system"]
-        return Probe(
-            question=question.id,
-            repeat=repeat,
-            combined=question.combined,
-            answer=response.text.encode(errors="replace").decode(),
-            absent=tuple(fact.id for fact in question.facts if fact.id not in sent.facts),
-            cut=response.finish_reason == "length",
-            drifted=first_difference(snapshot.messages, history) is not None,
-        )
-
-    async def _say(self, host: Host, text: str, max_tokens: int) -> Any:
-        self._ledger.turn += 1
-        # Sent with each turn, not as the agent's defaults, so that a rejected one can be dropped.
-        options = {"max_tokens": max_tokens, "temperature": self._temperature}
-        try:
-            return await host.say(text, options)
-        finally:
-            self._ledger.check()
-
-    async def _think(self, seconds: float) -> None:
-        if self._setup.agent.simulator:
-            self._ledger.skipped_seconds += seconds
-        elif seconds:
-            await self._ledger.supervisor.wait(seconds)
-
-    def _host(self) -> Host:
-        meter = self._meter(self._setup.agent)
-        summarizer = SummarizerClient(cache(lambda: self._meter(self._setup.summarizer)), self._temperature)
-        context = StrategyContext(self._settings, self._tokenizer, summarizer)
+        def build_rig() -> Rig:
+            return Rig(self._strategy, bench, pins_tools=setup.agent.route.pins_tools)
 
         def assemble(rig: Rig) -> Agent[Any]:
-            return build_agent(
-                AgentClient(meter, self._director, lambda: rig.asking_for_record),
-                rig,
-                settings=self._settings,
-                tokenizer=self._tokenizer,
-                instructions=self._workload.instructions,
-                tools=self._director.tools(),
-                director=self._director,
-            )
+            client = AgentClient(stage, lambda: rig.asking_for_record)
+            tools, instructions = self._director.tools(), self._workload.instructions
+            return build_agent(client, rig, bench, instructions=instructions, tools=tools, outermost=[self._director])
 
-        rig = Rig(self._strategy, context, pins_tools=self._setup.agent.route.pins_tools)
-        return Host(self._settings, rig, assemble)
+        return Conversation(setup, stage, Host(setup.settings, build_rig, assemble))
 
     def _meter(self, target: Target) -> Meter:
-        settings, operation = self._settings, self._setup.operation
+        settings, operation = self._setup.settings, self._setup.operation
         largest = max(settings.context_window, self._setup.source.largest_prompt_tokens)
         dial = Dial(
             target=target,
@@ -172,11 +110,13 @@ class _Trial:
             clock=lambda: self._ledger.skipped_seconds,
             closing=self._closing,
         )
-        self._meters.append(Meter(Connection(dial), self._ledger, salt=self._salt, retry_scale=operation.retry_delay))
-        return self._meters[-1]
+        meter = Meter(Connection(dial), self._ledger, salt=self._salt, retry_scale=operation.retry_delay)
+        self._meters.append(meter)
+        return meter
 
     def _record(self, status: Status, *, scores: Scores | None = None, error: str | None = None) -> Record:
         dropped = {name for meter in self._meters for name in meter.connection.dropped}
+        conversation = self._conversation
         return Record(
             record_type=RECORD_TYPE,
             format=FORMAT,
@@ -186,19 +126,22 @@ class _Trial:
             cachebench_version=_VERSION,
             cell=self._setup.cell,
             strategy=self._strategy.name,
+            strategy_source=self._strategy.fingerprint,
             seed=self._seed,
             status=status,
             error=error,
             prices=self._setup.prices,
             min_correctness=self._setup.min_correctness,
-            turns_done=self._turns_done,
+            turns_done=conversation.turns_done if conversation else 0,
             turns_total=len(self._workload.turns),
             lookups_done=len(self._director.fetched),
             dropped_options=tuple(sorted(dropped)),
-            counters={**self._ledger.counters, **self._counters},
+            counters={**self._ledger.counters, **(conversation.counters if conversation else {})},
             facts={fact.id: fact.value for fact in self._workload.facts},
             calls=tuple(self._calls()),
-            probes=tuple(self._probes),
+            probes=tuple(conversation.probes) if conversation else (),
+            recall_record=conversation and conversation.recall_record,
+            persistence=tuple(conversation.host.requests) if conversation else (),
             scores=scores,
         )
 

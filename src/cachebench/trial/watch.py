@@ -1,7 +1,8 @@
 """Compare each prompt with those before it: what could be reused, what changed, which facts left."""
 
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cachebench.prefix import PrefixIndex, first_difference
 from cachebench.prompt import Prompt
@@ -20,6 +21,9 @@ class Sighting:
     changed: str | None = None
     facts: frozenset[str] = frozenset()
     facts_left: tuple[str, ...] = ()
+    unchanged_tokens: int = 0
+    carried_tokens: int = 0
+    removed_tokens: int = 0
 
 
 class PromptWatch:
@@ -41,9 +45,24 @@ class PromptWatch:
             return Sighting(prompt, tokens, reusable)
         present = frozenset[str]().union(*map(self._facts_in, prompt.segments))
         left = tuple(fact.id for fact in self._facts if fact.id in self._known and fact.id not in present)
-        position = first_difference(self._previous.segments, prompt.segments) if self._previous else None
-        changed = None if self._previous is None or position is None else _describe(self._previous, position)
-        return Sighting(prompt, tokens, reusable, position, changed, present, left)
+        sighting = Sighting(prompt, tokens, reusable, facts=present, facts_left=left)
+        return self._against(self._previous, sighting) if self._previous else sighting
+
+    def _against(self, previous: Prompt, sighting: Sighting) -> Sighting:
+        count, before, now = self._tokenizer.count_tokens, previous.segments, sighting.prompt.segments
+        position = first_difference(before, now)
+        unchanged = sum(map(count, before[:position]))
+        if position is None:
+            return replace(sighting, unchanged_tokens=unchanged, carried_tokens=unchanged)
+        earlier, carried, last_carried = Counter(before[position:]), unchanged, position
+        for index, segment in enumerate(now[position:], position):
+            if earlier[segment]:
+                earlier[segment] -= 1
+                carried, last_carried = carried + count(segment), index + 1
+        # What stands before the last carried message is the old conversation, summaries included.
+        removed = max(sum(map(count, before)) - sum(map(count, now[:last_carried])), 0)
+        sizes = replace(sighting, unchanged_tokens=unchanged, carried_tokens=carried, removed_tokens=removed)
+        return replace(sizes, changed_at=position, changed=_describe(previous, position))
 
     def answered(self, sighting: Sighting, *, continues_conversation: bool) -> None:
         """The provider has seen this prompt. Probes all follow the conversation, not each other."""

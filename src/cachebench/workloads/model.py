@@ -1,19 +1,27 @@
 """What a workload is made of."""
 
+import re
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
+
+from cachebench.prompt import PromptMessage, ToolSpec
 
 
 @dataclass(frozen=True)
 class Fact:
-    """Something the agent is told once and asked for later."""
+    """Something the agent is told and needs later. A `whole_word` value does not count inside a longer one."""
 
     id: str
     value: str
     tool: str | None = None
+    whole_word: bool = False
 
     def found_in(self, lowered_text: str) -> bool:
-        return self.value.lower() in lowered_text
+        value = self.value.lower()
+        if value not in lowered_text or not self.whole_word:
+            return value in lowered_text
+        # In JSON arguments, a value may follow the letter of an escape such as \n.
+        return bool(re.search(rf"(?:(?<!\w)|(?<=\\[nrt])){re.escape(value)}(?!\w)", lowered_text))
 
 
 @dataclass(frozen=True)
@@ -24,9 +32,40 @@ class Lookup:
 
 
 @dataclass(frozen=True)
+class Step:
+    """A reply that is written beforehand, with the results of its tool calls.
+
+    `billing` says what becomes of the request: the model answers it and is ignored, the simulator
+    bills it as if it had given this reply, or it is not sent. `needs` names facts that it uses.
+    """
+
+    reply: PromptMessage
+    billing: Literal["model", "script", "none"]
+    results: tuple[str, ...] = ()
+    needs: tuple[str, ...] = ()
+    gap: float | None = None
+
+
+@dataclass(frozen=True)
+class Label:
+    """What a user's sentence does to what should be remembered under `key`."""
+
+    key: str
+    action: Literal["set", "forget"]
+    sentence: str
+
+
+@dataclass(frozen=True)
 class Turn:
+    """What the user says. `before` and `after` are messages that arrive with it."""
+
     text: str
     lookup: Lookup | None = None
+    before: tuple[PromptMessage, ...] = ()
+    after: tuple[PromptMessage, ...] = ()
+    script: tuple[Step, ...] = ()
+    media: Literal["image", "pdf"] | None = None
+    labels: tuple[Label, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -49,16 +88,41 @@ class Correction:
 
 
 @dataclass(frozen=True)
+class Checkpoint:
+    """What should and should not be known at `turn`. `replaced` pairs each old fact with its correction."""
+
+    turn: int
+    required: tuple[Fact, ...]
+    replaced: tuple[tuple[Fact, Fact], ...]
+    forgotten: tuple[Fact, ...]
+
+
+@dataclass(frozen=True)
 class Workload:
+    """Without questions, facts are scored at the steps that need them. `tools` are those that scripts call."""
+
     instructions: str
     turns: tuple[Turn, ...]
     facts: tuple[Fact, ...]
-    questions: tuple[Question, ...]
+    questions: tuple[Question, ...] = ()
     correction: Correction | None = None
+    tools: tuple[ToolSpec, ...] = ()
+    checkpoints: tuple[Checkpoint, ...] = ()
+    discarded_reply_tokens: int = 16
 
     @property
     def lookups(self) -> list[Lookup]:
         return [turn.lookup for turn in self.turns if turn.lookup]
+
+    @property
+    def watched_facts(self) -> list[Fact]:
+        """The facts to score, and those that held only for a while."""
+        passing = (
+            fact
+            for point in self.checkpoints
+            for fact in (*point.required, *point.forgotten, *(old for old, _ in point.replaced))
+        )
+        return list(dict.fromkeys([*self.facts, *passing]))
 
 
 class WorkloadSource(Protocol):

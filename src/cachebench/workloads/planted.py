@@ -1,14 +1,15 @@
 """The conversation with planted facts: requirements, a correction, lookups and filler."""
 
-import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import count, islice
+from itertools import islice
+from typing import Literal
 
 from cachebench.prose.writer import Writer
 from cachebench.settings.experiment import CellSettings
 from cachebench.tokens import get_tokenizer
 from cachebench.workloads import wording
+from cachebench.workloads.codes import codes
 from cachebench.workloads.model import Correction, Fact, Lookup, Question, Turn, Workload
 
 _OPENING_PADDING = 400
@@ -35,14 +36,16 @@ class _Script:
         self._sizes = sizes
         self._tokenizer = get_tokenizer(settings.tokenizer)
         self._writer = Writer(f"filler:{seed}", self._tokenizer)
+        attached: tuple[Literal["image", "pdf"], ...] = () if settings.media_profile == "none" else ("image", "pdf")
+        self._media = iter(attached)
         self._extras = [f"extra{index}" for index in range(settings.tool_turns - 3)]
         self._asides = [f"aside{index}" for index in range(settings.filler_tool_turns)]
-        self._requirements = list(islice(_codes("RQ", seed), 3))
-        self._reference = next(_codes("FB", seed))
-        codes = _codes("TL", seed)
+        self._requirements = list(islice(codes("RQ", seed), 3))
+        self._reference = next(codes("FB", seed))
+        values = codes("TL", seed)
         self._tool_facts = {
             scope: tuple(
-                Fact(f"{scope}.{number}", next(codes), _tool(scope))
+                Fact(f"{scope}.{number}", next(values), _tool(scope))
                 for number in range(1, settings.markers_per_tool + 1)
             )
             for scope in ("early", *self._extras, "mid", "late")
@@ -80,7 +83,9 @@ class _Script:
 
     def _section(self, turns: int, pending: tuple[Iterator[str], ...]) -> Iterator[Turn]:
         for _ in range(turns):
-            yield Turn(f"{wording.FILLER}\n\n{self._writer.document(self._sizes.filler_tokens)}")
+            yield Turn(
+                f"{wording.FILLER}\n\n{self._writer.document(self._sizes.filler_tokens)}", media=next(self._media, None)
+            )
             for scopes in pending:
                 if scope := next(scopes, None):
                     yield self._lookup(scope)
@@ -118,22 +123,12 @@ class _Script:
             yield Question("everything", everything, facts, repeats)
             return
         yield Question("requirements", wording.REQUIREMENTS_QUESTION, stated, repeats)
-        for scope, codes in self._tool_facts.items():
-            text = wording.LOOKUP_QUESTION.format(tool=_tool(scope), count=len(codes))
-            yield Question(scope, text, codes, repeats)
+        for scope, returned in self._tool_facts.items():
+            text = wording.LOOKUP_QUESTION.format(tool=_tool(scope), count=len(returned))
+            yield Question(scope, text, returned, repeats)
         if self._settings.combined_repeats:
             yield Question("combined", everything, facts, self._settings.combined_repeats, combined=True)
 
 
 def _tool(scope: str) -> str:
     return f"lookup_{scope}"
-
-
-def _codes(prefix: str, seed: int) -> Iterator[str]:
-    """Yield distinct codes. Each has a digit, which is how maf-compaction knows a value."""
-    used: set[str] = set()
-    for index in count():
-        digits = hashlib.sha256(f"{prefix}/{seed}:{index}".encode()).hexdigest()[:6].upper()
-        if digits not in used and not digits.isalpha():
-            used.add(digits)
-            yield f"{prefix}-{digits}"

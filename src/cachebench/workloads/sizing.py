@@ -32,11 +32,15 @@ def solve(settings: CellSettings) -> Solution:
     lookups = settings.tool_turns + settings.filler_tool_turns
     tools = 0 if settings.fill and settings.tool_share else lookups * stated.tool_result_tokens
     size = max(target, tools) if settings.fill else tools + stated.filler_turns * (stated.filler_tokens + 100)
-    if size > MAX_CONVERSATION_TOKENS:
-        raise InputError(f"A conversation of {size:,} tokens is over the limit of {MAX_CONVERSATION_TOKENS:,}.")
+    check_size(size)
     sizes = _fit(settings, target) if settings.fill else stated
     workload = planted_workload(settings, sizes, seed=0)
-    return Solution(sizes, target or None, _predicted(settings, workload), _tool_tokens(settings, workload))
+    return Solution(sizes, target or None, predicted_tokens(settings, workload), _tool_tokens(settings, workload))
+
+
+def check_size(tokens: int) -> None:
+    if tokens > MAX_CONVERSATION_TOKENS:
+        raise InputError(f"A conversation of {tokens:,} tokens is over the limit of {MAX_CONVERSATION_TOKENS:,}.")
 
 
 def _fit(settings: CellSettings, target: int) -> Sizes:
@@ -47,7 +51,7 @@ def _fit(settings: CellSettings, target: int) -> Sizes:
 
     def size(filler_turns: int, filler_tokens: int) -> int:
         sizes = Sizes(filler_turns, filler_tokens, result_tokens)
-        return _predicted(settings, planted_workload(settings, sizes, seed=0))
+        return predicted_tokens(settings, planted_workload(settings, sizes, seed=0))
 
     # Each further lookup follows a filler turn, and the three sections are equal.
     fewest = 3 * max(1, math.ceil(max(settings.tool_turns - 3, settings.filler_tool_turns) / 3))
@@ -67,7 +71,7 @@ def _fit(settings: CellSettings, target: int) -> Sizes:
     return Sizes(turns, max(tokens + correction, 0), result_tokens)
 
 
-def _predicted(settings: CellSettings, workload: Workload) -> int:
+def predicted_tokens(settings: CellSettings, workload: Workload) -> int:
     count = get_tokenizer(settings.tokenizer).count_tokens
     opening = count(workload.instructions) + _TOKENS_PER_TOOL_SCHEMA * len(workload.lookups)
     if settings.agent == "harness":

@@ -6,6 +6,7 @@ from typing import Any
 
 from cachebench.settings.experiment import CellSettings
 from cachebench.workloads import wording
+from cachebench.workloads.memory import MemorySource
 from cachebench.workloads.model import Workload, WorkloadSource
 from cachebench.workloads.planted import planted_workload
 from cachebench.workloads.sizing import Solution, solve
@@ -34,4 +35,4 @@ class PlantedSource:
 
 @lru_cache(maxsize=16)
 def source_for(settings: CellSettings) -> WorkloadSource:
-    return PlantedSource(settings, solve(settings))
+    return MemorySource.solved(settings) if settings.workload == "memory" else PlantedSource(settings, solve(settings))

@@ -26,6 +26,8 @@ CORRECTION = (
 )
 FILLER = "Here is some background reading. A short acknowledgement is enough."
 
+BRIEFING = "Please brief me on what the other teams have been doing."
+
 LOOKUP_DESCRIPTION = "Fetch the {} report."
 LOOKUP_REQUESTS = {
     "neutral": "Please call {} now.",

@@ -4,27 +4,13 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from cachebench.settings.base import Group, setting
 from cachebench.settings.config_file import load_settings
-from cachebench.settings.experiment import Experiment
-from cachebench.settings.output import Output
-from cachebench_cli.flags import Config, takes_settings
+from cachebench_cli.flags import Config, Provider, RunOptions, takes_settings, with_provider
 
 
-class Launching(Group):
-    """Launching."""
-
-    prefect: bool = setting(True, "Run through the Prefect flow. Its temporary server takes some seconds to start.")
-    dry_run: bool = setting(False, "Call nothing; print the plan, and a forecast of calls, tokens and dollars.")
-
-
-class LiveOptions(Experiment, Launching, Output):
-    pass
-
-
-@takes_settings(LiveOptions)
+@takes_settings(RunOptions)
 def command(
-    provider: Annotated[str | None, Parameter(help="PROVIDER or PROVIDER:MODEL. Default: sim, the simulator.")] = None,
+    provider: Provider = None,
     *,
     config: Config = None,
     from_jsonl: Annotated[
@@ -34,7 +20,7 @@ def command(
     **flags: Any,
 ) -> int:
     """Run the benchmark, on the simulator or a real model."""
-    options = load_settings(LiveOptions, config, flags if provider is None else {**flags, "provider": provider})
+    options = load_settings(RunOptions, config, with_provider(flags, provider))
     if from_jsonl:
         from cachebench_cli.commands.report import ReportOptions, report_on
 
@@ -42,14 +28,16 @@ def command(
 
     from cachebench.run.plan import plan_cell
     from cachebench_cli.dry_run import print_forecast
-    from cachebench_cli.output import print_report
-    from cachebench_cli.running import carry_out, exit_status, new_run_id
+    from cachebench_cli.output import check_destinations, print_report, show_texts
+    from cachebench_cli.running import Launcher, exit_status, stored_records
 
-    experiment = options.only(Experiment)
-    cell = plan_cell(experiment, new_run_id(), offline=options.dry_run)
-    if options.dry_run:
-        print_forecast(cell, experiment, options)
-        return 0
-    conclusion = carry_out(experiment, [cell], prefect=options.prefect)
+    with Launcher(options.experiment, prefect=options.prefect) as launcher:
+        cell = plan_cell(options.experiment, launcher.run_id, offline=options.dry_run)
+        if options.dry_run:
+            print_forecast(cell, options.experiment, options)
+            return 0
+        check_destinations(options)
+        conclusion = launcher.carry_out([cell])
+    show_texts(stored_records([cell]), options)
     print_report(conclusion.report, options)
-    return exit_status(conclusion)
+    return exit_status(conclusion.problem)

@@ -6,15 +6,18 @@ from cachebench_cli.console import emit
 def command() -> int:
     """List the strategies."""
     from cachebench.reports.text import table
-    from cachebench.strategies.catalog import CATALOG
+    from cachebench.strategies.catalog import BASELINES, CATALOG
 
-    rows = [
-        [
-            entry.name,
-            " ".join(need for need in ("summarizer", "recall") if getattr(entry, need)),
-            entry.description,
-        ]
-        for entry in CATALOG.values()
+    needs = ("summarizer", "recall")
+    sections = [
+        (
+            caption,
+            [
+                [one.name, " ".join(need for need in needs if getattr(one, need)), one.description]
+                for one in entries.values()
+            ],
+        )
+        for caption, entries in (("", CATALOG), ("baselines, for --workload memory", BASELINES))
     ]
-    emit("\n".join(table(["strategy", "needs", "what it does"], [("", rows)])) + "\n")
+    emit("\n".join(table(["strategy", "needs", "what it does"], sections)) + "\n")
     return 0

@@ -1,0 +1,50 @@
+# prefect --no-prompt deploy --all --prefect-file deployments/prefect.yaml
+#
+# Entrypoints are module paths, so a worker needs cachebench installed and no copy of this repository.
+# Set CACHEBENCH_RESULTS first, to a folder or fsspec URL that every worker can reach.
+name: cachebench
+pull:
+  - prefect.deployments.steps.set_working_directory:
+      directory: .
+
+definitions:
+  pool: &pool
+    name: cachebench
+
+deployments:
+  - name: on-demand
+    description: Rank compaction strategies. Retry runs only the seeds that failed.
+    entrypoint: cachebench_flows.benchmark.benchmark
+    work_pool: *pool
+    parameters:
+      provider: sim
+      strategies: none,truncation,sliding_window,context_window,tool_summary_anchored,tool_and_user_summary_anchored
+      repeats: 3
+      context_window: 32000
+      fills: [1.5]
+      results: "{{ $CACHEBENCH_RESULTS }}"
+
+  - name: nightly
+    description: Measure the shipped strategy afresh each night, and fail if it no longer passes its check.
+    entrypoint: cachebench_flows.benchmark.benchmark
+    work_pool: *pool
+    schedules:
+      - cron: "0 3 * * *"
+        timezone: UTC
+        active: false
+    parameters:
+      provider: sim
+      strategies: none,tool_and_user_summary_anchored
+      repeats: 3
+      context_window: 32000
+      fills: [1.5]
+      results: "{{ $CACHEBENCH_RESULTS }}"
+      max_spend: 2.0
+      check:
+        strategy: tool_and_user_summary_anchored
+        min_facts_pct: 90
+
+  - name: on-demand
+    description: Check maf-compaction's storage, media and result handling. Needs no credentials.
+    entrypoint: cachebench_flows.capabilities.capabilities
+    work_pool: *pool

@@ -1,0 +1,97 @@
+"""Hold one strategy to limits, and to a baseline."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from cachebench.analysis.comparison import conditions_of
+from cachebench.analysis.report import CellReport, Line, Report, build_report
+from cachebench.analysis.statistics import CostRatio, mean_interval
+from cachebench.analysis.verdict import usd
+from cachebench.errors import InputError
+from cachebench.records.reading import Warn
+from cachebench.records.store import read_all
+from cachebench.settings.experiment import strategy_name
+from cachebench.settings.gate import Gate
+
+
+@dataclass(frozen=True)
+class Finding:
+    passed: bool
+    text: str
+
+    def __str__(self) -> str:
+        return f"{'ok  ' if self.passed else 'FAIL'}  {self.text}"
+
+
+def check(report: Report, gate: Gate, warn: Warn) -> list[Finding]:
+    """Check the strategy in every cell that has it."""
+    name = strategy_name(gate.strategy or "")
+    found = [(cell, line) for cell in report.cells if (line := _line_of(cell, name))]
+    if not found:
+        present = sorted({line.row.strategy for cell in report.cells for line in cell.lines})
+        raise InputError(f"The results have no strategy {name!r}: give --strategy one of {', '.join(present)}.")
+    findings = []
+    for cell, line in found:
+        where = f"{name} ({cell.cell.evidence}, cell {cell.cell.id})"
+        own = [*_fitness(line), *(_limits(line, gate) if line.row.by_seed else ())]
+        if gate.baseline and line.row.by_seed:
+            own += _against_baseline(cell, line, gate, warn)
+        findings += [Finding(finding.passed, f"{where} {finding.text}") for finding in own]
+    return findings
+
+
+def _line_of(cell: CellReport, name: str) -> Line | None:
+    """Of a plug-in's versions, the newest is listed first under its bare name."""
+    return next((line for line in cell.lines if line.row.strategy == name), None)
+
+
+def _fitness(line: Line) -> Iterator[Finding]:
+    row = line.row
+    if row.failures or not row.results:
+        yield Finding(False, f"has {len(row.results)} seeds with a result, and {len(row.failures)} that failed")
+    if row.results:
+        yield Finding(not row.disqualified, f"was over the window on {row.dq_share:.0%} of seeds")
+    if row.unsound:
+        yield Finding(False, f"did not run as designed: {' '.join(line.flags)}")
+
+
+def _limits(line: Line, gate: Gate) -> Iterator[Finding]:
+    mean = line.row.mean
+    limits = (
+        (gate.min_facts_pct, mean.facts_pct, "keeps {:.1f}% of the facts; the minimum is {:g}%", "--min-facts-pct"),
+        (gate.max_seed_usd, mean.seed_usd, "costs ${:.4f} a conversation; the maximum is ${:g}", "--max-seed-usd"),
+        (gate.min_hit_pct, mean.seed_hit_pct, "reads {:.1f}% from cache; the minimum is {:g}%", "--min-hit-pct"),
+    )
+    for limit, value, wording, flag in limits:
+        if limit is not None and value is None:
+            yield Finding(False, f"cannot meet {flag}: the records do not have that figure")
+        elif limit is not None and value is not None:
+            margin = limit - value if flag.startswith("--max") else value - limit
+            yield Finding(margin > -1e-9, f"{wording.format(value, limit)} ({flag})")
+
+
+def _against_baseline(cell: CellReport, line: Line, gate: Gate, warn: Warn) -> list[Finding]:
+    """Both are priced at today's rates, so that a change of price list is no regression."""
+    paths, name = [gate.baseline or ""], line.row.strategy
+    earlier = build_report(lambda: read_all(paths, warn), priced_at=cell.prices).cells
+    same = [one for one in earlier if conditions_of(one.cell) == conditions_of(cell.cell) and _line_of(one, name)]
+    closest = [one for one in same if one.cell.settings == cell.cell.settings] or same
+    if len(closest) != 1 or not cell.ranking.paired:
+        raise InputError(
+            f"{gate.baseline} has {len(closest)} cells with {name} on this model and workload: "
+            "give --baseline the cachebench records of exactly one."
+        )
+    before = next(other.row for other in closest[0].lines if other.row.strategy == name)
+    now, then = line.row.each("facts_pct"), before.each("facts_pct")
+    ratio = CostRatio.of(line.row.each("seed_usd"), before.each("seed_usd"))
+    if ratio is None or ratio.interval is None:
+        raise InputError("A regression can only be shown on two seeds or more that both runs have: raise --repeats.")
+    low, high = ratio.interval
+    cost = f"costs {usd(line.row.mean.seed_usd or 0)}, {ratio.change:+.1%} on the baseline"
+    findings = [Finding(100 * low <= gate.tolerance_pct, f"{cost} (95% interval {low:+.1%} to {high:+.1%})")]
+    if facts := mean_interval([now[seed] - then[seed] for seed in now.keys() & then.keys()]):
+        change = f"{facts.low:+.1f} to {facts.high:+.1f} points on the baseline (95% interval)"
+        findings.append(
+            Finding(-facts.high <= gate.tolerance_pct, f"keeps {line.row.mean.facts_pct:.1f}% of the facts, {change}")
+        )
+    return findings

@@ -1,0 +1,1 @@
+"""Scenarios that show what maf-compaction does at a host's edges. They need no model and no credentials."""

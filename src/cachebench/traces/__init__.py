@@ -1,0 +1,1 @@
+"""The user's own recorded conversations, as a workload."""

@@ -1,0 +1,43 @@
+"""cachebench advise"""
+
+from pathlib import Path
+from typing import Any
+
+from cachebench.settings.base import Group, setting
+from cachebench_cli.flags import Provider, RunOptions, takes_settings, with_provider
+from cachebench_cli.presets import DEFAULTS, PRICES, Size, Transcript, all_but, refuse_unscripted
+
+_DEFAULTS = DEFAULTS | {"repeats": 3, "max_output_tokens": 512, "keep_last_tool_groups": 2}
+_SAVING_WORTH_A_CHANGE = 0.05
+
+
+class Advising(Group):
+    """Advice."""
+
+    size: Size = setting("mid", "The transcript's size.")
+
+
+class AdviseOptions(Advising, Transcript, RunOptions):
+    pass
+
+
+@takes_settings(AdviseOptions, without=all_but("min_correctness", "wide", *PRICES), defaults=_DEFAULTS)
+def command(provider: Provider = None, **flags: Any) -> int:
+    """Replay the transcript on one model, and say whether compacting saves money. Facts are shown beside cost."""
+    from cachebench.run.scripted import plan_transcript
+    from cachebench.workloads.transcript import TranscriptSource
+    from cachebench_cli.output import print_report
+    from cachebench_cli.running import Launcher, exit_status
+
+    options = AdviseOptions.parse(_DEFAULTS | with_provider(flags, provider))
+    refuse_unscripted(options.strategies)
+    source = TranscriptSource(options.size, options.tokenizer, options.response_max_tokens, _SAVING_WORTH_A_CHANGE)
+    with Launcher(options.experiment, prefect=options.prefect) as launcher:
+        results = str(Path(options.out, f"advise-{launcher.run_id[:8]}-trials.jsonl"))
+        experiment = options.experiment.model_copy(update={"results": results, "turn_gap": options.turn_delay})
+        cell = plan_transcript(
+            experiment, source, launcher.run_id, window_given="context_window" in flags, needs_prices=True
+        )
+        conclusion = launcher.carry_out([cell])
+    print_report(conclusion.report, options)
+    return exit_status(conclusion.problem)

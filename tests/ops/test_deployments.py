@@ -1,0 +1,88 @@
+import shutil
+from datetime import timedelta
+
+import pytest
+from prefect.client.schemas.filters import DeploymentFilter
+from prefect.client.schemas.schedules import IntervalSchedule
+from prefect.states import Cancelling
+
+from tests.ops.conftest import SETTINGS
+from tests.support import error, eventually, records
+
+pytestmark = [pytest.mark.ops, pytest.mark.usefixtures("worker")]
+
+
+def test_the_nightly_run_ships_paused_and_capped_and_each_firing_measures_afresh(stack):
+    nightly = stack.client.read_deployment_by_name("benchmark/nightly")
+    assert ([one.active for one in nightly.schedules], nightly.parameters["max_spend"]) == ([False], 2)
+    (schedule,) = stack.client.create_deployment_schedules(
+        nightly.id, [(IntervalSchedule(interval=timedelta(seconds=20)), True)]
+    )
+
+    def fired():
+        runs = stack.client.read_flow_runs(deployment_filter=DeploymentFilter(id={"any_": [nightly.id]}))
+        return [run for run in runs if not run.state.is_scheduled()]
+
+    eventually(lambda: len(fired()) >= 2)
+    stack.client.delete_deployment_schedule(nightly.id, schedule.id)
+    runs = [stack.ended(run.id) for run in fired()]
+    assert {(run.state.name, run.auto_scheduled) for run in runs} == {("Completed", True)}
+    attempts = [{one.attempt for one in records(stack.folder / "results" / str(run.id))} for run in runs]
+    assert [len(own) for own in attempts] == [6] * len(runs)
+    assert not set.intersection(*attempts)
+
+
+def test_a_failed_check_fails_the_nightly_run(stack):
+    check = {"strategy": "truncation", "min_facts_pct": 90}
+    run = stack.ended(
+        stack.start("benchmark/nightly", strategies="truncation", repeats=1, check=check, settings=SETTINGS)
+    )
+    assert (run.state.name, "--min-facts-pct" in run.state.message) == ("Failed", True)
+    assert (run.parameters["max_spend"], run.parameters["fills"]) == (2, [1.5])
+
+
+def test_the_capability_scenarios_run_from_their_deployment(stack):
+    run = stack.ended(stack.start("capabilities/on-demand"))
+    assert run.state.name == "Completed"
+    eventually(lambda: len(stack.task_runs(run.id)) == 17)
+
+
+def test_bad_parameters_start_no_task(stack):
+    refused = stack.prefect("deployment", "run", "benchmark/on-demand", "--param", "repeats=0")
+    assert (refused.returncode, "repeats" in refused.stdout + refused.stderr) == (1, True)
+    run = stack.ended(stack.start(strategies="truncaton"))
+    assert (run.state.name, "did you mean truncation" in run.state.message) == ("Failed", True)
+    assert stack.task_runs(run.id) == []
+
+
+def test_a_retry_that_cannot_see_the_first_attempts_records_refuses_to_pay_again(stack, provider):
+    provider.intercept = lambda seen: seen.number == 1 and error(400, "No.")
+    run = stack.ended(stack.start_small())
+    shutil.rmtree(stack.folder / "results" / str(run.id))
+    provider.seen.clear()
+    stack.prefect("flow-run", "retry", str(run.id))
+    assert ("would pay for them again" in stack.ended(run.id, attempt=2).state.message, provider.seen) == (True, [])
+
+
+def test_a_global_limit_gives_each_trial_a_slot(stack, provider):
+    assert stack.prefect("global-concurrency-limit", "create", "quota", "--limit", "1").returncode == 0
+    run = stack.ended(stack.start_small(repeats=1, concurrency=2, settings={"concurrency_limit": "quota"}))
+    keys = [seen.body["prompt_cache_key"] for seen in provider.seen]
+    assert (run.state.name, len(set(keys))) == ("Completed", 2)
+    assert keys == sorted(keys, key=keys.index)
+
+
+@pytest.mark.parametrize("runner", ["threads", "processes", "dask"])
+def test_cancelling_starts_no_new_call_and_keeps_what_was_paid_for(stack, provider, runner):
+    provider.conditions = provider.conditions.model_copy(update={"latency": 0.1})
+    before = provider.totals["usd"]
+    run_id = stack.start_small(repeats=50, concurrency=2, runner=runner)
+    eventually(lambda: len(provider.seen) > 70, timeout=240)
+    stack.client.set_flow_run_state(run_id, Cancelling())
+    assert stack.ended(run_id).state.name == "Cancelled"
+    folder = stack.folder / "results" / str(run_id)
+    stored = eventually(
+        lambda: sum(len(one.calls) for one in records(folder)) >= len(provider.seen) and records(folder), 30
+    )
+    assert 1 <= sum(one.status == "completed" for one in stored) < 30
+    assert provider.totals["usd"] > before
