@@ -5,7 +5,7 @@ EXTRAS := anthropic,mistral,ollama,dask,s3,parquet
 export TIKTOKEN_CACHE_DIR ?= $(CURDIR)/.cache/tiktoken
 export DO_NOT_TRACK := 1
 
-.PHONY: help install demo stack test test-ops test-real check format constraints
+.PHONY: help install demo stack test test-ops test-real check format docs bench-fidelity bench-speed constraints
 
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*##' Makefile | sed -E 's/:.*## /\t/' | expand -t 14
@@ -36,6 +36,15 @@ check: install ## Check format, lint, types and import rules
 format: install ## Format and fix what can be fixed
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
+
+docs: install ## Rewrite the generated tables in the README and docs
+	$(BIN)/python -m scripts.update_docs
+
+bench-fidelity: encodings ## Compare the simulator with the published results
+	$(BIN)/python -m benchmarks.fidelity
+
+bench-speed: encodings ## Time cachebench beside maf-cachebench
+	UV=$(abspath $(UV)) $(BIN)/python -m benchmarks.speed $(PARTS)
 
 constraints: | $(UV) ## Pin the newest versions that pyproject.toml allows
 	$(UV) pip compile --quiet --universal --python-version 3.12 --all-extras --group dev --group real \

@@ -8,7 +8,6 @@ from typing import Any
 
 from prefect.artifacts import create_progress_artifact, update_progress_artifact
 from prefect.futures import PrefectFuture
-from prefect.utilities.annotations import quote
 
 from cachebench.analysis.verdict import usd
 from cachebench.errors import SeedFailed
@@ -39,7 +38,7 @@ def dispatch(progress: Progress) -> None:
                     and not progress.supervisor.stop_reason
                 ):
                     job = waiting.popleft()
-                    window.add(job, runner.submit(task, {"job": quote(job)}))
+                    window.add(job, runner.submit(task, {"job": job}))
                 elif not window.collect():
                     break
         except BaseException:  # Prefect raises here when the run is cancelled.

@@ -11,6 +11,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeElapsed
 from rich.progress import Progress as Bar
 
 from cachebench.analysis.verdict import usd
+from cachebench.run.attempt import stop_trials_on_signals
 from cachebench.run.conduct import Progress
 from cachebench_cli.console import say
 
@@ -24,7 +25,7 @@ def watching() -> Iterator[Callable[[Progress], None]]:
     with ExitStack() as stack:
 
         def watch(progress: Progress) -> None:
-            stack.enter_context(_stopping_on_signals(progress))
+            stack.enter_context(_stopping_on_signals())
             stack.enter_context(_drawing(progress))
 
         yield watch
@@ -63,16 +64,8 @@ def _draw(progress: Progress, finished: threading.Event) -> None:
 
 
 @contextmanager
-def _stopping_on_signals(progress: Progress) -> Iterator[None]:
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-
-    def stop(number: int, _: object) -> None:
-        progress.supervisor.stop("interrupted", interrupt=True)
-        signal.signal(number, signal.SIG_DFL)  # A second one ends the process at once.
-
-    previous = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+def _stopping_on_signals() -> Iterator[None]:
+    previous = stop_trials_on_signals()
     try:
         yield
     finally:

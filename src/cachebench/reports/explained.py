@@ -88,5 +88,6 @@ def _lost(explanation: Explanation) -> Appendix:
 
 def _parts(explanation: Explanation) -> Appendix:
     rows: list[dict[str, object]] = [{"part": PARTS[name], "usd": amount} for name, amount in explanation.parts.items()]
-    shown = [*(row for row in rows if row["usd"]), {"part": "the whole trial", "usd": sum(explanation.parts.values())}]
+    shown = [row for row in rows if row["usd"]]
+    shown.append({"part": "the whole trial", "usd": sum(explanation.parts.values())})
     return Appendix("parts", "Where the money went.", rows, _DOLLARS, shown)

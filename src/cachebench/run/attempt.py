@@ -1,5 +1,6 @@
 """Carry out one job: run its trial and store the record. This is all that a task does."""
 
+import signal
 import tempfile
 import threading
 import time
@@ -7,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from cachebench.analysis.measurement import Measurement, measure
 from cachebench.errors import StoreError
@@ -46,12 +48,30 @@ def station_of(launch: Launch) -> Iterator[Station]:
         yield station
 
 
+def stop_trials_on_signals() -> dict[signal.Signals, Any]:
+    """Turn Ctrl-C and SIGTERM into an orderly stop of this process's trials. Return the handlers replaced.
+
+    Workers need it too: the signal reaches the whole process group, and would lose what they have paid for.
+    """
+
+    def stop(number: int, _: object) -> None:
+        for station in list(_stations.values()):
+            station.supervisor.stop("interrupted", interrupt=True)
+        signal.signal(number, signal.SIG_DFL)  # A second one ends the process at once.
+
+    if threading.current_thread() is not threading.main_thread():
+        return {}
+    return {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+
+
 def attempt(job: Job) -> Measurement:
     """Return the trial's figures, or raise why it has none. Whatever was paid for is stored first."""
     setup = job.cell.setup
     with station_of(job.launch) as station:
         supervisor = station.supervisor
         supervisor.check()
+        if station.board:
+            stop_trials_on_signals()
         if station.board and (record := _already_done(job)):
             return measure(record, setup.prices)
         result = run_trial(setup, job.strategy, job.seed, supervisor)

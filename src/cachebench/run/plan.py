@@ -66,18 +66,15 @@ class Launch:
     board: str | None = None
 
 
-@dataclass(frozen=True)
 class Job:
-    """One trial to carry out."""
+    """One trial to carry out. Not a dataclass, or Prefect would walk through a whole trace for each task."""
 
-    launch: Launch
-    cell: CellPlan
-    strategy: Entry
-    seed: int
-
-    @property
-    def name(self) -> str:
-        return f"{self.strategy.name} seed {self.seed}"
+    def __init__(self, launch: Launch, cell: CellPlan, strategy: Entry, seed: int) -> None:
+        self.launch = launch
+        self.cell = cell
+        self.strategy = strategy
+        self.seed = seed
+        self.name = f"{strategy.name} seed {seed}"
 
 
 @dataclass(frozen=True)

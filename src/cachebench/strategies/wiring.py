@@ -12,7 +12,7 @@ from cachebench.strategies.library import maf
 from cachebench.strategies.plugins import Plugin
 from cachebench.strategies.rig import recall_settings
 
-_INDENT = "    "
+_INDENT, _LINE = "    ", 100
 _TIKTOKEN = """class O200k:
     encoding = tiktoken.get_encoding("o200k_base")
 
@@ -68,7 +68,7 @@ def wiring(entry: Entry, settings: CellSettings) -> str:
         arguments[2:3] = ["tools=[*tools, recall_tool]", "middleware=[recall]"]
     uses_tiktoken = entry.build is not None and settings.tokenizer == "tiktoken"
     modules = [*["import runpy"] * isinstance(entry.build, Plugin), *["import tiktoken"] * uses_tiktoken]
-    imports = [f"from {module} import {', '.join(sorted(names))}" for module, names in sorted(bench.imports.items())]
+    imports = [_import(module, sorted(names)) for module, names in sorted(bench.imports.items())]
     function = _indented("\n".join([*body, f"return Agent{_bracketed('()', arguments)}"]))
     definitions = [*[_TIKTOKEN] * uses_tiktoken, f"def build_agent(client, instructions, tools=()):\n{function}\n"]
     return "\n".join([*modules, *imports]) + "\n\n\n" + "\n\n".join(definitions)
@@ -110,6 +110,11 @@ def _recall(bench: _Transcriber, *, repeats: bool) -> list[str]:
         f"recall_tool = {tool}",
         f"recall = {middleware}",
     ]
+
+
+def _import(module: str, names: list[str]) -> str:
+    line = f"from {module} import {', '.join(names)}"
+    return line if len(line) <= _LINE else f"from {module} import {_bracketed('()', names)}"
 
 
 def _bracketed(brackets: str, items: list[str]) -> str:

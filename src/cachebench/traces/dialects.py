@@ -150,12 +150,10 @@ def _blocks(content: object) -> Iterator[Json]:
     if isinstance(content, Mapping) and isinstance(content.get("parts"), list):
         content = content["parts"]
     for block in content if isinstance(content, list) else [] if content is None else [content]:
-        typed = isinstance(block, Mapping) and (_kind(block) or "text" in block)
-        yield (
-            block
-            if typed
-            else {"text": block if isinstance(block, str) else json.dumps(block, ensure_ascii=False, default=str)}
-        )
+        if isinstance(block, Mapping) and (_kind(block) or "text" in block):
+            yield block
+        else:
+            yield {"text": block if isinstance(block, str) else json.dumps(block, ensure_ascii=False, default=str)}
 
 
 def _text(blocks: list[Json], remarks: Counter[str]) -> str:

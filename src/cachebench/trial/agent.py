@@ -14,7 +14,7 @@ from agent_framework import (
 
 from cachebench.strategies.context import Workbench
 from cachebench.strategies.rig import Rig
-from cachebench.trial.history import HISTORY, NumberedHistory
+from cachebench.trial.history import HISTORY, NumberedHistory, NumberInputs
 
 
 def build_agent(
@@ -29,7 +29,7 @@ def build_agent(
     """One strategy object serves both before each model call and after each turn."""
     settings, tokenizer, strategy = bench.settings, bench.tokenizer, rig.strategy
     history = NumberedHistory(keeps_originals=settings.history_mode == "replay")
-    middleware = [*outermost, *([rig.recall.middleware] if rig.recall else [])]
+    middleware = [*outermost, NumberInputs(), *([rig.recall.middleware] if rig.recall else [])]
     tools = [*tools, *([rig.recall.tool] if rig.recall else [])]
     if settings.agent == "harness":
         return create_harness_agent(

@@ -1,5 +1,6 @@
 """The chat clients that the agent and the strategies are given. Both go through the meter."""
 
+import uuid
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -62,11 +63,7 @@ class AgentClient(FunctionInvocationLayer[Any], ChatMiddlewareLayer[Any], Buffer
         else:
             response = await self._stage.meter.call(order)
         for message in response.messages:
-            # Left unnamed, a tool call is given the agent's name after its turn. Chat Completions sends
-            # that name, so the prefix would break before every tool result, whatever the strategy.
-            message.author_name = ""
-            # A stream's id is the provider's, which need not be unique, and strategies count it as text.
-            message.message_id = None
+            _settle(message, place=f"{self._stage.ledger.turn}/{len(messages)}")
         return response
 
     async def _recall(self, order: Order) -> ChatResponse:
@@ -91,6 +88,18 @@ class AgentClient(FunctionInvocationLayer[Any], ChatMiddlewareLayer[Any], Buffer
                 stage.needs_met[stage.steps_played] = tuple(fact for fact in step.needs if fact not in present)
         reply = [as_message(step.reply)] if step.reply.text or step.reply.calls else []
         return ChatResponse(messages=reply, finish_reason="tool_calls" if step.reply.calls else "stop")
+
+
+def _settle(reply: Message, place: str) -> None:
+    """Fix what the framework would otherwise fill in later or at random, and so change the measurement."""
+    # Left unnamed, a tool call is given the agent's name after its turn. Chat Completions sends that
+    # name, so the prefix would break before every tool result, whatever the strategy.
+    reply.author_name = ""
+    # Strategies count ids as text. A stream's message id is the provider's, and need not even be unique.
+    reply.message_id = None
+    for index, content in enumerate(reply.contents):
+        if content.type == "function_call":
+            content.id = f"af-call-{uuid.uuid5(uuid.NAMESPACE_OID, f'{place}/{index}/{content.call_id}').hex}"
 
 
 class SummarizerClient(BufferedClient):

@@ -1,10 +1,10 @@
 """The agent's history: numbered messages, and for replay a copy of each as it first was."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
-from agent_framework import AgentSession, InMemoryHistoryProvider, Message
+from agent_framework import AgentSession, ChatContext, ChatMiddleware, InMemoryHistoryProvider, Message
 
 from cachebench.strategies.library import RECALL_PROMPT_KEY
 
@@ -42,6 +42,15 @@ class NumberedHistory(InMemoryHistoryProvider):
         for message in messages:
             if message.message_id not in archived and not message.additional_properties.get(RECALL_PROMPT_KEY):
                 originals.append(self._uncompacted.get(message.message_id) or copy.deepcopy(message))
+
+
+class NumberInputs(ChatMiddleware):
+    """Numbers a call's new messages before the recall middleware can give them positions for ids."""
+
+    async def process(self, context: ChatContext, call_next: Callable[[], Awaitable[None]]) -> None:
+        if context.session is not None:
+            _number(context.messages, context.session.state.setdefault(HISTORY, {}))
+        await call_next()
 
 
 def stored_messages(session: AgentSession) -> list[Message]:

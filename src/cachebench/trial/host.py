@@ -3,6 +3,7 @@
 import copy
 import uuid
 from collections.abc import Awaitable, Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -35,6 +36,7 @@ class Snapshot:
 
 
 async def _to_the_end(stream: Any) -> Any:
+
     return await stream.get_final_response()
 
 
@@ -112,15 +114,18 @@ class Host:
                 return response
 
         def stream(session: AgentSession) -> Any:
-            pending = self._run(session, messages, options)
-            return pending.with_consumption_context_manager(lambda: registry.activate(session))
+            # Not with_consumption_context_manager: the framework applies that to buffered streams only,
+            # so the compaction state would never be saved.
+            active.enter_context(registry.activate(session))
+            return self._run(session, messages, options)
 
-        error = None
+        active, error = ExitStack(), None
         try:
             if not self._settings.stream:
                 return await store.persistence(registry).run(source, call, save_as=save_as)
             async with store.persistence(registry).stream(source, stream, save_as=save_as) as response:
-                return await consume(response)
+                with active:
+                    return await consume(response)
         except Exception as raised:
             error = type(raised).__name__
             raise

@@ -1,0 +1,159 @@
+"""Time cachebench beside maf-cachebench 0.4.1, which is installed by name and run as a black box.
+
+Usage: make bench-speed [PARTS="instant share"]   (all parts take about 18 minutes, 12 of them waiting)
+"""
+
+import json
+import logging
+import os
+import platform
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+RESULTS = ROOT / "benchmarks/results/speed.json"
+OURS = str(Path(sys.executable).with_name("cachebench"))
+REFERENCE = "maf-cachebench[openai,tiktoken]==0.4.1"
+CELL = """--agent harness --context-window 120000 --fill 1.5 --probe-repeats 1 --tokenizer tiktoken --repeats 1
+    --markers-per-tool 8 --assumed-reply-tokens 384 --answer-max-tokens 12000 --record-max-tokens 2048
+    --price-input 0.20 --price-cached 0.02 --price-output 1.20"""
+MODEL = "openrouter:gpt-5.6-luna"
+
+
+def timed(command: list[str], **variables: str) -> dict[str, float]:
+    """Run `command` in an empty folder, and return its wall time, CPU time and peak memory."""
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as log:
+        began = time.perf_counter()
+        process = subprocess.Popen(command, cwd=folder, env=os.environ | variables, stdout=log, stderr=log)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds, process.returncode = time.perf_counter() - began, status
+        if status:
+            log.seek(0)
+            sys.exit(f"{command[:2]} failed:\n{log.read().decode()[-2000:]}")
+    figures = {"seconds": seconds, "cpu_seconds": usage.ru_utime + usage.ru_stime, "megabytes": usage.ru_maxrss / 1024}
+    return {name: round(value, 2) for name, value in figures.items()}
+
+
+def cell_flags() -> list[str]:
+    from cachebench.strategies.catalog import CATALOG
+
+    return [*CELL.split(), "--strategies", ",".join(CATALOG)]
+
+
+@contextmanager
+def sim_server(latency: float) -> Iterator[dict[str, str]]:
+    command = [OURS, "sim-server", "--port=0", "--tokenizer=tiktoken", "--sim-reply-tokens=384", f"--latency={latency}"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
+        try:
+            yield {"OPENROUTER_BASE_URL": server.stdout.readline().strip(), "OPENROUTER_API_KEY": "none"}
+        finally:
+            server.terminate()
+
+
+def reference(latency: float) -> dict[str, float]:
+    import httpx
+
+    uv = os.environ.get("UV", "uv")
+    with tempfile.TemporaryDirectory() as environment, sim_server(latency) as variables:
+        subprocess.run([uv, "venv", "--quiet", "--python", sys.executable, environment], check=True)
+        subprocess.run(
+            [uv, "pip", "install", "--quiet", "--compile-bytecode", "--python", environment, REFERENCE], check=True
+        )
+        figures = timed(
+            [f"{environment}/bin/cachebench_live", MODEL, "--summarizer-provider", MODEL, *cell_flags()], **variables
+        )
+        return figures | {"requests": httpx.get(f"{variables['OPENROUTER_BASE_URL']}/books").json()["requests"]}
+
+
+def over_http() -> dict[str, float]:
+    with sim_server(0.5) as variables:
+        return timed([OURS, "live", MODEL, "--concurrency", "20", *cell_flags()], **variables)
+
+
+def cpu_shares() -> dict[str, float]:
+    """Sample the stack on CPU time, and give each sample to the innermost frame that has an owner."""
+    from benchmarks.fidelity import published_cells
+    from cachebench.run.plan import plan_cell
+    from cachebench.settings.experiment import Experiment
+    from cachebench.trial.supervisor import Supervisor
+    from cachebench.trial.trial import run_trial
+
+    samples: Counter[str] = Counter()
+
+    def sample(_, frame) -> None:
+        stack = []
+        while frame:
+            stack.append(f"{frame.f_globals.get('__name__')}:{frame.f_code.co_name}")
+            frame = frame.f_back
+        samples[_owner(stack)] += 1
+
+    logging.disable(logging.CRITICAL)
+    plan = plan_cell(Experiment.parse(published_cells()[1][0] | {"strategies": "all"}), "speed")
+    signal.signal(signal.SIGPROF, sample)
+    signal.setitimer(signal.ITIMER_PROF, 0.004, 0.004)
+    for entry in plan.entries:
+        run_trial(plan.setup, entry, 1, Supervisor())
+    signal.setitimer(signal.ITIMER_PROF, 0)
+    return {owner: round(100 * count / samples.total(), 1) for owner, count in samples.items()}
+
+
+def _owner(stack: list[str]) -> str:
+    if any(frame.startswith(("cachebench.simulator", "cachebench.tokens")) for frame in stack):
+        return "simulator_and_tokenizer"
+    # Copying the snapshot runs the framework's code, but it is our doing.
+    if any(frame in ("cachebench.trial.host:restore", "cachebench.trial.host:snapshot") for frame in stack):
+        return "ours"
+    known = (frame for frame in stack if frame.startswith(("cachebench", "agent_framework", "maf_compaction")))
+    return "ours" if next(known, "cachebench").startswith("cachebench") else "libraries"
+
+
+def report_on_10_000() -> dict[str, float]:
+    """Twenty strategies on 500 seeds of the default cell, made by copying one seed's records."""
+    with tempfile.TemporaryDirectory() as folder:
+        timed([OURS, "live", "--no-prefect", "--strategies=all", "--repeats=1", f"--results={folder}/one.jsonl"])
+        records = list(map(json.loads, Path(folder, "one.jsonl").read_text().splitlines()))
+        with Path(folder, "many.jsonl").open("w") as many:
+            for seed in range(1, 501):
+                for record in records:
+                    copy = record | {"seed": seed, "attempt": f"{record['attempt']}-{seed}"}
+                    many.write(json.dumps(copy, separators=(",", ":")) + "\n")
+        return timed([OURS, "report", many.name]) | {"file_megabytes": round(Path(many.name).stat().st_size / 2**20)}
+
+
+def seeds(count: int) -> dict[str, float]:
+    return timed([OURS, "live", "--no-prefect", "--strategies=truncation,summarization", f"--repeats={count}"])
+
+
+PARTS = {
+    "reference_http": lambda: reference(0.5),
+    "http": over_http,
+    "reference_instant": lambda: reference(0),
+    "instant": lambda: timed([OURS, "live", "--no-prefect", *cell_flags()]),
+    "share": cpu_shares,
+    "help": lambda: sorted((timed([OURS, "--help"]) for _ in range(5)), key=lambda run: run["seconds"])[2],
+    "report": report_on_10_000,
+    "seeds_5": lambda: seeds(5),
+    "seeds_50": lambda: seeds(50),
+}
+
+
+def main(parts: list[str]) -> None:
+    for part in parts or PARTS:
+        figures = PARTS[part]()
+        print(part, figures, flush=True)
+        stored = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
+        machine = (
+            f"{os.cpu_count()} {platform.machine()} cores, {platform.system()}, Python {platform.python_version()}"
+        )
+        RESULTS.write_text(json.dumps(stored | {"machine": machine, part: figures}, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,97 @@
+"""Rewrite the generated parts of the README and docs: `make docs`. A test fails if they are stale."""
+
+import re
+from pathlib import Path
+
+from benchmarks import tables
+from cachebench.analysis.flags import FLAGS
+from cachebench.reports.columns import COLUMNS
+from cachebench.reports.markdown import markdown_table
+from cachebench.settings.base import flag, groups_of
+from cachebench.simulator.profile import FAMILIES
+from cachebench.strategies.catalog import BASELINES, CATALOG
+from cachebench_cli.flags import RunOptions, as_typed, describe
+
+ROOT = Path(__file__).resolve().parent.parent
+_BLOCK = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
+
+
+def settings() -> str:
+    def row(name: str) -> list[str]:
+        field = RunOptions.model_fields[name]
+        switch = {True: "on", False: "off"}.get(field.default) if field.annotation is bool else None
+        shown = flag(f"no_{name}") if switch == "on" else flag(name)
+        default = switch or ("" if field.default is None else as_typed(field.default))
+        meaning = f"Turns this off: {describe(field)}" if switch == "on" else describe(field)
+        return [f"`{shown}`", "" if switch else default, meaning.replace("*", r"\*")]
+
+    sections = (
+        f"## {heading}\n\n{markdown_table(['Flag', 'Default', 'Meaning'], list(map(row, names)))}"
+        for heading, names in groups_of(RunOptions).items()
+    )
+    return "\n\n".join(sections)
+
+
+def strategies() -> str:
+    rows = [
+        [
+            f"`{entry.name}`",
+            ", ".join(need for need in ("summarizer", "recall") if getattr(entry, need)),
+            entry.description,
+        ]
+        for entry in CATALOG.values()
+    ]
+    return markdown_table(["Strategy", "Needs", "What it does"], rows)
+
+
+def baselines() -> str:
+    return markdown_table(
+        ["Baseline", "What it does"], [[f"`{entry.name}`", entry.description] for entry in BASELINES.values()]
+    )
+
+
+def columns() -> str:
+    rows = [
+        [f"`{column.heading}`" if column.heading else "", f"`{column.key}`", column.meaning.replace("$", r"\$")]
+        for column in COLUMNS
+    ]
+    return markdown_table(["Column", "JSON and CSV", "Meaning"], rows)
+
+
+def flags() -> str:
+    rows = [
+        [f"`{name}`", "`--wide`" if one.detail else "", one.meaning.replace("$", r"\$")] for name, one in FLAGS.items()
+    ]
+    return markdown_table(["Flag", "Only with", "Meaning"], rows)
+
+
+def cache_rules() -> str:
+    rows = [
+        [
+            f"`{name}`",
+            "any prefix"
+            if not rules.look_back
+            else f"breakpoints, {rules.look_back if rules.look_back < 1000 else 'any number'} back",
+            f"{rules.minimum:,}",
+            str(rules.block),
+            f"{rules.lifetime / 60:g} min" if rules.lifetime else "no timer",
+            "yes" if rules.tool_choice_breaks_cache else "no",
+        ]
+        for name, rules in FAMILIES.items()
+    ]
+    return markdown_table(["Family", "A hit is", "Minimum", "Block", "Lifetime", "`tool_choice` breaks it"], rows)
+
+
+def refreshed(text: str) -> str:
+    return _BLOCK.sub(
+        lambda block: f"{block[1]}{(globals().get(block[2]) or getattr(tables, block[2]))()}\n{block[3]}", text
+    )
+
+
+def pages() -> list[Path]:
+    return [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+if __name__ == "__main__":
+    for page in pages():
+        page.write_text(refreshed(page.read_text()))

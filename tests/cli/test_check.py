@@ -1,0 +1,59 @@
+import pytest
+
+from cachebench.pricing.rates import Prices, Rates, Tier
+from tests.made_records import call, cell, record, row, write
+
+
+@pytest.mark.parametrize(
+    ("flags", "code", "mention"),
+    [
+        ("--min-facts-pct 80 --max-seed-usd 2", 0, "ok"),
+        ("--min-facts-pct 81", 1, "keeps 80.0% of the facts"),
+        ("--max-seed-usd 1.9", 1, "costs $2.0000"),
+        ("--min-hit-pct 1", 1, "reads 0.0% from cache"),
+    ],
+)
+def test_a_limit_that_is_missed_fails_with_its_reason(cli, flags, code, mention):
+    result = cli("check", write("r.jsonl", *row("my_way", 1, 3, acc=0.8)), "--strategy", "My-Way", *flags.split())
+    assert (result.code, mention in result.out) == (code, True)
+
+
+@pytest.mark.parametrize(
+    ("odd", "mention"),
+    [
+        (record("s", 2, fits=False), "over the window on 50%"),
+        (record("s", 2, status="failed"), "1 that failed"),
+        (record("s", 2, calls=(call(input=5, cached=None),)), "do not have that figure"),
+    ],
+)
+def test_an_overflow_a_failed_seed_or_an_unknown_figure_fails(cli, odd, mention):
+    result = cli("check", write("r.jsonl", record("s"), odd), "--strategy", "s", "--min-hit-pct", 0)
+    assert (result.code, mention in result.out) == (1, True)
+
+
+DEARER = Prices(agent=Rates(source="today", base=Tier(input=5, cached=1, output=5)))
+
+
+@pytest.mark.parametrize(
+    ("today", "code"),
+    [
+        (row("s", 1.2, 2.41, 3.6), 1),
+        (row("s", 1, 2, 3, acc=0.9), 1),
+        (row("s", 1.3, 1.8, 3.2), 0),
+        (row("s", 0.5, 1, 1.5), 0),
+        (row("s", 1, 2, 3, prices=DEARER), 0),
+    ],
+    ids=["dearer", "forgetful", "noise", "cheaper", "new-prices"],
+)
+def test_only_a_significant_regression_against_another_library_version_fails(cli, today, code):
+    write("then.jsonl", *row("s", 1, 2, 3, cell=cell(id="old", versions={"maf-compaction": "0.8.0"})))
+    assert cli("check", write("now.jsonl", *today), "--strategy", "s", "--baseline", "then.jsonl").code == code
+
+
+def test_what_cannot_be_compared_is_bad_input(cli):
+    write("now.jsonl", *row("s", 1, 2))
+    assert cli("check", "now.jsonl", "--strategy", "t").refused("one of s")
+    for baseline, mention in ((row("s", 1, 2, cell=cell(fill=0.9)), "workload"), (row("s", 1), "two seeds")):
+        assert cli("check", "now.jsonl", "--strategy", "s", "--baseline", write("then.jsonl", *baseline)).refused(
+            mention
+        )
