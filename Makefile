@@ -5,7 +5,7 @@ EXTRAS := anthropic,mistral,ollama,dask,s3,parquet
 export TIKTOKEN_CACHE_DIR ?= $(CURDIR)/.cache/tiktoken
 export DO_NOT_TRACK := 1
 
-.PHONY: help install demo stack test test-ops test-real check format docs bench-fidelity bench-speed constraints
+.PHONY: help install demo stack test test-ops test-real check format docs bench-demo bench-fidelity bench-speed constraints
 
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*##' Makefile | sed -E 's/:.*## /\t/' | expand -t 14
@@ -39,6 +39,11 @@ format: install ## Format and fix what can be fixed
 
 docs: install ## Rewrite the generated tables in the README and docs
 	$(BIN)/python -m scripts.update_docs
+
+bench-demo: install ## Store the demo's output and chart for the README
+	$(BIN)/cachebench live --config examples/demo.toml --no-prefect --fresh --results .cache/demo \
+		--plots .cache/demo-plots > benchmarks/results/demo.txt
+	cp .cache/demo-plots/simulated-cost-and-facts.png docs/demo.png
 
 bench-fidelity: encodings ## Compare the simulator with the published results
 	$(BIN)/python -m benchmarks.fidelity

@@ -37,7 +37,7 @@ def published_cells() -> list[tuple[dict, dict[str, dict]]]:
 
 def one_seed(settings: dict, strategies: list[str], seed: int, results: str) -> dict[str, float | None]:
     """Run one seed of a cell, and return what each strategy cost."""
-    logging.disable(logging.CRITICAL)
+
     alone = {"strategies": strategies, "repeats": 1, "seed_offset": seed - 1, "concurrency": 1, "results": results}
     (table,) = cachebench.benchmark(**settings | alone).tables
     return {row.strategy: row.seed_usd for row in table.rows}
@@ -45,7 +45,7 @@ def one_seed(settings: dict, strategies: list[str], seed: int, results: str) -> 
 
 def main() -> None:
     cells, measured = published_cells(), []
-    with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor() as pool:
+    with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(initializer=logging.disable) as pool:
         pending = [
             [
                 pool.submit(one_seed, cell, list(rows), seed, f"{folder}/{index}")

@@ -188,3 +188,9 @@ def local_model() -> str:
         f"That is seed 1; turns from 7 are probes. Over all {len(calls)} calls, the server's count was between "
         f"{min(gaps):+d} and {max(gaps):+d} tokens from ours, with a median of {median(gaps):+.0f}."
     )
+
+
+def demo() -> str:
+    lines = (RESULTS / "demo.txt").read_text().partition("\nNext:")[0].splitlines()
+    left_out = ("token_budget", "anchored_", "context_window_", "selective", "tool_result", "user_summary", "USD per")
+    return "```text\n" + "\n".join(line for line in lines if not line.startswith(left_out)) + "\n```"

@@ -44,6 +44,7 @@ class Stack:
             "HOME": str(home),
             "PREFECT_HOME": str(home / ".prefect"),
             "PREFECT_WORKER_QUERY_SECONDS": "1",
+            "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "INFO",
         }
         with (self.folder / f"{home.name}.log").open("wb") as log, running(command, env, log, home) as process:
             yield process
@@ -132,7 +133,7 @@ def s3(tmp_path_factory):
 def stack(tmp_path_factory, model_server, s3):
     """What `make stack` starts, less its worker."""
     folder, port = tmp_path_factory.mktemp("stack"), free_port()
-    variables = {"CACHEBENCH_RESULTS": str(folder / "results"), "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "INFO"}
+    variables = {"CACHEBENCH_RESULTS": str(folder / "results")}
     command = [
         sys.executable,
         ROOT / "deployments/stack.py",

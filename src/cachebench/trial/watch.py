@@ -1,5 +1,6 @@
 """Compare each prompt with those before it: what could be reused, what changed, which facts left."""
 
+import textwrap
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -84,6 +85,5 @@ def _describe(previous: Prompt, position: int) -> str:
         return "the tool schemas"
     message = previous.messages[index]
     text = message.text or ", ".join(f"{call.name}()" for call in message.calls)
-    return (
-        f"message {index} ({message.role}): {' '.join(text[: _EXCERPT_CHARACTERS * 2].split())[:_EXCERPT_CHARACTERS]}"
-    )
+    excerpt = textwrap.shorten(text[: _EXCERPT_CHARACTERS * 2], _EXCERPT_CHARACTERS, placeholder=" ...")
+    return f"message {index} ({message.role}): {excerpt}"
