@@ -3,6 +3,7 @@
 from dataclasses import asdict
 
 from cachebench.analysis.verdict import usd
+from cachebench.english import counted
 from cachebench.reports.appendix import Appendix
 from cachebench.reports.outline import describe_prices
 from cachebench.run.forecast import Forecast, forecast
@@ -38,7 +39,8 @@ def _opening(plan: CellPlan) -> str:
     workload = plan.setup.source.workload(plan.seeds[0])
     return (
         f"DRY RUN  {plan.setup.agent.name}, window {plan.setup.settings.context_window:,}: "
-        f"{len(plan.strategies)} strategies x {len(plan.seeds)} seeds. Nothing was called. "
+        f"{counted(len(plan.strategies), 'strategy', 'strategies')} x {counted(len(plan.seeds), 'seed')}. "
+        "Nothing was called. "
         f"A conversation has {len(workload.turns)} turns, about {plan.setup.source.largest_prompt_tokens:,} tokens "
         f"and {len(workload.facts)} facts; {sum(question.repeats for question in workload.questions)} probes follow."
     )

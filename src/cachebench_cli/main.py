@@ -1,5 +1,6 @@
 """Choose the command, and turn errors into a sentence and an exit status."""
 
+import gc
 import logging
 import os
 import sys
@@ -75,6 +76,8 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
+    # A trial or a report makes millions of short-lived objects, and the default collects every few hundred.
+    gc.set_threshold(50_000, 20, 20)
     sys.exit(run(_with_command(sys.argv[0], sys.argv[1:])))
 
 

@@ -4,6 +4,7 @@ import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 
+from cachebench.english import counted
 from cachebench.records.schema import Record
 from cachebench.run.conduct import Conclusion, run_without_prefect
 from cachebench.run.plan import CellPlan, Plan, check_runner, plan_run
@@ -31,7 +32,7 @@ class Launcher(ExitStack):
         stored, places = plan.trials - len(plan.jobs), list(dict.fromkeys(cell.results for cell in cells))
         more = f" and {len(places) - 1} more" * (len(places) > 1)
         resumed = f" ({stored} are already stored)" * bool(stored)
-        say(f"Running {len(plan.jobs)} trials{resumed}. Records: {places[0]}{more}")
+        say(f"Running {counted(len(plan.jobs), 'trial')}{resumed}. Records: {places[0]}{more}")
         if self._prefect and plan.jobs:
             self.enter_context(prefect_server())
             conclusion = _through_the_flow(plan)

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, replace
 
 from cachebench.analysis.commands import as_flags, command_for
 from cachebench.analysis.verdict import usd
+from cachebench.english import counted
 from cachebench.records.schema import Origin
 from cachebench.reports.appendix import Appendix
 from cachebench.reports.escaping import as_markdown_code, for_markdown, for_terminal
@@ -80,11 +81,11 @@ def _advice(choice: Choice, experiment: Experiment, max_loss_pct: float) -> Advi
     failed = "".join(f" {one.name} was cheaper, but failed the check." for one in choice.rejected)
     if chosen is None:
         return Advice(f"{given}No setting fits and loses at most {max_loss_pct:g}% of the facts.{failed}")
-    unit = "seeds" if chosen.report.ranking.seeds_are_alike else "conversations"
+    unit = "further seed" if chosen.report.ranking.seeds_are_alike else "further conversation"
     check = (
-        f"On {len(checked.plan.seeds)} further {unit} that did not choose it, it {_performance(checked)}."
+        f"On {counted(len(checked.plan.seeds), unit)} that did not choose it, it {_performance(checked)}."
         if checked
-        else f"It is unchecked, since there were no further {unit} to check it on."
+        else f"It is unchecked, since there was no {unit} to check it on."
     )
     name = chosen.line.row.strategy
     entry = next(entry for entry in chosen.plan.entries if entry.name == name)

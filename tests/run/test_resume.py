@@ -32,7 +32,7 @@ def test_fresh_measures_again_and_a_report_counts_the_seed_once(cli, live):
 
 def test_the_identity_of_a_cell_does_not_drift(live):
     """If this fails, stored runs no longer resume. Only a new library version or revision may do that."""
-    assert live(summarizer_provider="sim", concurrency=2, **PRICES).cell["id"] == "PINNED"
+    assert live(summarizer_provider="sim", concurrency=2, **PRICES).cell["id"] == "730650e2d684"
 
 
 def test_after_a_kill_no_finished_trial_runs_again_and_none_counts_twice(serve, prefect):

@@ -15,7 +15,7 @@ def only_appends(prompts):
 def test_there_are_twenty_and_the_command_lists_them(cli):
     listed = re.findall(r"^(\w+)", cli("strategies").out, re.MULTILINE)
     assert len(CATALOG) == 20
-    assert listed[1:] == list(CATALOG)
+    assert listed[1:] == [*CATALOG, "recent", "notes", "append_only", "managed"]
 
 
 def test_each_of_the_nineteen_changes_the_prompt_on_the_wire(live, serve):

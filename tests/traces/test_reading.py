@@ -104,6 +104,12 @@ def test_a_table_reads_the_same_in_any_encoding(encoding):
     assert played(read("t.csv", 'role,content\r\nUser,"Hello, é."\r\nAI,Hi.'.encode(encoding))[0][0]) == HELLO
 
 
+@pytest.mark.parametrize(("header", "reply"), [("role, content", "Hi."), ("role,content", " Hi.")])
+def test_a_space_after_the_separator_is_padding_only_if_the_header_has_it(header, reply):
+    (trace,), _ = read("t.csv", f'{header}\nuser,"Hello, you."\nassistant, Hi.')
+    assert [step.text for step in played(trace)] == ["Hello, you.", reply]
+
+
 def test_parquet_rows_are_grouped_by_conversation():
     rows = [{"Conversation ID": id, **message} for id in "ab" for message in chat(HELLO)]
     pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), "t.parquet")
@@ -159,6 +165,7 @@ def test_nothing_is_dropped_silently():
         ("a.csv", "role,content\nuser,one, two", "line 2"),
         ("a.csv", "date,amount\n1,2", "date,amount"),
         ("a.json", "", "empty"),
+        ("a.json", "// exported\n[]", "line 1: this is not valid JSON"),
         ("a.json", "[" * 100_000, "nests"),
         ("a.eval", "PK\3\4", "archive"),
     ],

@@ -7,6 +7,7 @@ from cachebench.analysis.comparison import conditions_of
 from cachebench.analysis.report import CellReport, Line, Report, build_report
 from cachebench.analysis.statistics import CostRatio, mean_interval
 from cachebench.analysis.verdict import usd
+from cachebench.english import counted
 from cachebench.errors import InputError
 from cachebench.records.reading import Warn
 from cachebench.records.store import read_all
@@ -48,7 +49,9 @@ def _line_of(cell: CellReport, name: str) -> Line | None:
 def _fitness(line: Line) -> Iterator[Finding]:
     row = line.row
     if row.failures or not row.results:
-        yield Finding(False, f"has {len(row.results)} seeds with a result, and {len(row.failures)} that failed")
+        yield Finding(
+            False, f"has {counted(len(row.results), 'seed')} with a result, and {len(row.failures)} that failed"
+        )
     if row.results:
         yield Finding(not row.disqualified, f"was over the window on {row.dq_share:.0%} of seeds")
     if row.unsound:

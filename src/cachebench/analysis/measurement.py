@@ -118,7 +118,7 @@ def measure(record: Record, prices: Prices, *, billed_at: Prices | None = None, 
 
 
 def _figures(record: Record, scores: Scores, prices: Prices) -> Figures:
-    seed = seed_input = probe = summarizer = unproven = 0.0
+    seed = seed_input = probe = summarizer = unproven = wasted = 0.0
     for call in record.calls:
         cost = cost_of(call, prices)
         total = cost.total
@@ -126,14 +126,16 @@ def _figures(record: Record, scores: Scores, prices: Prices) -> Figures:
         if call.phase == "probe":
             probe += total
         # A request that failed was paid for, but a clean run would not have made it.
-        elif call.outcome == "ok":
+        elif call.outcome != "ok":
+            wasted += total
+        else:
             seed += total
             seed_input += 0.0 if call.role == "summarizer" else cost.input
             if call.cached is None:
                 unproven += total - cost_of(call, prices, assume_cached=reusable_input(call)).total
     agent = [call for call in record.calls if call.role != "summarizer" and call.outcome == "ok"]
     seeding = [call for call in agent if call.phase == "conversation"]
-    wasted = sum(cost_of(call, prices).total for call in record.calls if call.outcome != "ok" and call.phase != "probe")
+
     checkpoints = [one for one in scores.memory if one.turn is not None]
     answers = [one for one in scores.memory if one.turn is None]
     counted = sum(call.prompt_tokens for call in agent)

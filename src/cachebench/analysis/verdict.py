@@ -10,6 +10,7 @@ from cachebench.analysis.decision import Decision, cost_change, cost_ratio, seed
 from cachebench.analysis.ranking import Ranking
 from cachebench.analysis.row import SEEDS_DISAGREE, Row
 from cachebench.analysis.statistics import MOST_SEEDS
+from cachebench.english import counted
 from cachebench.pricing.rates import Prices
 from cachebench.settings.experiment import CONTROL
 
@@ -124,7 +125,7 @@ def _price_of_settling(ranking: Ranking, decision: Decision, winner: Row) -> str
     price = usd(more * sum(row.mean.run_usd or 0 for row in rows.values()))
     cost = f"free here and about {price} on a real model" if ranking.cell.provider == "sim" else f"about {price}"
     unit = "seed" if ranking.seeds_are_alike else "conversation"
-    return f"About {more} more {unit}{'s' * (more > 1)} would settle it, {cost}."
+    return f"About {counted(more, f'more {unit}')} would settle it, {cost}."
 
 
 def _caveat(ranking: Ranking, decision: Decision) -> str:

@@ -61,7 +61,8 @@ def _document(path: Path, warn: Warn) -> Any:
     text = read_text(str(path), max_bytes=MAX_TRACE_BYTES, on_legacy=warn)
     if not text.strip():
         raise InputError(f"{path} is empty.")
-    is_json = text.lstrip().startswith(("{", "[")) and path.suffix.lower() not in (".csv", ".tsv")
+    suffix = path.suffix.lower()
+    is_json = suffix in (".json", ".jsonl") or (text.lstrip().startswith(("{", "[")) and suffix not in (".csv", ".tsv"))
     return _json_values(text, str(path)) if is_json else csv_rows(text, str(path))
 
 

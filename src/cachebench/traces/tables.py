@@ -28,8 +28,10 @@ def csv_rows(text: str, name: str) -> list[dict[str, Any]]:
                 f"{name} has no role and content columns and no prompt column; "
                 f"its first line is {text.strip().partition(chr(10))[0]!r:.100}."
             )
-        separator, position, columns = max(found, key=lambda one: len(one[2]))
-        rows = islice(_rows(text, separator, strict=len(columns) > 1), position + 1, None)
+        separator, position, headings = max(found, key=lambda one: len(one[2]))
+        columns = list(map(_column, headings))
+        padded = len(headings) > 1 and all(heading.startswith(" ") for heading in headings[1:])
+        rows = islice(_rows(text, separator, strict=len(columns) > 1, padded=padded), position + 1, None)
         return [_row(columns, cells, separator, name, line) for line, cells in rows if _is_data(cells, columns)]
     except csv.Error as error:
         raise InputError(f"{name} is not valid CSV ({error}): check its quotes.") from None
@@ -47,19 +49,18 @@ def parquet_rows(path: Path) -> list[dict[str, Any]]:
     return [{_column(key): value for key, value in row.items()} for row in rows if any(row.values())]
 
 
-def _rows(text: str, separator: str, *, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
-    # A space after the separator may hide a quote. Without quotes, leading spaces may be the text's own.
-    padded = f'{separator} "' in text and f'{separator}"' not in text
+def _rows(text: str, separator: str, *, strict: bool = False, padded: bool = False) -> Iterator[tuple[int, list[str]]]:
+    # Leading spaces are the text's own, unless the header has them too or they stand before every quote.
+    padded = padded or (f'{separator} "' in text and f'{separator}"' not in text)
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=padded, strict=strict)
     return ((reader.line_num, cells) for cells in reader)
 
 
 def _header(text: str, separator: str) -> tuple[int, list[str]] | None:
     for position, (_, cells) in enumerate(islice(_rows(text, separator), _ROWS_ABOVE_HEADER)):
-        columns = list(map(_column, cells))
-        names = set(columns)
+        names = set(map(_column, cells))
         if (names & set(ROLE_KEYS) and names & set(CONTENT_KEYS)) or names & {"prompt", *MESSAGE_KEYS[:3]}:
-            return position, columns
+            return position, cells
     return None
 
 

@@ -36,7 +36,6 @@ class Snapshot:
 
 
 async def _to_the_end(stream: Any) -> Any:
-
     return await stream.get_final_response()
 
 

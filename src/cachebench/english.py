@@ -1,0 +1,5 @@
+"""Wording that messages share."""
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    return f"{count} {noun if count == 1 else plural or f'{noun}s'}"
