@@ -1,6 +1,6 @@
 """Run the published cells on the simulator, and store every row beside its published figures.
 
-Usage: make bench-fidelity   (about six minutes on two cores)
+Usage: make bench-fidelity   (about eight minutes on two cores)
 """
 
 import csv

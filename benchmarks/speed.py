@@ -14,6 +14,7 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -144,9 +145,15 @@ PARTS = {
 }
 
 
+def measure(part: str) -> dict[str, float]:
+    return PARTS[part]()
+
+
 def main(parts: list[str]) -> None:
     for part in parts or PARTS:
-        figures = PARTS[part]()
+        # A child's peak memory starts from its parent's, so no part may run in a process that another has grown.
+        with ProcessPoolExecutor(1) as fresh:
+            figures = fresh.submit(measure, part).result()
         print(part, figures, flush=True)
         stored = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
         machine = (

@@ -72,7 +72,7 @@ def fidelity_verdicts() -> str:
                 *changes,
             ]
         )
-    return _table(["Cell", "Simulated verdict", "Supported", "Its cost against `none`", "As published"], rows)
+    return _table(["Cell", "Simulated verdict", "Supported", "Cost against `none`", "Same row, published"], rows)
 
 
 def fidelity_rows() -> str:
@@ -109,7 +109,8 @@ def speed_table() -> str:
     few, many, report = speed["seeds_5"], speed["seeds_50"], speed["report"]
 
     def beside(part: str) -> str:
-        return f"{speed[part]['seconds']:.0f} s against {speed[f'reference_{part}']['seconds']:.0f} s: {_speedup(speed, part):.1f} times faster"
+        ours, theirs = speed[part]["seconds"], speed[f"reference_{part}"]["seconds"]
+        return f"{ours:.0f} s against {theirs:.0f} s: {_speedup(speed, part):.1f} times faster"
 
     growth = f"{few['seconds']:.1f} to {many['seconds']:.1f} s; {few['megabytes']:.0f} to {many['megabytes']:.0f} MB"
     rows = [
@@ -165,8 +166,9 @@ def headlines() -> str:
         f"- **Forecast.** Against 60 published rows from a real model, the simulator's median error at each fill is "
         f"{span('seed_usd')}% on cost, {span('seed_hit_pct')} points on hit rate and {span('facts_kept')} of 53 facts. "
         f"The worst row is off by {worst:.0f}% on cost. See [fidelity](docs/fidelity.md).\n"
-        f"- **Speed.** One seed of twenty strategies on a 180,000-token conversation takes {speed['instant']['seconds']:.0f} s "
-        f"offline. Over HTTP at 0.5 s latency it is {_speedup(speed, 'http'):.1f} times faster than maf-cachebench 0.4.1. "
+        "- **Speed.** One seed of twenty strategies on a 180,000-token conversation takes "
+        f"{speed['instant']['seconds']:.0f} s offline. Over HTTP at 0.5 s latency it is "
+        f"{_speedup(speed, 'http'):.1f} times faster than maf-cachebench 0.4.1. "
         "See [speed](docs/speed.md)."
     )
 

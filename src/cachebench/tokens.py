@@ -8,6 +8,11 @@ from cachebench.errors import InputError
 _MEMO_ENTRIES = 200_000
 
 
+def memo_key(text: str) -> tuple[int, int]:
+    """Stand in for `text`, so that a memo keeps no conversation alive."""
+    return len(text), hash(text)
+
+
 class Tokenizer:
     """Counts tokens, and remembers the counts: strategies recount the history on every call."""
 
@@ -16,8 +21,7 @@ class Tokenizer:
         self._memo: dict[tuple[int, int], int] = {}
 
     def count_tokens(self, text: str) -> int:
-        # Keyed by length and hash, so that the memo keeps no conversation alive.
-        key = (len(text), hash(text))
+        key = memo_key(text)
         tokens = self._memo.get(key)
         if tokens is None:
             if len(self._memo) >= _MEMO_ENTRIES:

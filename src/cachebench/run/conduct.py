@@ -92,7 +92,9 @@ def conclude(progress: Progress, summary: Callable[[Plan], Report] = summarise) 
 
 def run_without_prefect(plan: Plan, watch: Callable[[Progress], None] = lambda _: None) -> Conclusion:
     """Carry out the jobs in threads, with the retries that their tasks would have."""
-    with conducting(plan) as progress, ThreadPoolExecutor(plan.experiment.concurrency) as pool:
+    # Simulated trials never wait, so threads would only fight over the interpreter.
+    waits = any(not (cell.setup.agent.simulator and cell.setup.summarizer.simulator) for cell in plan.cells)
+    with conducting(plan) as progress, ThreadPoolExecutor(plan.experiment.concurrency if waits else 1) as pool:
         watch(progress)
         jobs = {pool.submit(_with_retries, job, progress.supervisor): job for job in plan.jobs}
         try:

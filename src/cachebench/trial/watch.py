@@ -4,10 +4,11 @@ import textwrap
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from cachebench.prefix import PrefixIndex, first_difference
 from cachebench.prompt import Prompt
-from cachebench.tokens import Tokenizer
+from cachebench.tokens import Tokenizer, memo_key
 from cachebench.workloads.model import Fact
 
 _EXCERPT_CHARACTERS = 60
@@ -32,7 +33,7 @@ class PromptWatch:
         self._facts = facts
         self._tokenizer = tokenizer
         self._index = PrefixIndex(tokenizer)
-        self._facts_by_text: dict[str, frozenset[str]] = {}
+        self._facts_by_text = _searches(tuple(facts))
         self._known: frozenset[str] = frozenset()
         self._previous: Prompt | None = None
 
@@ -72,10 +73,17 @@ class PromptWatch:
             self._previous, self._known = sighting.prompt, sighting.facts
 
     def _facts_in(self, text: str) -> frozenset[str]:
-        if text not in self._facts_by_text:
+        key = memo_key(text)
+        if key not in self._facts_by_text:
             lowered = text.lower()
-            self._facts_by_text[text] = frozenset(fact.id for fact in self._facts if fact.found_in(lowered))
-        return self._facts_by_text[text]
+            self._facts_by_text[key] = frozenset(fact.id for fact in self._facts if fact.found_in(lowered))
+        return self._facts_by_text[key]
+
+
+@lru_cache(maxsize=8)
+def _searches(_: tuple[Fact, ...]) -> dict[tuple[int, int], frozenset[str]]:
+    """Share a seed's searches between its strategies, which are sent mostly the same texts."""
+    return {}
 
 
 def _describe(previous: Prompt, position: int) -> str:

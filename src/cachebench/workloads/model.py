@@ -18,8 +18,10 @@ class Fact:
 
     def found_in(self, lowered_text: str) -> bool:
         value = self.value.lower()
-        if value not in lowered_text or not self.whole_word:
-            return value in lowered_text
+        if value not in lowered_text:
+            return False
+        if not self.whole_word:
+            return True
         # In JSON arguments, a value may follow the letter of an escape such as \n.
         return bool(re.search(rf"(?:(?<!\w)|(?<=\\[nrt])){re.escape(value)}(?!\w)", lowered_text))
 
