@@ -24,8 +24,8 @@ test: install encodings ## Run the tests, offline
 test-ops: install .cache/seaweedfs/bin/weed ## Test deployments, retries from the UI, Dask and S3 on real servers
 	PATH="$(CURDIR)/.cache/seaweedfs/bin:$$PATH" $(BIN)/pytest -m ops tests/ops
 
-test-real: install .cache/local-models/bin/llama-server .cache/smol.gguf ## Test on llama.cpp and Ollama with a small real model
-	PATH="$(CURDIR)/.cache/local-models/bin:$$PATH" $(BIN)/pytest -m real -s tests/real
+test-real: install .cache/llama/bin/llama-server .cache/ollama/bin/ollama .cache/smol.gguf ## Test on llama.cpp and Ollama with a small real model
+	PATH="$(CURDIR)/.cache/llama/bin:$(CURDIR)/.cache/ollama/bin:$$PATH" $(BIN)/pytest -m real -s tests/real $(ARGS)
 
 check: install ## Check format, lint, types and import rules
 	$(BIN)/ruff format --check .
@@ -68,8 +68,12 @@ encodings: install
 	$(UV) pip install --quiet --python $(BIN)/python -c constraints.txt --group real
 	mkdir -p .cache && $(BIN)/python scripts/smol_gguf.py $@
 
-.cache/local-models/bin/llama-server:
-	scripts/conda_install.sh .cache/local-models 'llama.cpp=*=cpu*' 'ollama=*=cpu*'
+.cache/llama/bin/llama-server:
+	scripts/conda_install.sh .cache/llama 'llama.cpp=*=cpu*'
+
+# Apart from llama.cpp, whose ggml libraries Ollama would load and crash on.
+.cache/ollama/bin/ollama:
+	scripts/conda_install.sh .cache/ollama 'ollama=*=cpu*'
 
 .cache/seaweedfs/bin/weed:
 	scripts/conda_install.sh .cache/seaweedfs seaweedfs
