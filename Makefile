@@ -19,7 +19,7 @@ stack: install ## Start a local Prefect server, pool, deployments and worker
 	$(BIN)/python deployments/stack.py --port $(or $(PORT),4200)
 
 test: install encodings ## Run the tests, offline
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto --dist loadgroup
 
 test-ops: install .cache/seaweedfs/bin/weed ## Test deployments, retries from the UI, Dask and S3 on real servers
 	PATH="$(CURDIR)/.cache/seaweedfs/bin:$$PATH" $(BIN)/pytest -m ops tests/ops

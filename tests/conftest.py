@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import os
 import socket
 
@@ -8,10 +9,19 @@ from hypothesis import settings
 from tests.support import QUIET_PREFECT, Result, ScriptableServer
 
 os.environ.update(QUIET_PREFECT)
+gc.set_threshold(50_000, 20, 20)  # As the command does.
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
 PROVIDER_PREFIXES = ("OPENAI_", "AZURE_", "FOUNDRY_", "OPENROUTER_", "MISTRAL_", "OLLAMA_", "ANTHROPIC_", "AWS_")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Send the tests that need a Prefect server to one process, so that only one server starts."""
+    for item in items:
+        if "prefect_api" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("prefect"))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,5 +1,6 @@
 import itertools
 import socket
+import threading
 import time
 from pathlib import Path
 
@@ -45,11 +46,14 @@ def test_the_wait_that_the_server_asks_for_is_kept_and_recorded(live, serve, hea
 
 
 def test_a_throttle_holds_back_the_other_trials_too(live, serve):
-    arrivals = []
+    arrivals, trials, all_started = [], set(), threading.Barrier(3, timeout=60)
 
     def throttle_once(seen):
+        if seen.body["prompt_cache_key"] not in trials:
+            trials.add(seen.body["prompt_cache_key"])
+            all_started.wait()
         arrivals.append(time.monotonic())
-        return once(10, error(429, "Slow down.", retry_after="1"))(seen)
+        return once(10, error(429, "Slow down.", retry_after="2"))(seen)
 
     serve(intercept=throttle_once, latency=0.02)
     live("openai:m", repeats=3, concurrency=3)

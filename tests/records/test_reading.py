@@ -71,7 +71,7 @@ def edited(change):
         (edited(lambda d: d["prices"]["agent"]["base"].update(input=float("nan"))), "finite"),
         (edited(lambda d: d.update(stratgy=d.pop("strategy"))), "stratgy"),
         (edited(lambda d: d.update(format=99)), "upgrade"),
-        (edited(lambda d: d.update(record_type="cachebench_capability")), "not a benchmark record"),
+        (edited(lambda d: d.update(record_type="invoice")), "not a benchmark record"),
     ],
     ids=lambda value: value[-20:],
 )
