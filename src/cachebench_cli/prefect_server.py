@@ -1,7 +1,6 @@
 """Find the user's Prefect server, or keep a temporary one for the length of a command."""
 
 import os
-import socket
 import subprocess
 import sys
 import tempfile
@@ -67,22 +66,22 @@ def _check_users_server() -> None:
 def temporary_server() -> Iterator[str]:
     """Prefect's own launcher shares our process group and the user's database. Its server would then
     die on Ctrl-C before the summary, outlive a kill, and lock out a second run."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    url = f"http://127.0.0.1:{port}/api"
+
     with (
         tempfile.TemporaryFile() as log,
         subprocess.Popen(
-            [sys.executable, "-P", "-m", "cachebench_cli.temporary_server", str(port)],
+            [sys.executable, "-P", "-m", "cachebench_cli.temporary_server"],
             stdin=subprocess.PIPE,
-            stdout=log,
+            stdout=subprocess.PIPE,
             stderr=log,
             start_new_session=True,
         ) as server,
     ):
-        if not _started(server, url):
+        port = server.stdout.readline().decode().strip() if server.stdout else ""
+        url = f"http://127.0.0.1:{port}/api"
+        if not (port and _started(server, url)):
             log.seek(0)
-            cause = log.read().decode(errors="replace").strip().rpartition("\n")[2] or "it took too long"
+            cause = log.read().decode(errors="replace").strip().rpartition("\n")[2] or "it gave no reason"
             raise RunStopped(f"Prefect's temporary server did not start ({cause}): try again, {_OR_WITHOUT}.")
         yield url
 

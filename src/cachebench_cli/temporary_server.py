@@ -2,12 +2,18 @@
 
 import os
 import shutil
+import socket
 import sys
 import tempfile
 import threading
 
 
-def serve(port: int) -> None:
+def serve() -> None:
+    # Held from the start: a port that is only named can be taken during the seconds of imports.
+    listener = socket.create_server(("127.0.0.1", 0))
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    os.write(1, b"%d\n" % listener.getsockname()[1])
+    os.dup2(2, 1)
     home = tempfile.mkdtemp(prefix="cachebench-prefect-")
 
     def leave_with_parent() -> None:
@@ -25,8 +31,8 @@ def serve(port: int) -> None:
     import uvicorn
     from prefect.server.api.server import create_app
 
-    uvicorn.run(create_app(ephemeral=True, final=True), host="127.0.0.1", port=port, log_level="error")
+    uvicorn.Server(uvicorn.Config(create_app(ephemeral=True, final=True), log_level="error")).run([listener])
 
 
 if __name__ == "__main__":
-    serve(int(sys.argv[1]))
+    serve()

@@ -1,6 +1,5 @@
 import itertools
 import socket
-import threading
 import time
 from pathlib import Path
 
@@ -46,16 +45,16 @@ def test_the_wait_that_the_server_asks_for_is_kept_and_recorded(live, serve, hea
 
 
 def test_a_throttle_holds_back_the_other_trials_too(live, serve):
-    arrivals, trials, all_started = [], set(), threading.Barrier(3, timeout=60)
+    arrivals, trials = [], []
 
-    def throttle_once(seen):
-        if seen.body["prompt_cache_key"] not in trials:
-            trials.add(seen.body["prompt_cache_key"])
-            all_started.wait()
+    def throttle_the_last_trial_to_start(seen):
         arrivals.append(time.monotonic())
-        return once(10, error(429, "Slow down.", retry_after="2"))(seen)
+        if (key := seen.body["prompt_cache_key"]) in trials:
+            return None
+        trials.append(key)
+        return trials.index(key) == 2 and error(429, "Slow down.", retry_after="2")
 
-    serve(intercept=throttle_once, latency=0.02)
+    serve(intercept=throttle_the_last_trial_to_start, latency=0.1)
     live("openai:m", repeats=3, concurrency=3)
     assert all(sum(call.waited for call in record.calls) > 0 for record in records())
     assert max(after - before for before, after in itertools.pairwise(arrivals)) > 0.5

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from cachebench.analysis.report import Expected, Report, build_report
 from cachebench.errors import CachebenchError, InputError, RunStopped, TransientFailure
+from cachebench.providers.routes import SIM
 from cachebench.records.schema import Record
 from cachebench.run.attempt import attempt, retry_delays, station_of
 from cachebench.run.plan import Job, Plan
@@ -92,8 +93,8 @@ def conclude(progress: Progress, summary: Callable[[Plan], Report] = summarise) 
 
 def run_without_prefect(plan: Plan, watch: Callable[[Progress], None] = lambda _: None) -> Conclusion:
     """Carry out the jobs in threads, with the retries that their tasks would have."""
-    # Simulated trials never wait, so threads would only fight over the interpreter.
-    waits = any(not (cell.setup.agent.simulator and cell.setup.summarizer.simulator) for cell in plan.cells)
+    # Trials on the in-process simulator never wait, so threads would only fight over the interpreter.
+    waits = any(one.provider != SIM for cell in plan.cells for one in (cell.setup.agent, cell.setup.summarizer))
     with conducting(plan) as progress, ThreadPoolExecutor(plan.experiment.concurrency if waits else 1) as pool:
         watch(progress)
         jobs = {pool.submit(_with_retries, job, progress.supervisor): job for job in plan.jobs}
