@@ -9,7 +9,6 @@ from typing import Any
 from prefect.artifacts import create_progress_artifact, update_progress_artifact
 from prefect.futures import PrefectFuture
 
-from cachebench.analysis.verdict import usd
 from cachebench.errors import SeedFailed
 from cachebench.run.conduct import Progress
 from cachebench.run.plan import Job
@@ -84,7 +83,7 @@ class _Window:
 
     def _description(self) -> str:
         progress = self._progress
-        return f"{progress.done} of {progress.plan.trials} trials, {usd(progress.supervisor.spent)} spent"
+        return f"{progress.done} of {progress.plan.trials} trials, {progress.spend}"
 
 
 def _error_of(future: PrefectFuture[Any]) -> BaseException | None:

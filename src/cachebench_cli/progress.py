@@ -10,7 +10,6 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeElapsedColumn
 from rich.progress import Progress as Bar
 
-from cachebench.analysis.verdict import usd
 from cachebench.run.attempt import stop_trials_on_signals
 from cachebench.run.conduct import Progress
 from cachebench_cli.console import say
@@ -45,7 +44,6 @@ def _drawing(progress: Progress) -> Iterator[None]:
 
 def _draw(progress: Progress, finished: threading.Event) -> None:
     console, total = Console(stderr=True), progress.plan.trials
-    kind = "spent" if progress.plan.cells[0].setup.cell.evidence == "live" else "simulated"
     columns = (
         BarColumn(),
         MofNCompleteColumn(),
@@ -56,11 +54,10 @@ def _draw(progress: Progress, finished: threading.Event) -> None:
     with Bar(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task("", total=total)
         while not finished.wait(_REDRAW_SECONDS):
-            spend = f"{usd(progress.supervisor.spent)} {kind}"
-            bar.update(task, completed=progress.done, description=spend)
+            bar.update(task, completed=progress.done, description=progress.spend)
             if not console.is_terminal and time.monotonic() - logged > _LOG_LINE_SECONDS:
                 logged = time.monotonic()
-                say(f"{progress.done}/{total} trials, {spend}")
+                say(f"{progress.done}/{total} trials, {progress.spend}")
 
 
 @contextmanager

@@ -42,6 +42,7 @@ def test_the_flow_maps_strategies_and_seeds_to_named_tasks_and_ends_in_a_summary
     assert sum("scored" in line for line in seen.logs) == 4
     assert any("throttled" in line for line in seen.logs)
     assert (seen.artifacts["progress"].data, "truncation" in seen.artifacts["table"].data) == (100, True)
+    assert seen.artifacts["progress"].description.endswith(" simulated")
     assert all(words in seen.artifacts["verdict"].data for words in ("Verdict (simulated)", "were throttled"))
     assert KEY not in f"{seen.run.parameters}{seen.logs}"
 

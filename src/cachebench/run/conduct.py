@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from cachebench.analysis.report import Expected, Report, build_report
+from cachebench.analysis.verdict import usd
 from cachebench.errors import CachebenchError, InputError, RunStopped, TransientFailure
 from cachebench.providers.routes import SIM
 from cachebench.records.schema import Record
@@ -28,6 +29,11 @@ class Progress:
     @property
     def done(self) -> int:
         return self.plan.trials - len(self.plan.jobs) + self.finished
+
+    @property
+    def spend(self) -> str:
+        kind = "spent" if self.plan.cells[0].setup.cell.evidence == "live" else "simulated"
+        return f"{usd(self.supervisor.spent)} {kind}"
 
     def note(self, job: Job, error: BaseException | None) -> None:
         if isinstance(error, RunStopped):
