@@ -18,6 +18,12 @@ def test_a_sliding_window_breaks_at_the_head_on_nearly_every_call_and_the_contro
     assert "no cache breaks" in cli("explain", "results", "--strategy", "none").out
 
 
+def test_a_pin_that_voids_claudes_cache_is_blamed_on_the_strategy_and_not_the_provider(cli, live):
+    row = live("sim:claude-sonnet-5", strategies=COMPOSED).rows[COMPOSED]
+    assert {one["cause"] for one in explain(cli, COMPOSED)["breaks"]} == {"tool_choice", "edit"}
+    assert "CACHEMISS" not in row["flags"]
+
+
 @pytest.mark.parametrize("strategy", ["summarization", COMPOSED])
 def test_the_parts_add_up_to_the_trials_cost(cli, live, strategy):
     cost = live(strategies=strategy, **PRICES, price_cache_write=0.25).rows[strategy]["run_usd"]

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from cachebench.records.schema import Call, Record
 
-type Cause = Literal["edit", "expiry", "provider"]
+type Cause = Literal["edit", "expiry", "tool_choice", "provider"]
 
 # Where the provider's rules are unknown: the commonest minimum, a generous block, and the shortest lifetime.
 _USUAL_RULES = {"minimum": 1024, "block": 256, "lifetime": 300}
@@ -29,6 +29,7 @@ def conversation_calls(record: Record) -> list[Call]:
 
 def breaks_in(record: Record) -> Iterator[Break]:
     rules = _USUAL_RULES | (record.cell.simulator or {}).get("cache", {})
+    pin_breaks_cache = rules.get("tool_choice_breaks_cache", "claude" in record.cell.model.lower())
     for before, call in pairwise(conversation_calls(record)):
         idle = call.start - before.start
         expired = rules["lifetime"] is not None and idle > rules["lifetime"] and not call.cached
@@ -41,4 +42,5 @@ def breaks_in(record: Record) -> Iterator[Break]:
         elif call.cached is not None and sent_before >= rules["minimum"]:
             rebilled = min(sent_before, call.input or 0) - call.cached
             if rebilled > rules["block"]:
-                yield Break(before, call, "expiry" if expired else "provider", rebilled)
+                pinned = pin_breaks_cache and "recall" in (before.role, call.role)
+                yield Break(before, call, "expiry" if expired else "tool_choice" if pinned else "provider", rebilled)

@@ -13,6 +13,7 @@ PARTS = {
     "new": "input sent for the first time",
     "edit": "input billed again after the strategy's edits",
     "expiry": "input billed again after the cache expired",
+    "tool_choice": "input billed again because the strategy pinned its recall tool",
     "provider": "input billed again because the provider lost the cache",
     "output": "the agent's output, records included",
     "summaries": "summaries during the conversation",

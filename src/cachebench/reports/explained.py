@@ -53,6 +53,7 @@ def _breaks(explanation: Explanation) -> Appendix:
             "extra_usd": one.extra_usd,
             "paid_back": _payback(one),
             "changed_at": one.found.call.changed
+            or ("the pin on the recall tool" if one.found.cause == "tool_choice" else None)
             or f"nothing, {one.found.call.start - one.found.before.start:,.0f} s later",
         }
         for one in explanation.breaks
