@@ -5,17 +5,11 @@ from typing import Literal, Self, get_args
 from pydantic import model_validator
 
 from cachebench.settings.base import Group, Positive, setting
+from cachebench.settings.workload import StoreScenario
 
 Scenario = Literal[
     "all",
-    "fenced",
-    "stale",
-    "branch",
-    "migrate",
-    "invalid_migration",
-    "after_save",
-    "save_failure",
-    "after_save_failure",
+    StoreScenario,
     "request_failure",
     "interrupted_stream",
     "media_preserve",

@@ -8,6 +8,10 @@ from cachebench.settings.base import Count, Group, Positive, ShareBelowOne, sett
 
 Fill = Annotated[float, Field(ge=0, le=10)]
 
+StoreScenario = Literal[
+    "fenced", "stale", "branch", "migrate", "invalid_migration", "after_save", "save_failure", "after_save_failure"
+]
+
 
 class AgentSettings(Group):
     """Agent."""
@@ -71,17 +75,9 @@ class LifecycleSettings(Group):
         "incremental", "Send only the new turn, or every original message again with it."
     )
     server_history: bool = setting(False, "Leave history with a Responses provider. Only for the control.")
-    persistence_scenario: Literal[
-        "none",
-        "fenced",
-        "stale",
-        "branch",
-        "migrate",
-        "invalid_migration",
-        "after_save",
-        "save_failure",
-        "after_save_failure",
-    ] = setting("none", "How the session store behaves under the record strategies.")
+    persistence_scenario: Literal["none", StoreScenario] = setting(
+        "none", "How the session store behaves under the record strategies."
+    )
     media_profile: Literal["none", "preserve", "describe", "decline", "select_pdf"] = setting(
         "none", "Attach an image and a PDF to two turns, and give user-turn summaries this hook for them."
     )
