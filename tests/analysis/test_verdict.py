@@ -63,6 +63,12 @@ def test_a_gap_inside_the_noise_is_not_supported_and_says_what_would_settle_it(r
     assert "--repeats 13" in verdict["next_command"]
 
 
+def test_a_row_is_not_made_cheap_by_missing_the_dearest_seed(report):
+    failed = record("lucky", 3, status="failed")
+    result = report(row("none", 1, 1, 10), [*row("lucky", 0.9, 0.9), failed], row("halved", 0.5, 0.5, 5))
+    assert (list(result.rows), outcome(result)) == (["halved", "lucky", "none"], ("halved", True))
+
+
 def test_one_seed_supports_nothing(report):
     assert "one seed" in report(row("none", 1), row("cheap", 0.1)).cell["verdict"]["text"]
 

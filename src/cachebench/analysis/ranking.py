@@ -69,11 +69,14 @@ class Ranking:
         return 1.0 if accuracy is None else accuracy
 
     def cost(self, row: Row, figure: str | None = None) -> float:
-        """Conversations of different sizes are compared by ratio, so that the largest does not decide."""
-        costs = list(row.each(figure or self.cost_figure).values())
-        if not costs:
-            return 0.0
-        return fmean(costs) if self.seeds_are_alike or min(costs) <= 0 else geometric_mean(costs)
+        """A row that lacks seeds is scaled by what they cost another, or missing a dear one would look cheap."""
+        figure = figure or self.cost_figure
+        own, yardstick = row.each(figure), self._fullest.each(figure)
+        shared = [yardstick[seed] for seed in own if seed in yardstick]
+        if self.paired and 0 < len(shared) < len(yardstick) and min(shared) > 0:
+            matched = [own[seed] for seed in own if seed in yardstick]
+            return self._typical(matched) * self._typical(list(yardstick.values())) / self._typical(shared)
+        return self._typical(list(own.values())) if own else 0.0
 
     def clears_bar(self, row: Row) -> bool:
         return self._clears(row.mean.acc1) and bool(row.by_seed)
@@ -91,6 +94,14 @@ class Ranking:
 
     def flags(self, row: Row) -> list[str]:
         return sorted(self._flags(row), key=lambda shown: (_ORDER[flag_name(shown)], shown))
+
+    @cached_property
+    def _fullest(self) -> Row:
+        return max(self.unordered, key=lambda row: (len(row.by_seed), row is self.control, row.strategy))
+
+    def _typical(self, costs: Sequence[float]) -> float:
+        """Conversations of different sizes are compared by ratio, so that the largest does not decide."""
+        return fmean(costs) if self.seeds_are_alike or min(costs) <= 0 else geometric_mean(costs)
 
     def _clears(self, accuracy: float | None) -> bool:
         return accuracy is None or accuracy >= self.bar * self.baseline_accuracy - 1e-9
