@@ -11,7 +11,8 @@ from pydantic import Field
 from cachebench.analysis import gate
 from cachebench.errors import CachebenchError, InputError
 from cachebench.run.conduct import Conclusion, conclude, conducting
-from cachebench.run.plan import Plan, check_runner, plan_cell, plan_run
+from cachebench.run.placement import check_runner
+from cachebench.run.plan import Plan, plan_cell, plan_run
 from cachebench.settings.base import Positive
 from cachebench.settings.experiment import (
     DEFAULT_STRATEGIES,

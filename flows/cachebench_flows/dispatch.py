@@ -12,13 +12,12 @@ from prefect.futures import PrefectFuture
 from cachebench.errors import SeedFailed
 from cachebench.run.conduct import Progress
 from cachebench.run.plan import Job
+from cachebench.run.station import GRACE_SECONDS
 from cachebench_flows.runners import task_runner
 from cachebench_tasks.trial import with_retries
 
 _POLL_SECONDS = 0.2
 _ARTIFACT_SECONDS = 2.0
-# After an interrupt, trials store what they spent at once. One that is waiting to retry has nothing to store.
-_GRACE_SECONDS = 3.0
 
 
 def dispatch(progress: Progress) -> None:
@@ -71,7 +70,8 @@ class _Window:
         now = time.monotonic()
         if self._progress.supervisor.interrupted:
             self._interrupted_at = self._interrupted_at or now
-            return now - self._interrupted_at < _GRACE_SECONDS
+            # A trial that is waiting to retry has nothing to store, and is not waited for.
+            return now - self._interrupted_at < GRACE_SECONDS
         if now - self._published > _ARTIFACT_SECONDS:
             self.publish()
         return True

@@ -5,13 +5,13 @@ from typing import Any
 
 from prefect.task_runners import ProcessPoolTaskRunner, TaskRunner, ThreadPoolTaskRunner
 
-from cachebench.run.attempt import stop_trials_on_signals
+from cachebench.run.station import become_worker
 from cachebench.settings.experiment import Experiment
 
 
 def dask_setup(worker: object) -> None:
     """Dask calls this in each worker of the local cluster."""
-    stop_trials_on_signals()
+    become_worker()
 
 
 def task_runner(experiment: Experiment, jobs: int) -> TaskRunner[Any]:

@@ -10,8 +10,9 @@ from cachebench.analysis.report import Report, build_report
 from cachebench.records.store import read_all
 from cachebench.reports.data import as_data
 from cachebench.reports.text import render_text
-from cachebench.run.conduct import run_without_prefect
-from cachebench.run.plan import check_runner, plan_cell, plan_run
+from cachebench.run.placement import check_runner
+from cachebench.run.plan import plan_cell, plan_run
+from cachebench.run.pool import run_without_prefect
 from cachebench.settings.experiment import Experiment
 from cachebench.settings.prices import Reading
 
@@ -68,7 +69,8 @@ class Results:
 def benchmark(provider: str = "sim", **settings: Any) -> Results:
     """Run `cachebench live` in this process, without Prefect. Keywords are its flags, with underscores."""
     given = {name: os.fspath(value) if isinstance(value, os.PathLike) else value for name, value in settings.items()}
-    experiment = Experiment.parse({"provider": provider, **given})
+    # Not auto: new processes would import the caller's script again, and so run it again.
+    experiment = Experiment.parse({"provider": provider, "runner": "threads", **given})
     check_runner(experiment, prefect=False)
     plan = plan_run(experiment, [plan_cell(experiment, uuid.uuid4().hex)])
     for warning in plan.warnings:

@@ -10,8 +10,8 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeElapsedColumn
 from rich.progress import Progress as Bar
 
-from cachebench.run.attempt import stop_trials_on_signals
 from cachebench.run.conduct import Progress
+from cachebench.run.station import stop_trials_on_signals
 from cachebench_cli.console import say
 
 _REDRAW_SECONDS = 0.2

@@ -6,8 +6,10 @@ from contextlib import ExitStack
 
 from cachebench.english import counted
 from cachebench.records.schema import Record
-from cachebench.run.conduct import Conclusion, run_without_prefect
-from cachebench.run.plan import CellPlan, Plan, check_runner, plan_run
+from cachebench.run.conduct import Conclusion
+from cachebench.run.placement import check_runner
+from cachebench.run.plan import CellPlan, Plan, plan_run
+from cachebench.run.pool import run_without_prefect
 from cachebench.settings.experiment import Experiment
 from cachebench_cli.console import say, warn
 from cachebench_cli.prefect_server import is_temporary, prefect_server
@@ -51,10 +53,14 @@ def stored_records(cells: Sequence[CellPlan]) -> Iterator[Record]:
         yield from (best[name, seed] for name in cell.strategies for seed in cell.seeds if (name, seed) in best)
 
 
-def exit_status(problem: str | None) -> int:
+def exit_status(problem: str | None, advice: str = "") -> int:
     if problem:
-        say(f"cachebench: {problem} The same command runs what is missing.")
+        say(f"cachebench: {problem} {advice}".rstrip())
     return 1 if problem else 0
+
+
+def how_to_resume(experiment: Experiment) -> str:
+    return f"The same command{' without --fresh' * experiment.fresh} runs what is missing."
 
 
 def _through_the_flow(plan: Plan) -> Conclusion:

@@ -33,7 +33,7 @@ from cachebench.settings.experiment import Experiment
         ("--summary-backoff-seconds 5", "together"),
         ("--no-such-flag", "--no-such-flag"),
         ("--config missing.toml", "missing.toml"),
-        ("--no-prefect --runner processes", "--no-prefect"),
+        ("--no-prefect --runner dask", "--no-prefect"),
         ("opnai:m", "did you mean openai"),
         ("openai:gpt-5.6-luna", "OPENAI_API_KEY"),
     ],

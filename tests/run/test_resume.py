@@ -30,6 +30,10 @@ def test_fresh_measures_again_and_a_report_counts_the_seed_once(cli, live):
     assert (report.rows["none"]["seeds"], report.data["spent_usd"]) == (1, 2 * first.data["spent_usd"])
 
 
+def test_a_stopped_fresh_run_says_that_resuming_needs_the_flag_dropped(live):
+    assert "The same command without --fresh runs" in live(fresh=True, max_spend=1e-6).err
+
+
 def test_the_identity_of_a_cell_does_not_drift(live):
     """If this fails, stored runs no longer resume. Only a new library version or revision may do that."""
     assert live(summarizer_provider="sim", concurrency=2, **PRICES).cell["id"] == "730650e2d684"

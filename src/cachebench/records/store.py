@@ -11,6 +11,7 @@ from typing import Any
 import fsspec
 from filelock import FileLock
 from fsspec.implementations.local import LocalFileSystem
+from fsspec.implementations.memory import MemoryFileSystem
 
 from cachebench.errors import InputError
 from cachebench.records.reading import AnyRecord, Warn, read_records
@@ -30,6 +31,7 @@ class Store:
             hint = "install cachebench's s3 extra" if location.startswith("s3") else str(error).rstrip(".")
             raise InputError(f"The results location {location} cannot be opened: {hint}.") from None
         self.is_local = isinstance(self.files, LocalFileSystem)
+        self.is_shared = not isinstance(self.files, MemoryFileSystem)
         self._is_one_file = self.is_local and (
             Path(self.path).is_file() or (self.path.lower().endswith(_SUFFIX) and not Path(self.path).is_dir())
         )

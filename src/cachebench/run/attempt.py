@@ -1,67 +1,20 @@
 """Carry out one job: run its trial and store the record. This is all that a task does."""
 
-import signal
 import tempfile
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from cachebench.analysis.measurement import Measurement, measure
 from cachebench.errors import StoreError
 from cachebench.providers.faults import redact
 from cachebench.records.schema import Record
 from cachebench.records.store import Store
-from cachebench.run.board import Board
-from cachebench.run.plan import DEFAULT_FOLDER, Job, Launch
-from cachebench.trial.supervisor import Supervisor
+from cachebench.run.plan import DEFAULT_FOLDER, Job
+from cachebench.run.station import become_worker, station_of
 from cachebench.trial.trial import run_trial
 
 _SAVE_ATTEMPTS = 3
-
-
-@dataclass(frozen=True)
-class Station:
-    """This process's part in a launch."""
-
-    supervisor: Supervisor
-    board: Board | None
-
-
-_stations: dict[str, Station] = {}
-_stations_lock = threading.Lock()
-
-
-@contextmanager
-def station_of(launch: Launch) -> Iterator[Station]:
-    """Join `launch`. Jobs carry only its id, since they may be sent to another process."""
-    with _stations_lock:
-        if launch.id not in _stations:
-            supervisor = Supervisor(max_spend=launch.max_spend, spent_before=launch.spent_before)
-            board = Board(launch.board, launch.id, supervisor) if launch.board else None
-            _stations[launch.id] = Station(supervisor, board)
-        station = _stations[launch.id]
-    with station.board.attended() if station.board else nullcontext():
-        yield station
-
-
-def stop_trials_on_signals() -> dict[signal.Signals, Any]:
-    """Turn Ctrl-C and SIGTERM into an orderly stop of this process's trials. Return the handlers replaced.
-
-    Workers need it too: the signal reaches the whole process group, and would lose what they have paid for.
-    """
-
-    def stop(number: int, _: object) -> None:
-        for station in list(_stations.values()):
-            station.supervisor.stop("interrupted", interrupt=True)
-        signal.signal(number, signal.SIG_DFL)  # A second one ends the process at once.
-
-    if threading.current_thread() is not threading.main_thread():
-        return {}
-    return {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
 
 
 def attempt(job: Job) -> Measurement:
@@ -71,9 +24,9 @@ def attempt(job: Job) -> Measurement:
         supervisor = station.supervisor
         supervisor.check()
         if station.board:
-            stop_trials_on_signals()
-        if station.board and (record := _already_done(job)):
-            return measure(record, setup.prices)
+            become_worker()
+            if record := _already_done(job):
+                return measure(record, setup.prices)
         result = run_trial(setup, job.strategy, job.seed, supervisor)
         if result.record.calls or result.record.status != "stopped":
             try:

@@ -1,20 +1,16 @@
 """Conduct a plan from start to report, whoever carries out the jobs."""
 
-import random
-import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from cachebench.analysis.report import Expected, Report, build_report
 from cachebench.analysis.verdict import usd
-from cachebench.errors import CachebenchError, InputError, RunStopped, TransientFailure
-from cachebench.providers.routes import SIM
+from cachebench.errors import InputError, RunStopped
 from cachebench.records.schema import Record
-from cachebench.run.attempt import attempt, retry_delays, station_of
 from cachebench.run.plan import Job, Plan
-from cachebench.trial.supervisor import POLL_SECONDS, Supervisor
+from cachebench.run.station import station_of
+from cachebench.trial.supervisor import Supervisor
 
 
 @dataclass
@@ -95,33 +91,3 @@ def conclude(progress: Progress, summary: Callable[[Plan], Report] = summarise) 
     except (InputError, OSError) as error:
         # The store went away during the run, which is no fault of the input.
         raise RunStopped(progress.problem or f"The results could not be read back: {error}") from None
-
-
-def run_without_prefect(plan: Plan, watch: Callable[[Progress], None] = lambda _: None) -> Conclusion:
-    """Carry out the jobs in threads, with the retries that their tasks would have."""
-    # Trials on the in-process simulator never wait, so threads would only fight over the interpreter.
-    waits = any(one.provider != SIM for cell in plan.cells for one in (cell.setup.agent, cell.setup.summarizer))
-    with conducting(plan) as progress, ThreadPoolExecutor(plan.experiment.concurrency if waits else 1) as pool:
-        watch(progress)
-        jobs = {pool.submit(_with_retries, job, progress.supervisor): job for job in plan.jobs}
-        try:
-            for future in as_completed(jobs):
-                progress.note(jobs.pop(future), future.result())
-        except BaseException:
-            progress.supervisor.stop("interrupted", interrupt=True)
-            raise
-    return conclude(progress)
-
-
-def _with_retries(job: Job, supervisor: Supervisor) -> CachebenchError | None:
-    delays = retry_delays(job)
-    while True:
-        try:
-            attempt(job)
-            return None
-        except CachebenchError as error:
-            if not delays or not isinstance(error, TransientFailure):
-                return error
-        until = time.monotonic() + delays.pop(0) * random.uniform(0.5, 1.5)
-        while time.monotonic() < until and supervisor.stop_reason is None:
-            time.sleep(POLL_SECONDS / 10)

@@ -1,6 +1,5 @@
 """Check everything that can be checked for free, and find the trials that the store lacks."""
 
-import importlib.util
 import re
 import uuid
 from collections.abc import Iterator, Sequence
@@ -15,6 +14,7 @@ from cachebench.records.reading import Warn
 from cachebench.records.schema import Cell, Origin, Record
 from cachebench.records.store import Store
 from cachebench.run.cell import set_up
+from cachebench.run.placement import placed
 from cachebench.settings.experiment import Experiment
 from cachebench.strategies import catalog
 from cachebench.strategies.catalog import Entry
@@ -119,21 +119,11 @@ def plan_cell(
     )
 
 
-def check_runner(experiment: Experiment, *, prefect: bool) -> None:
-    if not prefect and (experiment.runner != "threads" or experiment.concurrency_limit):
-        raise InputError("--runner and --concurrency-limit are Prefect's, so they do not go with --no-prefect.")
-    if experiment.runner == "dask" and importlib.util.find_spec("prefect_dask") is None:
-        raise InputError("--runner dask needs an extra: in the checkout, run pip install '.[dask]'.")
-    if experiment.dask_address and experiment.runner != "dask":
-        raise InputError("--dask-address needs --runner dask too.")
-
-
 def plan_run(experiment: Experiment, cells: Sequence[CellPlan], *, spent_already: float = 0.0) -> Plan:
     """Test each cell's store, and list the trials that have no result in it."""
     warnings = [warning for cell in cells for warning in warnings_about(cell.setup)]
     spent: dict[str, float] = {}
     missing: list[tuple[CellPlan, Entry, int]] = []
-    apart = experiment.runner != "threads"
     for cell in cells:
         Store(cell.results).check_writable()
         done = set()
@@ -142,11 +132,17 @@ def plan_run(experiment: Experiment, cells: Sequence[CellPlan], *, spent_already
             if record.done:
                 done.add((record.strategy, record.seed))
         # Seed by seed, so that a run cut short still has every strategy on the same seeds.
-        sent = replace(cell, results=_anywhere(cell.results)) if apart else cell
         missing += [
-            (sent, entry, seed) for seed in cell.seeds for entry in cell.entries if (entry.name, seed) not in done
+            (cell, entry, seed) for seed in cell.seeds for entry in cell.entries if (entry.name, seed) not in done
         ]
-    board = _anywhere(cells[0].results) if apart else None
+    shared = all(Store(cell.results).is_shared for cell in cells)
+    experiment, board = placed(experiment, [cell.setup for cell, _, _ in missing], store_is_shared=shared), None
+    if experiment.runner != "threads":
+        if not shared:
+            raise InputError(f"Other processes cannot reach {cells[0].results}: change --results or --runner.")
+        sent = {id(cell): replace(cell, results=_anywhere(cell.results)) for cell in cells}
+        missing = [(sent[id(cell)], entry, seed) for cell, entry, seed in missing]
+        board = _anywhere(cells[0].results)
     launch = Launch(uuid.uuid4().hex, experiment.max_spend, spent_already + sum(spent.values()), board)
     jobs = tuple(Job(launch, *trial) for trial in missing)
     return Plan(experiment, launch, tuple(cells), jobs, tuple(dict.fromkeys(warnings)))

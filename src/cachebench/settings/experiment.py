@@ -34,7 +34,7 @@ DEFAULT_STRATEGIES = (
     "token_budget_window_first",
 )
 
-Runner = Literal["threads", "processes", "dask"]
+Runner = Literal["auto", "threads", "processes", "dask"]
 Repeats = Annotated[int, Field(gt=0, le=10_000)]
 Concurrency = Annotated[int, Field(gt=0, le=1000)]
 SpendCap = Annotated[float, Field(gt=0)]
@@ -56,7 +56,7 @@ class Run(Group):
     results: str | None = setting(None, "A .jsonl file, a folder or an fsspec URL. Default: under runs/.")
     max_spend: SpendCap | None = setting(None, "Stop once this many USD are spent; raise it to resume.")
     concurrency: Concurrency = setting(4, "Trials at once.")
-    runner: Runner = setting("threads", "Where trials run.")
+    runner: Runner = setting("auto", "Where trials run. auto is processes for a large run on sim, else threads.")
 
     @field_validator("strategies", mode="before")
     @classmethod

@@ -1,6 +1,6 @@
 """The application around the agent: it keeps the session, and can go back to a snapshot of it."""
 
-import copy
+import pickle
 import uuid
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
@@ -24,13 +24,19 @@ type Consumer = Callable[[Any], Awaitable[AgentResponse[Any]]]
 
 @dataclass(frozen=True)
 class Snapshot:
-    session: AgentSession
+    """The session is pickled, because loading it for each probe is several times faster than a deep copy."""
+
+    pickled_session: bytes
     rig: dict[str, Any]
+
+    def session(self) -> AgentSession:
+        session: AgentSession = pickle.loads(self.pickled_session)
+        return session
 
     @cached_property
     def messages(self) -> list[PromptMessage]:
         """The stored history that a next prompt would begin with, if nothing compacted it further."""
-        kept = included_messages(stored_messages(self.session))
+        kept = included_messages(stored_messages(self.session()))
         messages = flatten([message for message in kept if not message.additional_properties.get(RECALL_PROMPT_KEY)])
         return [message for message in messages if message.role != "system"]
 
@@ -77,10 +83,10 @@ class Host:
             return response
 
     def snapshot(self) -> Snapshot:
-        return Snapshot(copy.deepcopy(self.session), self.rig.state())
+        return Snapshot(pickle.dumps(self.session), self.rig.state())
 
     def restore(self, snapshot: Snapshot) -> None:
-        self.session = copy.deepcopy(snapshot.session)
+        self.session = snapshot.session()
         self.rig.restore(snapshot.rig)
 
     def _run(self, session: AgentSession, messages: list[Message], options: dict[str, Any]) -> Any:

@@ -29,7 +29,7 @@ def command(
     from cachebench.run.plan import plan_cell
     from cachebench_cli.dry_run import print_forecast
     from cachebench_cli.output import check_destinations, print_report, show_texts
-    from cachebench_cli.running import Launcher, exit_status, stored_records
+    from cachebench_cli.running import Launcher, exit_status, how_to_resume, stored_records
 
     with Launcher(options.experiment, prefect=options.prefect) as launcher:
         cell = plan_cell(options.experiment, launcher.run_id, offline=options.dry_run)
@@ -40,4 +40,4 @@ def command(
         conclusion = launcher.carry_out([cell])
     show_texts(stored_records([cell]), options)
     print_report(conclusion.report, options)
-    return exit_status(conclusion.problem)
+    return exit_status(conclusion.problem, how_to_resume(options.experiment))

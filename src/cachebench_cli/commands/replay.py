@@ -69,7 +69,7 @@ def command(**flags: Any) -> int:
         Path(f"{stem}-summary.csv").write_text(as_csv(rows), encoding="utf-8")
     print_tables(list(replay_tables(rows, dry_run=options.dry_run)), options.format)
     say(f"Wrote {stem}-records.jsonl and {stem}-summary.csv")
-    return exit_status(conclusion.problem and f"{conclusion.problem} Add --run-id {name}.")
+    return exit_status(conclusion.problem, f"The same command with --run-id {name} runs what is missing.")
 
 
 def _cells(options: ReplayOptions, results: str, run_id: str, *, window_given: bool) -> list[Any]:

@@ -62,7 +62,7 @@ def command(
     """Replay recorded conversations under each strategy. Nothing leaves this machine unless you name a summarizer."""
     from cachebench_cli.dry_run import print_forecast
     from cachebench_cli.output import check_destinations, print_report, show_texts
-    from cachebench_cli.running import Launcher, exit_status, stored_records
+    from cachebench_cli.running import Launcher, exit_status, how_to_resume, stored_records
 
     traces, options = read_traces(files, fact or [], load_settings(TraceOptions, config, flags, _DEFAULTS))
     with Launcher(options.experiment, prefect=options.prefect) as launcher:
@@ -74,7 +74,7 @@ def command(
         conclusion = launcher.carry_out([cell])
     show_texts(stored_records([cell]), options)
     print_report(conclusion.report, options, list(traces.appendices(cell, show_facts=options.show_facts)))
-    return exit_status(conclusion.problem)
+    return exit_status(conclusion.problem, how_to_resume(options.experiment))
 
 
 def read_traces[T: TraceOptions](files: Sequence[str], facts: Sequence[str], options: T) -> tuple["Traces", T]:

@@ -43,7 +43,7 @@ def command(
     from cachebench.run.plan import plan_cell
     from cachebench.run.tuning import experiment_at, points_of, tune
     from cachebench_cli.output import check_destinations
-    from cachebench_cli.running import Launcher, exit_status
+    from cachebench_cli.running import Launcher, exit_status, how_to_resume
     from cachebench_cli.tuned import print_tuning
 
     files, flags = _split(sources or [], flags)
@@ -61,7 +61,7 @@ def command(
         plans = [(point, replace(cell, seeds=choosing)) for point, cell in zip(points, cells, strict=True)]
         tuning = tune(plans, held_out, options.max_loss_pct, launcher.carry_out)
     print_tuning(tuning, options.experiment, options, max_loss_pct=options.max_loss_pct, spent_usd=launcher.spent_usd)
-    return exit_status(tuning.problem)
+    return exit_status(tuning.problem, how_to_resume(options.experiment))
 
 
 def _split(sources: list[str], flags: dict[str, Any]) -> tuple[list[str], dict[str, Any]]:

@@ -1,0 +1,42 @@
+"""Decide where a plan's trials run, and how many at once."""
+
+import importlib.util
+import os
+from collections.abc import Sequence
+
+from cachebench.errors import InputError
+from cachebench.providers.routes import SIM
+from cachebench.settings.experiment import Experiment
+from cachebench.trial.setup import Setup
+
+# Conversation tokens, over all trials: about 15 s of CPU, which repays starting the processes.
+_WORTH_PROCESSES = 2_000_000
+
+
+def check_runner(experiment: Experiment, *, prefect: bool) -> None:
+    if not prefect and (experiment.runner == "dask" or experiment.concurrency_limit):
+        raise InputError("--runner dask and --concurrency-limit are Prefect's, so they do not go with --no-prefect.")
+    if experiment.runner == "dask" and importlib.util.find_spec("prefect_dask") is None:
+        raise InputError("--runner dask needs an extra: in the checkout, run pip install '.[dask]'.")
+    if experiment.dask_address and experiment.runner != "dask":
+        raise InputError("--dask-address needs --runner dask too.")
+
+
+def placed(experiment: Experiment, trials: Sequence[Setup], *, store_is_shared: bool) -> Experiment:
+    """Return `experiment` with the `auto` runner settled."""
+    if experiment.runner != "auto":
+        return experiment
+    cores = min(usable_cores(), experiment.concurrency, len(trials))
+    tokens = sum(trial.cell.context_window * (trial.cell.fill or 1) for trial in trials)
+    if store_is_shared and cores > 1 and tokens >= _WORTH_PROCESSES and not any(map(waits, trials)):
+        return experiment.model_copy(update={"runner": "processes", "concurrency": cores})
+    return experiment.model_copy(update={"runner": "threads"})
+
+
+def waits(trial: Setup) -> bool:
+    """Trials on the in-process simulator never do, so threads would only fight over the interpreter."""
+    return trial.agent.provider != SIM or trial.summarizer.provider != SIM
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,75 @@
+"""Carry out a plan without Prefect, with the retries that its tasks would have."""
+
+import gc
+import logging
+import multiprocessing
+import random
+import time
+from collections.abc import Callable
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor, wait
+from concurrent.futures.process import BrokenProcessPool
+
+from cachebench.errors import CachebenchError, TransientFailure
+from cachebench.run.attempt import attempt, retry_delays
+from cachebench.run.conduct import Conclusion, Progress, conclude, conducting
+from cachebench.run.placement import waits
+from cachebench.run.plan import Job, Plan
+from cachebench.run.station import become_worker, station_of
+from cachebench.trial.supervisor import POLL_SECONDS
+
+
+def run_without_prefect(plan: Plan, watch: Callable[[Progress], None] = lambda _: None) -> Conclusion:
+    pool, at_once = _pool_for(plan)
+    running: dict[Future[CachebenchError | None], Job] = {}
+    with conducting(plan) as progress, pool:
+        watch(progress)
+
+        def collect() -> None:
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                progress.note(running.pop(future), future.result())
+
+        try:
+            for job in plan.jobs:
+                if len(running) == at_once:
+                    collect()
+                if progress.supervisor.stop_reason is None:
+                    running[pool.submit(_with_retries, job)] = job
+            while running:
+                collect()
+        except BrokenProcessPool:
+            progress.supervisor.stop("a worker process died")
+        except BaseException:
+            progress.supervisor.stop("interrupted", interrupt=True)
+            raise
+    return conclude(progress)
+
+
+def _pool_for(plan: Plan) -> tuple[Executor, int]:
+    at_once = plan.experiment.concurrency
+    if plan.experiment.runner == "processes":
+        # Not forked: this process has threads, whose locks a fork would copy while held.
+        spawn = multiprocessing.get_context("spawn")
+        return ProcessPoolExecutor(at_once, spawn, initializer=_start_worker, initargs=gc.get_threshold()), at_once
+    at_once = at_once if any(waits(cell.setup) for cell in plan.cells) else 1
+    return ThreadPoolExecutor(at_once), at_once
+
+
+def _start_worker(*gc_threshold: int) -> None:
+    become_worker()
+    gc.set_threshold(*gc_threshold)
+    logging.disable()
+
+
+def _with_retries(job: Job) -> CachebenchError | None:
+    delays = retry_delays(job)
+    while True:
+        try:
+            attempt(job)
+            return None
+        except CachebenchError as error:
+            if not delays or not isinstance(error, TransientFailure):
+                return error
+        until = time.monotonic() + delays.pop(0) * random.uniform(0.5, 1.5)
+        with station_of(job.launch) as station:
+            while time.monotonic() < until and station.supervisor.stop_reason is None:
+                time.sleep(POLL_SECONDS / 10)

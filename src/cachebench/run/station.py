@@ -1,0 +1,75 @@
+"""This process's part in a launch: its supervisor, and how it is told to stop."""
+
+import multiprocessing
+import os
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from cachebench.run.board import Board
+from cachebench.run.plan import Launch
+from cachebench.trial.supervisor import Supervisor
+
+# After an interrupt, trials store what they spent at once.
+GRACE_SECONDS = 3.0
+
+
+@dataclass(frozen=True)
+class Station:
+    supervisor: Supervisor
+    board: Board | None
+
+
+_stations: dict[str, Station] = {}
+_stations_lock = threading.Lock()
+
+
+@contextmanager
+def station_of(launch: Launch) -> Iterator[Station]:
+    """Join `launch`. Jobs carry only its id, since they may be sent to another process."""
+    with _stations_lock:
+        if launch.id not in _stations:
+            supervisor = Supervisor(max_spend=launch.max_spend, spent_before=launch.spent_before)
+            board = Board(launch.board, launch.id, supervisor) if launch.board else None
+            _stations[launch.id] = Station(supervisor, board)
+        station = _stations[launch.id]
+    with station.board.attended() if station.board else nullcontext():
+        yield station
+
+
+def stop_trials_on_signals() -> dict[signal.Signals, Any]:
+    """Turn Ctrl-C and SIGTERM into an orderly stop of this process's trials. Return the handlers replaced."""
+
+    def stop(number: int, _: object) -> None:
+        _interrupt_all()
+        signal.signal(number, signal.SIG_DFL)  # A second one ends the process at once.
+
+    if threading.current_thread() is not threading.main_thread():
+        return {}
+    return {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+
+
+@cache
+def become_worker() -> None:
+    """Ctrl-C reaches the whole process group, and would lose what a worker has paid for.
+    A worker whose parent was killed would go on spending, and then wait for ever."""
+    stop_trials_on_signals()
+    if parent := multiprocessing.parent_process():
+        threading.Thread(target=_leave_after, args=(parent,), daemon=True).start()
+
+
+def _leave_after(parent: multiprocessing.process.BaseProcess) -> None:
+    parent.join()
+    _interrupt_all()
+    time.sleep(GRACE_SECONDS)
+    os._exit(1)
+
+
+def _interrupt_all() -> None:
+    for station in list(_stations.values()):
+        station.supervisor.stop("interrupted", interrupt=True)
