@@ -6,6 +6,7 @@ import json
 from typing import NamedTuple
 
 from agent_framework import AgentSession, Content, Message
+from pydantic.alias_generators import to_camel
 
 
 class Said(NamedTuple):
@@ -72,6 +73,50 @@ def anthropic(steps):
     return {"system": steps[0].text, "messages": each(steps[1:], plain, used)}
 
 
+def gemini(steps, spell=str):
+    def used(tool, argument, result):
+        call, response = {"name": tool, "args": {"key": argument}}, {"name": tool, "response": result}
+        return [
+            {"role": "model", "parts": [{"text": "Hm.", "thought": True}, {spell("function_call"): call}]},
+            {"role": "user", "parts": [{"text": None, spell("function_response"): response}]},
+        ]
+
+    contents = each(steps[1:], lambda role, text: [{"role": role, "parts": [{"text": text}]}], used)
+    return {spell("system_instruction"): {"parts": [{"text": steps[0].text}]}, "contents": contents}
+
+
+def bedrock(steps):
+    def used(tool, argument, result):
+        return [
+            {
+                "role": "assistant",
+                "content": [{"toolUse": {"toolUseId": "1", "name": tool, "input": {"key": argument}}}],
+            },
+            {"role": "user", "content": [{"toolResult": {"toolUseId": "1", "content": [{"text": result}]}}]},
+        ]
+
+    messages = each(steps[1:], lambda role, text: [{"role": role, "content": [{"text": text}]}], used)
+    return {"system": [{"text": steps[0].text}], "messages": messages}
+
+
+def share_gpt(steps):
+    def used(tool, argument, result):
+        call = json.dumps({"name": tool, "arguments": {"key": argument}})
+        return [{"from": "function_call", "value": call}, {"from": "observation", "value": result}]
+
+    return [{"conversations": each(steps, lambda role, text: [{"from": role, "value": text}], used)}]
+
+
+def requests(steps):
+    """A line for each call, with the whole conversation so far."""
+    messages = chat(steps)
+    return [
+        {"request": {"messages": messages[:position]}, "response": {"choices": [{"message": reply}]}}
+        for position, reply in enumerate(messages)
+        if reply["role"] == "assistant"
+    ]
+
+
 def swe_agent(steps):
     history = chat(steps)
     for message in history:
@@ -126,6 +171,11 @@ LAYOUTS = {
     "messages.jsonl": lambda steps: lines({"type": one["role"], "message": one} for one in chat(steps)),
     "responses.json": lambda steps: json.dumps({"input": responses(steps)}),
     "anthropic.json": lambda steps: json.dumps(anthropic(steps)),
+    "gemini.json": lambda steps: json.dumps(gemini(steps, to_camel)),
+    "gemini-sdk.json": lambda steps: json.dumps(gemini(steps)),
+    "bedrock.json": lambda steps: json.dumps(bedrock(steps)),
+    "sharegpt.json": lambda steps: json.dumps(share_gpt(steps)),
+    "requests.jsonl": lambda steps: lines(requests(steps)),
     "agent.traj": lambda steps: json.dumps(swe_agent(steps)),
     "inspect.json": lambda steps: json.dumps(inspect(steps)),
     "session.json": lambda steps: json.dumps(session(steps)),

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from cachebench.errors import InputError
 from cachebench.traces.files import read_recordings
 from cachebench.traces.source import TraceSource
-from tests.traces.layouts import LAYOUTS, Said, Used, chat, lines
+from tests.traces.layouts import LAYOUTS, Said, Used, chat, lines, requests
 
 REUSING_THE_FOLDER = settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=25)
 texts = st.text(
@@ -97,6 +97,7 @@ def test_any_json_is_read_or_refused_with_a_message(document):
 
 
 HELLO = [Said("user", "Hello, é."), Said("assistant", "Hi.")]
+BYE = [Said("user", "Goodbye."), Said("assistant", "Bye.")]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
@@ -111,15 +112,64 @@ def test_a_space_after_the_separator_is_padding_only_if_the_header_has_it(header
 
 
 def test_parquet_rows_are_grouped_by_conversation():
-    rows = [{"Conversation ID": id, **message} for id in "ab" for message in chat(HELLO)]
+    rows = [{"Conversation ID": id, **message} for id, steps in enumerate((HELLO, BYE)) for message in chat(steps)]
     pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), "t.parquet")
-    assert list(map(played, read("t.parquet", Path("t.parquet").read_bytes())[0])) == [HELLO] * 2
+    assert list(map(played, read("t.parquet", Path("t.parquet").read_bytes())[0])) == [HELLO, BYE]
+
+
+@pytest.mark.parametrize(("key", "conversations"), [("conversationId", 2), ("ticket_id", 1)])
+def test_an_id_separates_conversations_or_is_warned_of(key, conversations):
+    rows = [{key: id, **message} for id, steps in enumerate((HELLO, BYE)) for message in chat(steps)]
+    traces, warnings = read("t.jsonl", lines(rows))
+    assert (len(traces), f"values of {key}" in warnings) == (conversations, conversations == 1)
+
+
+def gaps(trace):
+    return [step.gap for turn in trace.workload.turns for step in turn.script]
+
+
+def test_a_request_log_gives_each_conversation_once_with_the_time_and_usage_of_its_calls():
+    log = requests([*HELLO, *BYE, *HELLO])
+    for number, entry in enumerate(log):
+        entry["timestamp"], entry["response"]["usage"] = 1_700_000_000 + 60 * number**2, {"prompt_tokens": number}
+    (first, second), warnings = read("log.jsonl", lines([log[0], *requests(BYE), *log[1:]]))
+    assert (played(first), gaps(second), [one.input for one in second.usage]) == (BYE, [None, 60, 180], [0, 1, 2])
+    assert "not as conversations (2)" in warnings
+
+
+@pytest.mark.parametrize(
+    ("key", "form", "gap"),
+    [
+        ("timestamp", "2025-06-15T{}:06:40+02:00", 3600),
+        ("createdAt", "2025-06-15 {}:06:40.123456 UTC", 3600),
+        ("time", "Sun, 15 Jun 2025 {}:06:40 GMT", 3600),
+        ("timestamp", "06/07/2025 {}:06:40", None),
+    ],
+)
+def test_a_time_is_read_or_warned_of(key, form, gap):
+    messages = [one | {key: form.format(14 + index // 2)} for index, one in enumerate(chat([*HELLO, *BYE]))]
+    (trace,), warnings = read("t.json", json.dumps(messages))
+    assert (gaps(trace), "timestamps ignored" in warnings) == ([None, gap], gap is None)
+
+
+@pytest.mark.parametrize(
+    "output", [{"type": "invoice", "id": 7}, {"text": "Hi.", "to": "Ann"}, {"image": "a", "id": 7}]
+)
+def test_an_object_that_a_tool_returned_is_played_whole(output):
+    (trace,), _ = read("t.json", json.dumps(chat([HELLO[0], Used("search", "a", output), HELLO[1]])))
+    assert json.loads(played(trace)[1].result) == output
+
+
+def test_the_bytes_of_an_image_are_not_counted_as_text():
+    parts = [{"text": HELLO[0].text}, {"inlineData": {"mimeType": "image/png", "data": "AAAA"}}]
+    (trace,), warnings = read("t.json", json.dumps([{"role": "user", "parts": parts}, *chat(HELLO[1:])]))
+    assert (played(trace), "inline_data left out" in warnings) == (HELLO, True)
 
 
 def test_prompts_alone_get_replies_and_say_so():
     (trace,), warnings = read("p.csv", "Prompt\nFirst, a question\n\nThen another\n")
     assert [turn.text for turn in trace.workload.turns] == ["First, a question", "Then another"]
-    assert "2 replies of 20 tokens made up" in warnings
+    assert "replies of 20 tokens made up, since none are recorded (2)" in warnings
 
 
 def test_an_early_swe_agent_file_has_its_observations_as_user_turns():
@@ -151,7 +201,7 @@ def test_nothing_is_dropped_silently():
         "without a result",
         "no messages",
         "closing messages",
-        "hold no conversation",
+        "with no conversation",
     ):
         assert remark in warnings
 

@@ -66,6 +66,30 @@ def test_conversations_are_compared_by_ratio(cli):
     )
 
 
+def test_short_conversations_do_not_hide_what_a_long_one_loses_or_costs(cli):
+    for number in range(8):
+        save(f"many/{number}.json", support_call(1, seed=str(number)))
+    long = support_call(8)
+    long[-1]["content"] = " ".join(f"ORD-{number:04d}" for number in range(8))
+    save("many/long.json", long)
+    flags = ("many", "--strategies", "sliding_window", "--context-window", 50_000, *JSON)
+    row = cli("trace", *flags).rows["sliding_window"]
+    assert row["acc1_pct"] == pytest.approx(100 * row["facts_kept"] / row["facts_total"])
+    assert row["acc1_pct"] < 70
+    tuned = cli("tune", *flags, "--max-loss-pct", 100).data["candidates"]
+    choosing = [f"many/{name}.json" for name in (0, 2, 4, 6, "long")]
+    table = cli("trace", *choosing, *flags[1:]).rows
+    assert {one["strategy"]: one["seed_usd"] for one in tuned} == pytest.approx(
+        {name: row["seed_usd"] for name, row in table.items()}, rel=0.01
+    )
+
+
+def test_recorded_models_that_set_no_prices_are_named(cli):
+    for model in ("gpt-4o-mini", "in-house"):
+        save(f"many/{model}.json", {"model": model, "messages": support_call(1, seed=model)})
+    assert "the recordings name gpt-4o-mini, in-house" in cli("trace", "many", "--strategies", "none", *JSON).err
+
+
 def test_recorded_times_expire_the_cache_and_recorded_usage_stands_beside_ours(cli):
     messages = support_call(6, size=1200)
     for number, reply in enumerate(message for message in messages if message["role"] == "assistant"):

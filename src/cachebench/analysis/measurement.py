@@ -64,9 +64,11 @@ class Figures:
     def mean(cls, many: Sequence["Figures"]) -> Self:
         """Average each figure. It is unknown if any of its parts is."""
         columns = {field.name: [getattr(one, field.name) for one in many] for field in fields(cls)}
-        # A conversation that needed no facts has no accuracy, and takes none from the others.
-        columns["acc1"] = [value for value in columns["acc1"] if value is not None]
-        return cls(**{name: fmean(values) for name, values in columns.items() if values and None not in values})
+        means = {name: fmean(values) for name, values in columns.items() if values and None not in values}
+        # Each fact counts once, or many short conversations would hide what a long one lost.
+        if scored := [(one.acc1, one.facts_total or 1) for one in many if one.acc1 is not None]:
+            means["acc1"] = fmean([share for share, _ in scored], [facts for _, facts in scored])
+        return cls(**means)
 
 
 @dataclass(frozen=True, slots=True)

@@ -47,16 +47,20 @@ class Traces:
             say(f"Using a context window of {window:,} tokens, at which compaction fires (--context-window).")
         if "max_output_tokens" not in given:
             chosen["max_output_tokens"] = source.suggested_reserve(window)
-            say(
-                f"Keeping {chosen['max_output_tokens']:,} of them for the reply and tool schemas (--max-output-tokens)."
-            )
+            say(f"Keeping {chosen['max_output_tokens']:,} tokens for the reply and tool schemas (--max-output-tokens).")
         if "record_target_tokens" not in given:
             chosen["record_target_tokens"] = min(experiment.record_target_tokens, max(window // 16, 1))
         models = {trace.model.rpartition("/")[2] for trace in source.traces if trace.model}
-        model = models.pop() if len(models) == 1 and "provider" not in given else ""
-        if rules_of(model) and listed_rates(model, None):
+        if not models or "provider" in given:
+            return chosen
+        if len(models) == 1 and rules_of(model := min(models)) and listed_rates(model, None):
             chosen["provider"] = f"{SIM}:{model}"
             say(f"Using the cache rules and prices of the recorded model, {chosen['provider']} (--provider).")
+        else:
+            say(
+                f"Using the cache rules and prices of {parse_target(SIM).model}, though the recordings name "
+                f"{', '.join(sorted(models)):.200}: to choose, give --provider sim:MODEL."
+            )
         return chosen
 
     def plan(self, experiment: Experiment, run_id: str, *, offline: bool = False) -> CellPlan:

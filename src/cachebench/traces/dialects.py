@@ -1,17 +1,13 @@
 """Read one message, in the words of whichever framework or provider wrote it."""
 
 import json
-import math
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from datetime import UTC, datetime
-from typing import Any
 
 from cachebench.prompt import PromptMessage, ToolCall, ToolSpec, as_json
-from cachebench.traces.model import Entry, RecordedUsage
-
-type Json = Mapping[str, Any]
+from cachebench.traces.fields import Json, first, parsed, read_usage, time_of
+from cachebench.traces.model import Entry
 
 _ROLES = {
     alias: role
@@ -29,19 +25,21 @@ _WRAPPERS = ("message", "payload", "data", "kwargs")
 _CALL_TYPES = ("function_call", "tool_use", "tool_call", "tool-call", "custom_tool_call", "server_tool_use")
 _RESULT_TYPES = ("function_call_output", "function_result", "tool_result", "tool-result", "custom_tool_call_output")
 _REASONING_TYPES = ("reasoning", "text_reasoning", "thinking", "redacted_thinking")
-_TIME_KEYS = ("timestamp", "created_at", "create_time", "time", "ts")
-_LATEST_SECONDS = 1e11
-
-
-def first(holder: Json, *keys: str) -> Any:
-    return next((holder[key] for key in keys if holder.get(key) not in (None, "")), None)
+_PART_TYPE = re.compile(r"(input_|output_)?(text|image|image_url|audio|video|file|document|data|uri|resource)")
+# Gemini's and Bedrock's parts have no type: their key tells it.
+_TYPE_BY_KEY = {
+    **dict.fromkeys(("function_call", "tool_use"), "tool_call"),
+    **dict.fromkeys(("function_response", "tool_result"), "tool_result"),
+    **dict.fromkeys(("thought", "reasoning_content"), "reasoning"),
+    **{key: key for key in ("inline_data", "file_data", "image", "document", "video", "audio", "cache_point")},
+}
 
 
 def is_message(item: object) -> bool:
     if not isinstance(item, Mapping):
         return False
     message = _unwrapped(item)
-    return _role(message) is not None or _kind(message) in (*_CALL_TYPES, *_RESULT_TYPES, *_REASONING_TYPES)
+    return _role(message) is not None or message.get("type") in (*_CALL_TYPES, *_RESULT_TYPES, *_REASONING_TYPES)
 
 
 def read_message(item: Json, remarks: Counter[str]) -> list[Entry]:
@@ -51,9 +49,10 @@ def read_message(item: Json, remarks: Counter[str]) -> list[Entry]:
     if _is_library_summary(message):
         remarks["summaries from earlier compaction left out, in favour of their originals"] += 1
         return []
-    blocks = list(_blocks(first(message, *CONTENT_KEYS))) if role else [message]
-    legacy_call = [call] if isinstance(call := message.get("function_call"), Mapping) else []
-    listed = [*_listed(message.get("tool_calls")), *legacy_call]
+    content = first(message, *CONTENT_KEYS)
+    blocks = list(_output_blocks(content) if role == "tool" else _blocks(content, remarks)) if role else [message]
+    legacy_call = [call] if isinstance(call := first(message, "function_call"), Mapping) else []
+    listed = [*_listed(first(message, "tool_calls")), *legacy_call]
     calls = tuple(map(_call, [*(block for block in blocks if _kind(block) in _CALL_TYPES), *listed]))
     results = [_result(block, remarks) for block in blocks if _kind(block) in _RESULT_TYPES]
     text = _text([block for block in blocks if _kind(block) not in (*_CALL_TYPES, *_RESULT_TYPES)], remarks)
@@ -64,11 +63,13 @@ def read_message(item: Json, remarks: Counter[str]) -> list[Entry]:
         results.append(PromptMessage("assistant" if calls else role or "assistant", text, calls))
     elif role and not results:
         remarks["messages with no text left out"] += 1
-    return [Entry(one, read_time(first(message, *_TIME_KEYS)), read_usage(message.get("usage"))) for one in results]
+    time = time_of(message, remarks)
+    return [Entry(one, time, read_usage(message.get("usage"))) for one in results]
 
 
 def read_tools(listed: object) -> list[ToolSpec]:
-    specs = (tool["function"] if isinstance(tool.get("function"), Mapping) else tool for tool in _listed(listed))
+    tools = (one for tool in _listed(listed) for one in _listed(first(tool, "function_declarations")) or [tool])
+    specs = (_inner(tool, "function", "tool_spec") for tool in tools)
     return [
         ToolSpec(
             _clean(spec["name"]), _clean(spec.get("description") or ""), schema if isinstance(schema, Mapping) else {}
@@ -79,41 +80,10 @@ def read_tools(listed: object) -> list[ToolSpec]:
     ]
 
 
-def read_time(value: object) -> float | None:
-    with suppress(ValueError, TypeError, OverflowError):
-        seconds = float(value)  # type: ignore[arg-type]
-        while math.isfinite(seconds) and seconds > _LATEST_SECONDS:  # Milliseconds, or finer.
-            seconds /= 1000
-        return seconds if math.isfinite(seconds) else None
-    with suppress(ValueError, OverflowError):
-        moment = datetime.fromisoformat(str(value).strip())
-        return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
-    return None
-
-
-def read_usage(usage: object) -> RecordedUsage | None:
-    if not isinstance(usage, Mapping) or not isinstance(sent := first(usage, "input_tokens", "prompt_tokens"), int):
-        return None
-    details = first(usage, "prompt_tokens_details", "input_tokens_details")
-    read = details.get("cached_tokens") if isinstance(details, Mapping) else None
-    read = first(usage, "input_tokens_cache_read", "cache_read_input_tokens") if read is None else read
-    # Anthropic's input count leaves the cache out.
-    apart = (usage.get(key) for key in ("cache_read_input_tokens", "cache_creation_input_tokens"))
-    return RecordedUsage(
-        sent + sum(count for count in apart if isinstance(count, int)), read if isinstance(read, int) else None
-    )
-
-
-def parsed(value: Any) -> Any:
-    """Return the list or object that `value` holds as JSON text, or else `value`."""
-    if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
-        with suppress(ValueError):
-            return json.loads(value)
-    return value
-
-
 def _unwrapped(item: Json) -> Json:
-    """Logs often wrap the message in an envelope that has the time."""
+    """Logs often wrap the message in an envelope that has the time. ShareGPT gives a tool call a role."""
+    if item.get("from") == "function_call" and isinstance(calls := parsed(item.get("value")), dict | list):
+        return {"role": "assistant", "tool_calls": calls if isinstance(calls, list) else [calls]}
     inner = next((item[key] for key in _WRAPPERS if isinstance(item.get(key), Mapping)), None)
     if inner is None or "role" in item:
         return item
@@ -131,8 +101,12 @@ def _role(message: Json) -> str | None:
 
 
 def _kind(block: Json) -> str:
-    gemini = "tool_call" if "functionCall" in block else "tool_result" if "functionResponse" in block else ""
-    return gemini or str(block.get("type") or "")
+    return str(block.get("type") or next((kind for key, kind in _TYPE_BY_KEY.items() if first(block, key)), ""))
+
+
+def _inner(block: Json, *keys: str) -> Json:
+    inner = first(block, *keys)
+    return inner if isinstance(inner, Mapping) else block
 
 
 def _is_library_summary(message: Json) -> bool:
@@ -146,14 +120,36 @@ def _listed(value: object) -> list[Json]:
     return [item for item in items if isinstance(item, Mapping)] if isinstance(items, list) else []
 
 
-def _blocks(content: object) -> Iterator[Json]:
+def _blocks(content: object, remarks: Counter[str]) -> Iterator[Json]:
     if isinstance(content, Mapping) and isinstance(content.get("parts"), list):
         content = content["parts"]
     for block in content if isinstance(content, list) else [] if content is None else [content]:
         if isinstance(block, Mapping) and (_kind(block) or "text" in block):
             yield block
         else:
-            yield {"text": block if isinstance(block, str) else json.dumps(block, ensure_ascii=False, default=str)}
+            remarks["parts of no known type played as JSON text"] += isinstance(block, Mapping)
+            yield _as_text(block)
+
+
+def _output_blocks(output: object) -> Iterator[Json]:
+    """A tool may return any object, and its keys do not then mean what a part's would."""
+    parts = output if isinstance(output, list) else [] if output is None else [output]
+    for part in parts:
+        if isinstance(part, Mapping) and not _is_part(part):
+            yield _as_text(part)
+        else:
+            yield from _blocks([part] if isinstance(part, list) else part, Counter())
+
+
+def _is_part(block: Json) -> bool:
+    given = [key for key, value in block.items() if value is not None]
+    if "type" not in block:
+        return "parts" in block or (len(given) == 1 and bool(_kind(block) or given == ["text"]))
+    return _kind(block) in _RESULT_TYPES or bool(_PART_TYPE.fullmatch(_kind(block)))
+
+
+def _as_text(value: object) -> Json:
+    return {"text": value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)}
 
 
 def _text(blocks: list[Json], remarks: Counter[str]) -> str:
@@ -169,22 +165,22 @@ def _text(blocks: list[Json], remarks: Counter[str]) -> str:
 
 
 def _call(block: Json) -> ToolCall:
-    inner = first(block, "function", "functionCall")
-    call = inner if isinstance(inner, Mapping) else block
-    name = first(call, "name", "toolName", "function") or "tool"
+    call = _inner(block, "function", "function_call", "tool_use")
+    name = first(call, "name", "tool_name", "function") or "tool"
     arguments = as_json(first(call, "arguments", "input", "args"))
     # The framework runs a tool only if its arguments are an object.
     whole = arguments if isinstance(parsed(arguments), dict) else json.dumps({"input": arguments}, ensure_ascii=False)
-    return ToolCall(str(first(block, "call_id", "toolCallId", "id") or ""), _clean(name), _clean(whole))
+    return ToolCall(_call_id(block) or _call_id(call) or str(block.get("id") or ""), _clean(name), _clean(whole))
 
 
 def _result(block: Json, remarks: Counter[str]) -> PromptMessage:
-    output = first(block, "items", "output", "content", "result", "functionResponse", "exception")
-    return PromptMessage("tool", _text(list(_blocks(output)), remarks), answers_call=_call_id(block))
+    result = _inner(block, "function_response", "tool_result")
+    output = first(result, "items", "output", "content", "result", "response", "exception")
+    return PromptMessage("tool", _text(list(_output_blocks(output)), remarks), answers_call=_call_id(result))
 
 
 def _call_id(holder: Json) -> str:
-    found = first(holder, "tool_call_id", "tool_call_ids", "tool_use_id", "call_id", "toolCallId")
+    found = first(holder, "tool_call_id", "tool_call_ids", "tool_use_id", "call_id")
     return str((found[0] if found else "") if isinstance(found, list) else found or "")
 
 

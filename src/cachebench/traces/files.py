@@ -5,11 +5,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from cachebench.english import counted
 from cachebench.errors import InputError
 from cachebench.records.reading import Warn
 from cachebench.text_files import read_text
 from cachebench.traces.layouts import describe, recordings_in
 from cachebench.traces.model import Recording
+from cachebench.traces.request_logs import without_repeats
 from cachebench.traces.tables import csv_rows, parquet_rows
 
 MAX_TRACE_BYTES = 500_000_000
@@ -31,9 +33,9 @@ def read_recordings(paths: Sequence[str], warn: Warn) -> list[Recording]:
                 "give messages that have a role and content."
             )
         if skipped:
-            warn(f"{len(skipped)} entries hold no conversation and are left out, the first being {skipped[0]}.")
+            warn(f"Left out {counted(len(skipped), 'entry', 'entries')} with no conversation, from {skipped[0]} on.")
         recordings += found
-    return recordings
+    return without_repeats(recordings)
 
 
 def _files(path: Path, warn: Warn) -> Iterator[Path]:
@@ -45,7 +47,7 @@ def _files(path: Path, warn: Warn) -> Iterator[Path]:
     if not traces:
         raise InputError(f"{path} holds no file that ends in {', '.join(SUFFIXES)}.")
     if others := [file for file in inside if file not in traces]:
-        warn(f"{len(others)} files in {path} are not traces by their names and are left out, such as {others[0].name}.")
+        warn(f"Left out {counted(len(others), 'file')} in {path} not named like a trace, such as {others[0].name}.")
     yield from traces
 
 
@@ -73,7 +75,8 @@ def _json_values(text: str, name: str) -> Any:
         try:
             value, position = decoder.raw_decode(text, position)
         except json.JSONDecodeError as error:
-            raise InputError(f"{name}, line {error.lineno}: this is not valid JSON ({error.msg}).") from None
+            cause = f"{error.msg.removesuffix(' at')} at column {error.colno}"
+            raise InputError(f"{name}, line {error.lineno}: this is not valid JSON ({cause}).") from None
         except ValueError as error:
             raise InputError(f"{name} holds a value that cannot be read: {error}.") from None
         values.append(value)

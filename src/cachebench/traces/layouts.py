@@ -1,28 +1,21 @@
 """Find the conversations in a parsed document, wherever its layout keeps them."""
 
+import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from cachebench.errors import InputError
 from cachebench.prompt import PromptMessage
-from cachebench.traces.dialects import (
-    CONTENT_KEYS,
-    ROLE_KEYS,
-    Json,
-    first,
-    is_message,
-    parsed,
-    read_message,
-    read_time,
-    read_tools,
-    read_usage,
-)
+from cachebench.traces.dialects import CONTENT_KEYS, ROLE_KEYS, is_message, read_message, read_tools
+from cachebench.traces.fields import Json, first, parsed, read_usage, spellings, time_of
 from cachebench.traces.model import Entry, Recording
 
 MAX_DEPTH = 12
 MESSAGE_KEYS = ("messages", "history", "traj", "conversations", "conversation", "chat", "input", "contents", "items")
 CONVERSATION_KEYS = ("conversation_id", "conversation", "session_id", "thread_id", "chat_id", "trace_id")
 _REPLY_KEYS = ("response", "completion", "reply", "answer", "output")
+_ID_KEY = re.compile(r"id$|ticket|session|thread|dialog|case", re.IGNORECASE)
 
 
 def recordings_in(document: Any, name: str, skipped: list[str], depth: int = 0) -> Iterator[Recording]:
@@ -86,7 +79,7 @@ def _grouped(items: Sequence[Any]) -> dict[str, list[Any]]:
 
 def _in_object(holder: Json, name: str, skipped: list[str], depth: int) -> Iterator[Recording]:
     if isinstance(request := holder.get("request"), Mapping) and _message_list(request):
-        holder = {**request, "response": holder.get("response")}
+        holder = {**holder, **request}
     if items := _message_list(holder):
         recording = _recording([*_system_of(holder), *items, *_replies_of(holder)], name, holder)
         yield _with_model_events(recording, holder.get("events"))
@@ -101,8 +94,9 @@ def _in_object(holder: Json, name: str, skipped: list[str], depth: int) -> Itera
 
 
 def _system_of(holder: Json) -> list[Json]:
-    system = first(holder, "system", "instructions", "system_prompt")
-    return [{"role": "system", "content": system}] if isinstance(system, str | list) else []
+    system = first(holder, "system", "instructions", "system_prompt", "system_instruction", "system_message")
+    is_content = isinstance(system, str | list) or (isinstance(system, Mapping) and "parts" in system)
+    return [{"role": "system", "content": system}] if is_content else []
 
 
 def _replies_of(holder: Json) -> list[Json]:
@@ -127,7 +121,11 @@ def _steps_of(trajectory: object) -> list[Json]:
 
 def _recording(items: Sequence[Any], name: str, holder: Json) -> Recording:
     models = (one.get("model") for one in (holder, *items) if isinstance(one, Mapping))
-    recording = Recording(name, tools=read_tools(holder.get("tools")))
+    tools = config.get("tools") if isinstance(config := first(holder, "tool_config"), Mapping) else None
+    recording = Recording(name, tools=read_tools(first(holder, "tools", "functions") or tools))
+    response = holder["response"] if isinstance(holder.get("response"), Mapping) else {}
+    recording.time = time_of(holder, recording.remarks) or time_of(response, recording.remarks)
+    recording.usage = read_usage(holder.get("usage"))
     recording.model = next((model for model in models if isinstance(model, str) and model), None)
     for number, item in enumerate(items, 1):
         if is_message(item):
@@ -139,7 +137,22 @@ def _recording(items: Sequence[Any], name: str, holder: Json) -> Recording:
                 recording.entries += read_message({**item, "role": "assistant", "content": reply}, recording.remarks)
         else:
             _pass_over(item, number, recording)
+    if column := _unused_id(items):
+        remark = f"values of {column:.40} played as one conversation: if each is its own, rename it conversation_id"
+        recording.remarks[remark] = len({str(item[column]) for item in items})
     return recording
+
+
+def _unused_id(items: Sequence[Any]) -> str | None:
+    """Return a key that every message has, and that seems to tell conversations apart."""
+    if not items or not all(isinstance(item, Mapping) for item in items):
+        return None
+    for key in items[0]:
+        if _ID_KEY.search(str(key)) and key not in spellings(CONVERSATION_KEYS) and all(key in item for item in items):
+            sizes = Counter(str(item[key]) for item in items)
+            if len(sizes) > 1 and min(sizes.values()) > 1:
+                return str(key)
+    return None
 
 
 def _pass_over(item: Any, number: int, recording: Recording) -> None:
@@ -167,5 +180,5 @@ def _with_model_events(recording: Recording, events: object) -> Recording:
     for index, call in zip(replies, calls, strict=True):
         message: PromptMessage = recording.entries[index].message
         usage = call["output"].get("usage") if isinstance(call.get("output"), Mapping) else None
-        recording.entries[index] = Entry(message, read_time(call.get("timestamp")), read_usage(usage))
+        recording.entries[index] = Entry(message, time_of(call, recording.remarks), read_usage(usage))
     return recording

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from cachebench.traces.dialects import parsed
+from cachebench.traces.fields import parsed
 from cachebench.traces.playback import RecordedCall, RecordedTurn
 from cachebench.workloads.model import Fact
 

@@ -22,10 +22,15 @@ class Entry(NamedTuple):
 
 @dataclass
 class Recording:
-    """`remarks` counts whatever was not played back as it stood, so that nothing is dropped silently."""
+    """`remarks` counts whatever was not played back as it stood, so that nothing is dropped silently.
+
+    `time` and `usage` stood beside the messages. In a request log they are those of the last call.
+    """
 
     name: str
     entries: list[Entry] = field(default_factory=list)
     tools: list[ToolSpec] = field(default_factory=list)
     model: str | None = None
+    time: float | None = None
+    usage: RecordedUsage | None = None
     remarks: Counter[str] = field(default_factory=Counter)

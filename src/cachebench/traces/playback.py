@@ -87,7 +87,7 @@ def _add_reply(entry: Entry, turn: RecordedTurn) -> None:
         last = turn.calls[-1]
         last.text = "\n".join(filter(None, (last.text, entry.message.text)))
         last.calls += entry.message.calls
-        last.usage = entry.usage or last.usage
+        last.time, last.usage = last.time or entry.time, entry.usage or last.usage
     else:
         turn.calls.append(RecordedCall(entry.message.text, list(entry.message.calls), entry.time, entry.usage))
 

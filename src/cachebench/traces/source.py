@@ -48,7 +48,7 @@ class TraceSource:
         traces = []
         for recording in recordings:
             trace = _trace(recording, facts, get_tokenizer(tokenizer), reply_tokens)
-            remarks = "; ".join(f"{number} {remark}" for remark, number in (+recording.remarks).items())
+            remarks = "; ".join(f"{remark} ({number})" for remark, number in (+recording.remarks).items())
             if remarks or trace is None:
                 warn(f"{recording.name}: {remarks if trace else 'left out, since it has no call to replay'}.")
             traces += [trace] if trace else []
