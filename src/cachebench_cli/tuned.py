@@ -90,7 +90,9 @@ def _advice(choice: Choice, experiment: Experiment, max_loss_pct: float) -> Advi
     name = chosen.line.row.strategy
     entry = next(entry for entry in chosen.plan.entries if entry.name == name)
     command, price = _confirmation(chosen, experiment)
-    text = f"{given}Use {chosen.name}: it {_performance(chosen)}. {check}{failed}"
+    window = chosen.plan.setup.settings.context_window
+    scope = f"That holds for a window of {window:,} tokens, which the code assumes; --context-window sets it."
+    text = f"{given}Use {chosen.name}: it {_performance(chosen)}. {check}{failed} {scope}"
     return Advice(
         text, name, dict(chosen.point), checked is not None, wiring(entry, chosen.plan.setup.settings), command, price
     )

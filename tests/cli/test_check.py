@@ -50,6 +50,14 @@ def test_only_a_significant_regression_against_another_library_version_fails(cli
     assert cli("check", write("now.jsonl", *today), "--strategy", "s", "--baseline", "then.jsonl").code == code
 
 
+def test_a_fall_that_the_seeds_cannot_confirm_passes_with_a_warning(cli):
+    write("then.jsonl", *row("s", 1, 2))
+    write("now.jsonl", record("s", 1, usd=1, acc=0.8), record("s", 2, usd=2, acc=0.6))
+    result = cli("check", "now.jsonl", "--strategy", "s", "--baseline", "then.jsonl", "--min-facts-pct", 0.9)
+    assert (result.code, result.out.splitlines()[-1][:4], "for 90%, give 90" in result.err) == (0, "WARN", True)
+    assert "-30.0 points on the baseline (95% interval -100.0 to +97.1)" in result.out
+
+
 def test_what_cannot_be_compared_is_bad_input(cli):
     write("now.jsonl", *row("s", 1, 2))
     assert cli("check", "now.jsonl", "--strategy", "t").refused("one of s")

@@ -15,7 +15,7 @@ def test_a_sliding_window_breaks_at_the_head_on_nearly_every_call_and_the_contro
     assert len(sliding["breaks"]) >= len(conversation) - 4
     assert {(one["cause"], one["changed_at"][:9]) for one in sliding["breaks"]} == {("edit", "message 1")}
     assert (explain(cli, "none")["breaks"], explain(cli, "none")["lost_facts"]) == ([], [])
-    assert "no cache breaks" in cli("explain", "results", "--strategy", "none").out
+    assert " 0 cache breaks" in cli("explain", "results", "--strategy", "none").out
 
 
 def test_a_pin_that_voids_claudes_cache_is_blamed_on_the_strategy_and_not_the_provider(cli, live):

@@ -129,3 +129,13 @@ def test_the_public_names_are_these_and_all_exist():
         "read_results",
     ]
     assert all(getattr(cachebench, name).__name__ == name for name in cachebench.__all__)
+
+
+def test_a_plugins_error_has_its_line_and_its_prints_stay_out_of_the_results(live):
+    Path("noisy.py").write_text(
+        "async def compact(messages):\n    print('here')\n    raise KeyError('oops')\nbuild = lambda _: compact"
+    )
+    result = live(strategies="noisy.py:build")
+    assert result.rows["noisy.py:build"]["flags"] == ["ERR"]
+    assert "here\n" in result.err
+    assert "KeyError: 'oops' (noisy.py, line 3)" in result.err

@@ -81,7 +81,7 @@ def _may_be_cheaper(ranking: Ranking, rival: Row, winner: Row) -> bool:
     if not rival.marks["NOCACHE"]:
         return False
     unknown = rival.mean.seed_usd_low is None
-    return unknown or ranking.cost(rival, "seed_usd_low") < ranking.cost(winner, "seed_usd_low")
+    return unknown or ranking.standing(rival, "seed_usd_low") < ranking.standing(winner, "seed_usd_low")
 
 
 def _beats(ranking: Ranking, winner: Row, rival: Row) -> bool:

@@ -1,7 +1,8 @@
 """Hold one strategy to limits, and to a baseline."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from statistics import fmean
 
 from cachebench.analysis.comparison import conditions_of
 from cachebench.analysis.report import CellReport, Line, Report, build_report
@@ -19,25 +20,30 @@ from cachebench.settings.gate import Gate
 class Finding:
     passed: bool
     text: str
+    doubtful: bool = False
 
     def __str__(self) -> str:
-        return f"{'ok  ' if self.passed else 'FAIL'}  {self.text}"
+        return f"{'WARN' if self.doubtful else 'ok  ' if self.passed else 'FAIL'}  {self.text}"
 
 
 def check(report: Report, gate: Gate, warn: Warn) -> list[Finding]:
     """Check the strategy in every cell that has it."""
     name = strategy_name(gate.strategy or "")
+    for limit, flag in ((gate.min_facts_pct, "--min-facts-pct"), (gate.min_hit_pct, "--min-hit-pct")):
+        if limit is not None and 0 < limit < 1:
+            warn(f"{flag} is a percentage, so {limit:g} means {limit:g}%; for {limit:.0%}, give {100 * limit:g}.")
     found = [(cell, line) for cell in report.cells if (line := _line_of(cell, name))]
     if not found:
         present = sorted({line.row.strategy for cell in report.cells for line in cell.lines})
-        raise InputError(f"The results have no strategy {name!r}: give --strategy one of {', '.join(present)}.")
+        problem = f"The results have no strategy {name!r}" if name else "No strategy is named"
+        raise InputError(f"{problem}: give --strategy one of {', '.join(present)}.")
     findings = []
     for cell, line in found:
         where = f"{name} ({cell.cell.evidence}, cell {cell.cell.id})"
         own = [*_fitness(line), *(_limits(line, gate) if line.row.by_seed else ())]
         if gate.baseline and line.row.by_seed:
             own += _against_baseline(cell, line, gate, warn)
-        findings += [Finding(finding.passed, f"{where} {finding.text}") for finding in own]
+        findings += [replace(finding, text=f"{where} {finding.text}") for finding in own]
     return findings
 
 
@@ -91,10 +97,16 @@ def _against_baseline(cell: CellReport, line: Line, gate: Gate, warn: Warn) -> l
         raise InputError("A regression can only be shown on two seeds or more that both runs have: raise --repeats.")
     low, high = ratio.interval
     cost = f"costs {usd(line.row.mean.seed_usd or 0)}, {ratio.change:+.1%} on the baseline"
-    findings = [Finding(100 * low <= gate.tolerance_pct, f"{cost} (95% interval {low:+.1%} to {high:+.1%})")]
-    if facts := mean_interval([now[seed] - then[seed] for seed in now.keys() & then.keys()]):
-        change = f"{facts.low:+.1f} to {facts.high:+.1f} points on the baseline (95% interval)"
-        findings.append(
-            Finding(-facts.high <= gate.tolerance_pct, f"keeps {line.row.mean.facts_pct:.1f}% of the facts, {change}")
-        )
+    findings = [_regression(f"{cost} (95% interval {low:+.1%} to {high:+.1%})", 100 * ratio.change, 100 * low, gate)]
+    changes = [now[seed] - then[seed] for seed in now.keys() & then.keys()]
+    if facts := mean_interval(changes):
+        kept = f"keeps {line.row.mean.facts_pct:.1f}% of the facts, {fmean(changes):+.1f} points on the baseline"
+        bounds = f"(95% interval {max(facts.low, -100):+.1f} to {min(facts.high, 100):+.1f})"
+        findings.append(_regression(f"{kept} {bounds}", -fmean(changes), -facts.high, gate))
     return findings
+
+
+def _regression(text: str, worse_by: float, at_least: float, gate: Gate) -> Finding:
+    if at_least <= gate.tolerance_pct < worse_by:
+        return Finding(True, f"{text}: worse, but inside the noise; raise --repeats to tell", doubtful=True)
+    return Finding(at_least <= gate.tolerance_pct, text)

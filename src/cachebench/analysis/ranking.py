@@ -51,7 +51,7 @@ class Ranking:
                 row.disqualified and row is self.control,
                 not row.by_seed,
                 not self.clears_bar(row),
-                self.cost(row),
+                self.standing(row),
                 row.strategy != CONTROL,
                 row.strategy,
             ),
@@ -68,8 +68,15 @@ class Ranking:
         accuracy = self.control.mean.acc1 if self.control else None
         return 1.0 if accuracy is None else accuracy
 
-    def cost(self, row: Row, figure: str | None = None) -> float:
-        """A row that lacks seeds is scaled by what they cost another, or missing a dear one would look cheap."""
+    def cost(self, row: Row) -> float:
+        """Return the row's mean cost, as its table shows it."""
+        return float(getattr(row.mean, self.cost_figure) or 0)
+
+    def standing(self, row: Row, figure: str | None = None) -> float:
+        """Return the cost by which rows are ordered. It is no sum of money, and is never shown.
+
+        A row that lacks seeds is scaled by what they cost another, or missing a dear one would look cheap.
+        """
         figure = figure or self.cost_figure
         own, yardstick = row.each(figure), self._fullest.each(figure)
         shared = [yardstick[seed] for seed in own if seed in yardstick]
@@ -113,7 +120,7 @@ class Ranking:
         if self.control is None or row is self.control or not control_fits:
             return True
         least = self.cell.workload.get("min_saving", 0)
-        return not row.idle and not (least and self.cost(row) >= (1 - least) * self.cost(self.control))
+        return not row.idle and not (least and self.standing(row) >= (1 - least) * self.standing(self.control))
 
     def _unfetched_beyond_control(self, row: Row) -> float:
         expected = self.control.mean.nofetch if self.control else None

@@ -94,7 +94,8 @@ def _gap(ranking: Ranking, winner: Row, rival: Row) -> str:
         return ""
     interval = ratio.interval if ratio else None
     bounds = f" (95% interval {-interval.high:.1%} to {-interval.low:.1%})" if interval else ""
-    return f", so the saving is {0 - change:.1%}{bounds}"
+    saving = "so the saving" if ranking.seeds_are_alike else "and in a typical conversation the saving"
+    return f", {saving} is {0 - change:.1%}{bounds}"
 
 
 def _support(ranking: Ranking, decision: Decision) -> Iterator[str]:

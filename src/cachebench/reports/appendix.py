@@ -92,7 +92,7 @@ def _missing_facts(report: CellReport) -> Appendix:
         first = [f"{fact.value} ({f'#{seed}, ' * several}{fact.missed_by})" for seed, fact in missing[:_MISSING_SHOWN]]
         if missing:
             shown.append({"strategy": line.row.strategy, "missing": len(missing), "the_first": ", ".join(first)})
-    title = "Facts that were missing when the agent needed them. `cachebench explain` lists them all."
+    title = "Facts that were missing when needed. `cachebench explain` lists them all, and numbers the calls."
     return Appendix("missing_facts", title, rows, shown=shown)
 
 

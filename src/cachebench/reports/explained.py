@@ -3,6 +3,7 @@
 from itertools import groupby
 
 from cachebench.analysis.explanation import PARTS, ExplainedBreak, Explanation
+from cachebench.english import counted
 from cachebench.records.costs import cost_of
 from cachebench.reports.appendix import Appendix
 from cachebench.reports.outline import title_of
@@ -17,7 +18,7 @@ def heading_of(explanation: Explanation) -> list[str]:
     return [
         title_of(record.cell),
         f"{record.strategy}, seed {record.seed} ({outcome}): {len(record.calls)} calls, "
-        f"{breaks or 'no'} cache break{'s' * (breaks != 1)}, {lost or 'no'} fact{'s' * (lost != 1)} lost.",
+        f"{counted(breaks, 'cache break')}, {counted(lost, 'fact')} lost.",
     ]
 
 

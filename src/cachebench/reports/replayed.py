@@ -12,9 +12,9 @@ from cachebench.workloads.wording import WITHDRAWN_OPTION
 TURN_RECORD_TYPE = "cachebench_replay_turn"
 
 _FACT_KINDS = {
-    "requirements": ("requirement",),
-    "correction": ("correction",),
-    "tool_results": ("early", "mid", "late"),
+    "req": ("requirement",),
+    "corr": ("correction",),
+    "tool": ("early", "mid", "late"),
 }
 
 
@@ -111,7 +111,7 @@ def _recalled(record: Record) -> dict[str, float]:
     by_kind = {
         f"{name}_pct": 100
         * fmean(value.lower() in answer for id, value in record.facts.items() if id.startswith(starts))
-        for name, starts in zip(("req", "corr", "tool"), _FACT_KINDS.values(), strict=True)
+        for name, starts in _FACT_KINDS.items()
     }
     return {
         "survived": scores.facts_kept,

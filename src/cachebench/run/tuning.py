@@ -99,7 +99,9 @@ def tune(
     plans: Sequence[tuple[Point, CellPlan]], held_out: Sequence[int], max_loss_pct: float, carry_out: CarryOut
 ) -> Tuning:
     conclusion = carry_out(list({plan.setup.cell.id: plan for _, plan in plans}.values()))
-    candidates = sorted(_candidates(plans, conclusion.report), key=lambda candidate: candidate.cost)
+    candidates = sorted(
+        _candidates(plans, conclusion.report), key=lambda one: one.report.ranking.standing(one.line.row)
+    )
     groups: dict[tuple[Any, ...], list[Candidate]] = {tuple(_circumstances(point).items()): [] for point, _ in plans}
     for candidate in candidates:
         if candidate.qualifies(max_loss_pct):

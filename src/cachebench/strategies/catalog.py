@@ -103,7 +103,11 @@ BASELINES = {
         Entry("recent", baseline(None), "Keeps the newest whole turns within the token budget."),
         Entry("notes", baseline(cue_word_notes), "The same, with dropped sentences that have a cue word as notes."),
         Entry("append_only", baseline(every_labelled_fact), "A ceiling: notes every labelled fact, and changes none."),
-        Entry("managed", baseline(current_labelled_facts), "A ceiling: also applies corrections, and forgets."),
+        Entry(
+            "managed",
+            baseline(current_labelled_facts),
+            "A ceiling: also corrects and forgets notes. Turns that are kept stay whole.",
+        ),
     )
 }
 

@@ -5,10 +5,12 @@ import importlib.util
 import sys
 import threading
 import tokenize
+import traceback
 import types
 from dataclasses import dataclass
 from importlib.metadata import entry_points
 from pathlib import Path
+from typing import Any
 
 from agent_framework import CompactionStrategy
 
@@ -45,10 +47,15 @@ class Plugin:
         except InputError:
             raise
         except (Exception, SystemExit) as error:
-            raise SeedFailed(f"building it raised {type(error).__name__}: {error}") from error
+            raise SeedFailed(f"building it raised {type(error).__name__}: {error}{self.place_of(error)}") from error
         if not callable(strategy):
             raise SeedFailed(f"{self.attribute} returned {type(strategy).__name__}, which is not a strategy")
         return strategy
+
+    def place_of(self, error: BaseException) -> str:
+        """Name the last line of this plug-in that `error` passed through, if any."""
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == self.path]
+        return f" ({Path(self.path).name}, line {lines[-1]})" if lines else ""
 
     def _module(self) -> types.ModuleType:
         name = f"cachebench_plugin_{self.fingerprint}"
@@ -58,6 +65,7 @@ class Plugin:
                     _make_importable(Path(self.path).parent)
                 module = sys.modules[name] = types.ModuleType(name)
                 module.__file__, module.__package__ = self.path, self.package
+                vars(module)["print"] = _print_aside
                 try:
                     exec(compile(self.source, self.path, "exec"), vars(module))
                 except BaseException:
@@ -94,6 +102,11 @@ def _from_file(path: Path, attribute: str, module: str = "", package: str = "") 
             return Plugin(str(path.resolve()), file.read(), attribute, module, package)
     except (OSError, SyntaxError, UnicodeError) as error:
         raise InputError(f"The strategy file {path} cannot be read: {getattr(error, 'strerror', error)}.") from None
+
+
+def _print_aside(*values: object, **options: Any) -> None:
+    """Stdout is for results, which a program may be parsing."""
+    print(*values, **{"file": sys.stderr, **options})
 
 
 def _make_importable(folder: Path) -> None:

@@ -20,6 +20,7 @@ from cachebench.records.schema import FORMAT, RECORD_TYPE, Call, Record, Scores,
 from cachebench.strategies.catalog import Entry
 from cachebench.strategies.context import Workbench
 from cachebench.strategies.library import maf
+from cachebench.strategies.plugins import Plugin
 from cachebench.strategies.rig import Rig
 from cachebench.tokens import get_tokenizer
 from cachebench.trial.agent import build_agent
@@ -76,7 +77,8 @@ class _Trial:
         except RunStopped as stop:
             return Result(self._record("stopped", error=str(stop)), supervisor.stop(str(stop)))
         except Exception as error:  # Whatever broke, the calls were paid for and must be stored.
-            failure = error if isinstance(error, SeedFailed) else SeedFailed(redact(_named(error)))
+            place = build.place_of(error) if isinstance(build := self._strategy.build, Plugin) else ""
+            failure = error if isinstance(error, SeedFailed) else SeedFailed(redact(_named(error) + place))
             return Result(self._record("failed", error=redact(str(failure))), failure)
         return Result(self._record("completed", scores=scores), None)
 
