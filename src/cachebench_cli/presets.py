@@ -16,7 +16,7 @@ Size = Literal["small", "mid", "large", "xl", "xxl"]
 DEFAULTS = {"strategies": "none,truncation,context_window,context_window_aggressive", "repeats": 1, "fresh": True}
 _SHARED = {
     *("provider", "strategies", "repeats", "concurrency", "max_spend", "context_window", "max_output_tokens"),
-    *("tokenizer", "temperature", "no_temperature", "request_timeout", "retry_delay", "prefect", "format"),
+    *("tokenizer", "temperature", "no_temperature", "request_timeout", "retry_delay", "prefect", "dry_run", "format"),
 }
 PRICES = {name for name in PriceSettings.model_fields if not name.startswith("summarizer")}
 

@@ -1,10 +1,9 @@
 """Print what `tune` found: the table, the choice, its Python, and the command that confirms it."""
 
-import math
 from dataclasses import asdict, dataclass, replace
 
 from cachebench.analysis.commands import as_flags, command_for
-from cachebench.analysis.verdict import usd
+from cachebench.analysis.verdict import spend_cap, usd
 from cachebench.english import counted
 from cachebench.records.schema import Origin
 from cachebench.reports.appendix import Appendix
@@ -119,5 +118,5 @@ def _confirmation(chosen: Candidate, experiment: Experiment) -> tuple[str, float
     plan = plan_cell(confirming, "forecast", offline=True, origin=Origin())
     price = forecast(replace(plan, setup=replace(plan.setup, prices=setup.prices)), confirming).usd
     provider = "PROVIDER:MODEL" if setup.agent.simulator else setup.agent.name
-    cap = max(math.ceil(200 * price) / 100, 0.01)
+    cap = spend_cap(price)
     return command_for(plan.setup.cell, plan.strategies, prices=setup.prices, provider=provider, max_spend=cap), price

@@ -61,6 +61,16 @@ def test_a_gap_inside_the_noise_is_not_supported_and_says_what_would_settle_it(r
     assert "NOT SUPPORTED" in verdict["text"]
     assert "About 10 more seeds would settle it, about $21.40" in verdict["text"]
     assert "--repeats 13" in verdict["next_command"]
+    assert "--max-spend 55.6" in verdict["next_command"]
+
+
+def test_no_more_is_spent_on_a_control_that_has_no_rival(report):
+    verdict = report(row("none", 1), row("lossy", 0.1, acc=0.5)).cell["verdict"]
+    assert verdict["next_command"] == "cachebench explain r.jsonl --strategy lossy"
+
+
+def test_a_simulated_summary_is_flagged_whatever_it_costs(live):
+    assert "WRITTEN" in live(strategies="summarization", price_input=0).rows["summarization"]["flags"]
 
 
 def test_a_row_is_not_made_cheap_by_missing_the_dearest_seed(report):

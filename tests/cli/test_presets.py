@@ -46,6 +46,21 @@ def test_a_dry_replay_needs_no_provider_and_shows_only_what_is_local(cli):
     assert (row["reuse_pct"] > 85, row["in_tok"], row["hit_pct"], "eff_in" in row) == (True, None, None, False)
 
 
+def test_a_dry_replay_forecasts_the_price_and_leaves_paid_results_alone(cli, serve):
+    serve(disguised=True)
+    flags = ("replay", "--providers", "openai:gpt-5.6-luna", "--strategies", "none", "--run-id", "r", "--no-prefect")
+    paid = cli(*flags).out.rpartition("Spent ")[2]
+    summary = Path("cachebench-results/r-summary.csv").read_text()
+    assert cli(*flags, "--dry-run").out.rpartition("Forecast: ")[2][:6] == paid[:6] != "$0.000"
+    assert Path("cachebench-results/r-summary.csv").read_text() == summary
+
+
+@pytest.mark.parametrize("command", ["advise", "recall", "summary"])
+def test_a_presets_dry_run_needs_no_key_and_writes_nothing(cli, tmp_path, command):
+    forecast = cli(command, "openai:gpt-5.6-luna", "--strategies", "none", "--dry-run", *JSON).data
+    assert (forecast["forecast_usd"] > 0, list(tmp_path.iterdir())) == (True, [])
+
+
 @pytest.mark.parametrize(
     ("size", "prompts"),
     [("xl", [50, 62.5, 75, 87.5, 100, 133.333, 166.667, 200]), ("xxl", [50, 90, 130, 170, 210, 250, 290, 320, 350])],

@@ -81,6 +81,7 @@ ENDED_IN_ERROR = {**CHUNK, "choices": [{"index": 0, "message": {"role": "assista
         ("openrouter", False, ENDED_IN_ERROR, (0, 1)),
         ("openrouter", True, events(CHUNK, {"error": {"code": 502, "message": "Upstream."}}), (0, 1)),
         ("openai", True, events(CHUNK), (0, 1)),
+        ("openai", False, {**CHUNK, "choices": [], "usage": {"prompt_tokens": 9, "completion_tokens": 0}}, (0, 1)),
         ("openai", False, "<html>Bad gateway</html>", (0, 1)),
         (
             "anthropic",
@@ -101,6 +102,12 @@ def test_a_failure_inside_a_200_is_counted_and_resent(live, serve, provider, str
     row = live(f"{provider}:m", stream=stream).rows["none"]
     assert ((row["throttled"], row["reconnected"]), row["acc1_pct"]) == (counts, 100)
     assert server.seen[1].body == server.seen[2].body
+
+
+def test_a_request_too_large_for_the_accounts_limit_is_not_resent(live, serve):
+    server = serve(intercept=once(2, error(429, "Request too large for m on tokens per min.", "rate_limit_exceeded")))
+    result = live("openai:m")
+    assert (result.code, len(server.seen), "over the account's limit" in result.err) == (1, 2, True)
 
 
 def test_a_request_that_hangs_is_timed_out_and_resent(live, serve):

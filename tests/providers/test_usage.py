@@ -44,7 +44,6 @@ def responses(sent, **details):
         ("openai", chat(10_000, prompt_tokens_details={"cached_tokens": 0}), 0, 0.0125),
         ("openai", chat(10_000, prompt_tokens_details=None), None, 0.0125),
         ("openai", chat(10_000, prompt_cache_hit_tokens=8000), 80, 0.0033),
-        ("openai", chat(10_000, prompt_tokens_details={"cached_tokens": 99_000}), 100, 0.001),
     ],
 )
 def test_input_always_includes_the_cache_and_each_part_has_its_price(live, serve, provider, usage, hit, usd):
@@ -85,20 +84,45 @@ def test_without_cache_figures_cost_is_a_range_and_no_verdict_is_supported(cli, 
     assert f"{row['seed_usd_low']:.4f}-{row['seed_usd']:.4f}" in cli("report", "results").out
 
 
-def test_mistral_may_leave_out_a_miss(live, serve):
+@pytest.mark.parametrize("provider", ["mistral", "openai"])
+def test_a_provider_may_leave_out_a_miss(live, serve, provider):
     def omit_zero(document):
         if not document["usage"]["prompt_tokens_details"]["cached_tokens"]:
             del document["usage"]["prompt_tokens_details"]
 
     serve(rewrite=omit_zero)
-    assert live("mistral:m").rows["none"]["seed_hit_pct"] > 85
+    assert live(f"{provider}:m").rows["none"]["seed_hit_pct"] > 85
 
 
-def test_missing_usage_fails_the_seed_at_its_first_call(live, serve):
-    server = serve(rewrite=lambda document: document.pop("usage"))
+def test_a_count_that_is_missing_beside_explicit_zeros_stays_unknown(live, serve):
+    server = serve(rewrite=lambda document: len(server.seen) == 9 and document["usage"].pop("prompt_tokens_details"))
+    assert live("openai:m").rows["none"]["seed_hit_pct"] is None
+
+
+@pytest.mark.parametrize(("own_key", "each"), [(True, 0.105), (False, 0.005)])
+def test_what_a_gateway_charges_is_what_is_spent_and_capped(live, serve, own_key, each):
+    charge = {"cost": 0.005, "is_byok": own_key, "cost_details": {"upstream_inference_cost": 0.1}}
+    server = serve(rewrite=lambda document: document["usage"].update(charge))
+    result = live("openrouter:m")
+    assert result.data["spent_usd"] == pytest.approx(each * len(server.seen))
+    assert result.rows["none"]["run_usd"] == pytest.approx(server.totals["usd"])
+    assert "The provider charged" in " ".join(result.cell["notes"])
+    assert live("openrouter:m", results="capped", max_spend=2.5 * each).data["spent_usd"] == pytest.approx(3 * each)
+
+
+@pytest.mark.parametrize(
+    ("usage", "mention"),
+    [
+        (None, "no token usage"),
+        (chat(0), "no token usage"),
+        (chat(100, prompt_tokens_details={"cached_tokens": 900}), "900 cached tokens in a prompt of 100"),
+    ],
+)
+def test_usage_that_cannot_be_priced_fails_the_seed_at_its_first_call(live, serve, usage, mention):
+    server = serve(rewrite=reporting(usage))
     result = live("openai:m")
     assert (result.code, len(server.seen), result.rows["none"]["seed_usd"]) == (1, 1, None)
-    assert "no token usage" in result.err
+    assert mention in result.err
 
 
 def test_a_gap_between_our_count_and_the_bill_is_shown(live, serve):

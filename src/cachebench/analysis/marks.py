@@ -33,6 +33,7 @@ def marks_of(record: Record, prices: Prices) -> Counter[str]:
             "DRIFT": sum(probe.drifted for probe in record.probes),
             "CUT": sum(probe.cut for probe in record.probes),
             "ACTED": int(edited or len(agent) < len(answered) or not conversation),
+            "SUMMARISED": len(answered) - len(agent),
             "NOCACHE": sum(call.cached is None for call in answered),
             "CACHEMISS": int(rebilled["provider"] > clear_loss),
             "EXPIRED": int(rebilled["expiry"] > clear_loss),

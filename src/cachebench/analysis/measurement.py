@@ -10,7 +10,7 @@ from typing import Self
 from cachebench.analysis.explanation import LostFact, lost_facts
 from cachebench.analysis.marks import marks_of
 from cachebench.pricing.rates import Prices
-from cachebench.records.costs import cost_of, reusable_input
+from cachebench.records.costs import cost_of, reusable_input, spent_on
 from cachebench.records.schema import Call, Record, Scores, Status
 
 
@@ -73,7 +73,10 @@ class Figures:
 
 @dataclass(frozen=True, slots=True)
 class Measurement:
-    """One attempt. Only a completed one has figures: a conversation cut short would look cheap."""
+    """One attempt. Only a completed one has figures: a conversation cut short would look cheap.
+
+    If `charged`, the provider gave its own figure for what was spent.
+    """
 
     attempt: str
     strategy: str
@@ -88,6 +91,7 @@ class Measurement:
     marks: Counter[str]
     figures: Figures | None
     missing: tuple[LostFact, ...] = ()
+    charged: bool = False
 
 
 def measure(record: Record, prices: Prices, *, billed_at: Prices | None = None, detailed: bool = False) -> Measurement:
@@ -95,10 +99,11 @@ def measure(record: Record, prices: Prices, *, billed_at: Prices | None = None, 
     outcomes = Counter(call.outcome for call in record.calls)
     agent = [call for call in record.calls if call.role != "summarizer"]
     figures = _figures(record, record.scores, prices) if record.scores else None
-    if figures and figures.run_usd is not None and billed_at in (None, prices):
+    charged = any(call.charged_usd is not None for call in record.calls)
+    if figures and figures.run_usd is not None and billed_at in (None, prices) and not charged:
         spent = figures.run_usd
     else:
-        spent = sum(cost_of(call, billed_at or prices).total for call in record.calls)
+        spent = spent_on(record.calls, billed_at or prices)
     # The scripted presets use the window only to set off compaction.
     window = record.cell.context_window if record.cell.workload.get("window_is_limit", True) else math.inf
     too_long = any(call.outcome == "overflow" or (call.input or 0) > window for call in agent)
@@ -116,6 +121,7 @@ def measure(record: Record, prices: Prices, *, billed_at: Prices | None = None, 
         marks=marks_of(record, prices),
         figures=figures,
         missing=tuple(lost_facts(record)) if detailed else (),
+        charged=charged,
     )
 
 

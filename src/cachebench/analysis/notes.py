@@ -4,9 +4,11 @@ from collections.abc import Iterator
 
 from cachebench.analysis.marks import WRITES_ASSUMED
 from cachebench.analysis.ranking import Ranking
+from cachebench.analysis.verdict import usd
 
 _FILL_TOLERANCE = 0.05
 _COUNT_TOLERANCE = 0.25
+_CHARGE_TOLERANCE = 0.02
 _ERRORS_SHOWN = 3
 
 
@@ -14,6 +16,7 @@ def notes_on(ranking: Ranking) -> Iterator[str]:
     rows = ranking.rows
     yield from _failures(ranking)
     yield from _fill(ranking)
+    yield from _charges(ranking)
     if throttled := sum(row.throttled for row in rows):
         yield f"{throttled} requests were throttled; lower --concurrency if rows show CACHEMISS."
     if reconnected := sum(row.reconnected for row in rows):
@@ -48,6 +51,17 @@ def _failures(ranking: Ranking) -> Iterator[str]:
         yield f"{trials[0]}{others} failed: {error.rstrip('.')}."
     if len(by_error) > _ERRORS_SHOWN:
         yield f"{len(by_error) - _ERRORS_SHOWN} further errors are in the records."
+
+
+def _charges(ranking: Ranking) -> Iterator[str]:
+    attempts = (one for row in ranking.rows for one in row.attempts if one.charged)
+    pairs = [(one.spent_usd, one.figures.run_usd or 0) for one in attempts if one.figures]
+    charged, priced = sum(pair[0] for pair in pairs), sum(pair[1] for pair in pairs)
+    if abs(charged - priced) > _CHARGE_TOLERANCE * priced:
+        yield (
+            f"The provider charged {usd(charged)} for calls that these rates price at {usd(priced)}. "
+            "The table uses the rates, and the sum spent the charges: look for a fee, or another upstream's prices."
+        )
 
 
 def _fill(ranking: Ranking) -> Iterator[str]:

@@ -127,7 +127,7 @@ class Ranking:
         return 0 if expected is None or row.mean.nofetch is None else row.mean.nofetch - expected
 
     def _flags(self, row: Row) -> Iterator[str]:
-        wrote = row.marks["REC"] or row.mean.summarizer_usd
+        wrote = row.marks["REC"] or row.marks["SUMMARISED"]
         raised = {
             "DQ": row.disqualified,
             "OVERFLOW": len(row.by_seed) < len(row.results),

@@ -2,7 +2,7 @@
 
 import math
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from cachebench.analysis.commands import LIVE_WORKLOADS, command_for
@@ -12,7 +12,6 @@ from cachebench.analysis.row import SEEDS_DISAGREE, Row
 from cachebench.analysis.statistics import MOST_SEEDS
 from cachebench.english import counted
 from cachebench.pricing.rates import Prices
-from cachebench.settings.experiment import CONTROL
 
 _FINALISTS = 3
 _USUAL_SEEDS = 3
@@ -123,7 +122,7 @@ def _price_of_settling(ranking: Ranking, decision: Decision, winner: Row) -> str
         return f"Even {MOST_SEEDS:,} seeds would hardly settle it, so choose on other grounds."
     more = seeds - len(winner.by_seed)
     rows = {row.strategy: row for row in (winner, ranking.control or winner, *decision.ties)}
-    price = usd(more * sum(row.mean.run_usd or 0 for row in rows.values()))
+    price = usd(more * _run_usd(rows.values()))
     cost = f"free here and about {price} on a real model" if ranking.cell.provider == "sim" else f"about {price}"
     unit = "seed" if ranking.seeds_are_alike else "conversation"
     return f"About {counted(more, f'more {unit}')} would settle it, {cost}."
@@ -153,16 +152,28 @@ def _next_command(ranking: Ranking, decision: Decision, prices: Prices | None, r
     if decision.obstacle or not ranking.rows:
         return None
     repeatable = cell.workload.get("kind") in LIVE_WORKLOADS
-    if winner and repeatable and cell.evidence == "simulated":
-        finalists = {row.strategy: row for row in (ranking.control, *ranking.candidates[:_FINALISTS]) if row}
-        budget = 2 * _USUAL_SEEDS * sum(row.mean.run_usd or 0 for row in finalists.values())
-        cap = max(math.ceil(budget * 100) / 100, 0.01)
-        return command_for(cell, list(finalists), prices=None, provider="PROVIDER:MODEL", max_spend=cap)
-    if winner and repeatable and not decision.supported and not winner.marks["NOCACHE"]:
+    # With the control alone in the running, paying for more of it would settle nothing.
+    contested = any(row is not ranking.control for row in ranking.candidates)
+    if winner and repeatable and contested and cell.evidence == "simulated":
+        rows = {row.strategy: row for row in (ranking.control, *ranking.candidates[:_FINALISTS]) if row}
+        cap = spend_cap(_USUAL_SEEDS * _run_usd(rows.values()))
+        return command_for(cell, list(rows), prices=None, provider="PROVIDER:MODEL", max_spend=cap)
+    if winner and repeatable and contested and not decision.supported and not winner.marks["NOCACHE"]:
         seeds = _USUAL_SEEDS if len(winner.by_seed) < 2 else seeds_to_settle(ranking, decision)
-        names = dict.fromkeys([CONTROL, winner.strategy, *(row.strategy for row in decision.ties)])
+        rows = {row.strategy: row for row in (ranking.control, winner, *decision.ties) if row}
         if seeds:
-            offset = min(ranking.seeds) - 1 or None
-            return command_for(cell, list(names), prices=prices, repeats=seeds, seed_offset=offset, results=results)
-    subject = winner or next((row for row in ranking.rows if not row.disqualified), ranking.rows[0])
+            extent = {"repeats": seeds, "seed_offset": min(ranking.seeds) - 1 or None, "results": results}
+            cap = spend_cap(seeds * _run_usd(rows.values()))
+            return command_for(cell, list(rows), prices=prices, provider=None, max_spend=cap, **extent)
+    others = (row for row in ranking.rows if row is not ranking.control and row.by_seed and not row.disqualified)
+    subject = winner if winner and contested else next(others, ranking.rows[0])
     return shlex.join(["cachebench", "explain", results, "--strategy", subject.strategy]) if results else None
+
+
+def spend_cap(forecast_usd: float) -> float:
+    """Return a cap for a suggested command: twice its forecast, in whole cents."""
+    return max(math.ceil(200 * forecast_usd) / 100, 0.01)
+
+
+def _run_usd(rows: Iterable[Row]) -> float:
+    return sum(row.mean.run_usd or 0 for row in rows)

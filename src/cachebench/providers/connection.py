@@ -51,6 +51,8 @@ class Connection:
         fault = fault_of(tap.last, error)
         if fault is None and response is not None and stream and not (response.finish_reason and usage.input):
             fault = Fault("failed", "the stream stopped before its finish reason and usage")
+        if fault is None and tap.last and not stream and any(one.get("choices") == [] for one in tap.last.payloads):
+            fault = Fault("failed", "the response held no reply")
         if tap.last and IDENTITY_HEADER in tap.last.headers and not self.target.simulator:
             fault = Fault("fatal", "this endpoint is sim-server, but did not say so at the start; use its own address")
         return Attempt(response, usage, fault, upstream_of(tap.last))

@@ -65,6 +65,8 @@ def _from_response(exchange: Exchange, reported: Any) -> Fault:
     message = redact(f"HTTP {exchange.status}: {details.get('message') or json.dumps(reported)}")
     if _QUOTA.search(text):
         return Fault("fatal", f"the quota or spend limit is used up ({message})")
+    if status == 429 and "request too large" in text:
+        return Fault("rejected", f"one request is over the account's limit for a minute ({message})")
     if status in (429, 529) or (status == 402 and wait is not None) or (status < 400 and _THROTTLE.search(text)):
         return Fault("throttled", message, wait)
     if status in _FATAL_STATUSES:

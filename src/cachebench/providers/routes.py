@@ -28,7 +28,7 @@ class Route:
     vendor: str | None = None
     stores_history: bool = False
     input_leaves_cache_out: bool = False
-    omits_zero_cache: bool = False
+    reports_charges: bool = False
     pins_tools: bool = True
 
     @property
@@ -65,6 +65,7 @@ ROUTES = {
         "OPENROUTER_API_KEY",
         "OPENROUTER_MODEL",
         vendor="openrouter",
+        reports_charges=True,
     ),
     "mistral": Route(
         "MISTRAL_SERVER_URL",
@@ -73,7 +74,6 @@ ROUTES = {
         "MISTRAL_CHAT_MODEL",
         extra="mistral",
         vendor="mistral",
-        omits_zero_cache=True,
     ),
     "ollama": Route(
         "OLLAMA_HOST",

@@ -1,5 +1,6 @@
 """Token counts that mean the same on every provider."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -16,6 +17,8 @@ class Usage(NamedTuple):
     cached: int | None = None
     written: int | None = None
     output: int | None = None
+    charged_usd: float | None = None
+    impossible: str = ""
 
 
 def usage_of(response: ChatResponse | None, exchange: Exchange | None, route: Route) -> Usage:
@@ -26,6 +29,7 @@ def usage_of(response: ChatResponse | None, exchange: Exchange | None, route: Ro
     sent = _first(details.get("input_token_count"), wire.get("prompt_tokens"), wire.get("input_tokens"))
     if sent is None:
         return Usage()
+    charged = _charge(wire) if route.reports_charges else None
     cached = _first(
         details.get("cache_read_input_token_count"),
         cache_details.get("cached_tokens"),
@@ -44,8 +48,10 @@ def usage_of(response: ChatResponse | None, exchange: Exchange | None, route: Ro
     elif (total := _first(wire.get("total_tokens"))) is not None:
         # Some compatible servers bill thinking, yet count it only in the total.
         output = max(output or 0, total - sent)
-    cached = None if cached is None else min(cached, sent)
-    return Usage(sent, cached, None if written is None else min(written, sent - (cached or 0)), output)
+    if (cached or 0) > sent:
+        return Usage(sent, None, None, output, charged, f"{cached:,} cached tokens in a prompt of {sent:,}")
+    # A cache that is written and read in one request may count its tokens as both.
+    return Usage(sent, cached, None if written is None else min(written, sent - (cached or 0)), output, charged)
 
 
 def upstream_of(exchange: Exchange | None) -> str | None:
@@ -64,6 +70,17 @@ def _wire_usage(exchange: Exchange | None) -> dict[str, Any]:
         if "prompt_eval_cached_count" in payload:
             merged["prompt_eval_cached_count"] = payload["prompt_eval_cached_count"]
     return merged
+
+
+def _charge(wire: Mapping[str, Any]) -> float | None:
+    """With the user's own upstream key, `cost` is only the gateway's fee."""
+    details = wire.get("cost_details")
+    own_key = isinstance(details, Mapping) and wire.get("is_byok") is not False
+    parts: list[Any] = [
+        wire.get("cost"),
+        (details.get("upstream_inference_cost") if details and own_key else None) or 0,
+    ]
+    return float(sum(parts)) if all(isinstance(usd, int | float) and 0 <= usd < math.inf for usd in parts) else None
 
 
 def _first(*counts: object) -> int | None:

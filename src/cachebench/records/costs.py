@@ -1,5 +1,6 @@
 """The price of a stored call."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from cachebench.pricing.rates import Prices
@@ -22,6 +23,11 @@ def cost_of(call: Call, prices: Prices, *, assume_cached: int = 0) -> Cost:
     tier = prices.for_role(call.role).tier(call.input)
     cached = assume_cached if call.cached is None else call.cached
     return Cost(tier.input_usd(call.input, cached, call.written), tier.output_usd(call.output or 0))
+
+
+def spent_on(calls: Iterable[Call], prices: Prices) -> float:
+    """Return the money spent: what the provider says it charged, and where it does not say, the price."""
+    return sum(cost_of(call, prices).total if call.charged_usd is None else call.charged_usd for call in calls)
 
 
 def reusable_input(call: Call) -> int:

@@ -43,6 +43,7 @@ class Call:
     cached: Tokens | None = None
     written: Tokens | None = None
     output: Tokens | None = None
+    charged_usd: Amount | None = None
     prompt_tokens: Tokens = 0
     reusable_tokens: Tokens = 0
     unchanged_tokens: Tokens = 0

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from cachebench.analysis.flags import FLAGS, flag_name
 from cachebench.analysis.report import CellReport, Report
 from cachebench.analysis.verdict import usd
+from cachebench.english import counted
 from cachebench.pricing.rates import Prices, Tier
 from cachebench.records.schema import Cell
 from cachebench.reports.columns import shown_columns
@@ -39,8 +40,9 @@ def outline_of(report: CellReport, *, wide: bool) -> Outline:
         cells = [line.row.strategy, *(column.show(line, tiny_costs=tiny_costs) for column in columns), " ".join(flags)]
         sections.setdefault(caption, []).append(cells)
     against = f"vs {report.reference}" if report.reference else "vs"
+    unit = "seed" if ranking.seeds_are_alike else "conversation"
     return Outline(
-        title=f"{title_of(report.cell)}, {len(ranking.seeds)} {_unit(report)}",
+        title=f"{title_of(report.cell)}, {counted(len(ranking.seeds), unit)}",
         subtitle=describe_prices(report.prices),
         headings=[
             "strategy",
@@ -71,11 +73,11 @@ def describe_prices(prices: Prices) -> str:
     return text
 
 
-def spent_sentence(report: Report) -> str:
+def spent_sentence(report: Report, *, dry_run: bool = False) -> str:
     """Real and simulated money are never added up for a reader."""
     sentences = []
     for evidence, wording in (
-        ("live", "Spent {}{}."),
+        ("live", "Forecast: {}{}." if dry_run else "Spent {}{}."),
         ("simulated", "Simulated calls would have cost {}{}."),
     ):
         cells = [cell for cell in report.cells if cell.cell.evidence == evidence]
@@ -85,9 +87,10 @@ def spent_sentence(report: Report) -> str:
     return " ".join(sentences)
 
 
-def _unit(report: CellReport) -> str:
-    unit = "seed" if report.ranking.seeds_are_alike else "conversation"
-    return unit if len(report.ranking.seeds) == 1 else f"{unit}s"
+def spent_if_priced(report: Report, *, dry_run: bool = False) -> list[str]:
+    """A preset may run on a model that has no prices, and a sum without it would mislead."""
+    priced = all(cell.prices.agent.base.input for cell in report.cells)
+    return [spent_sentence(report, dry_run=dry_run)] if priced else []
 
 
 def _tier(tier: Tier) -> str:

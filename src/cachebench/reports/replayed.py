@@ -32,7 +32,7 @@ def replay_summary(
         cached = sum(call.cached or 0 for call in calls) if reported else None
         hit = 100 * cached / billed if cached is not None and billed else None
         row = {
-            **_trial(record),
+            **_trial(record, local_only),
             "turns": record.turns_done,
             "sent_tok": sent,
             "in_tok": billed,
@@ -78,7 +78,7 @@ def replay_turns(record: Record, *, local_only: bool) -> Iterator[dict[str, Any]
         }
         yield {
             "record_type": TURN_RECORD_TYPE,
-            **_trial(record),
+            **_trial(record, local_only),
             "turn": call.turn,
             "role": call.role,
             "messages": call.messages,
@@ -123,7 +123,8 @@ def _recalled(record: Record) -> dict[str, float]:
     }
 
 
-def _trial(record: Record) -> dict[str, Any]:
+def _trial(record: Record, local_only: bool) -> dict[str, Any]:
     cell = record.cell
-    where = {"evidence": cell.evidence, "provider": f"{cell.provider}:{cell.model}", "size": cell.workload["size"]}
+    evidence = "simulated" if local_only else cell.evidence
+    where = {"evidence": evidence, "provider": f"{cell.provider}:{cell.model}", "size": cell.workload["size"]}
     return {**where, "strategy": record.strategy, "seed": record.seed}

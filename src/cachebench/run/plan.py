@@ -9,7 +9,7 @@ from pathlib import Path
 
 from cachebench.errors import InputError, SeedFailed
 from cachebench.providers.routes import upstream_order
-from cachebench.records.costs import cost_of
+from cachebench.records.costs import spent_on
 from cachebench.records.reading import Warn
 from cachebench.records.schema import Cell, Origin, Record
 from cachebench.records.store import Store
@@ -128,7 +128,7 @@ def plan_run(experiment: Experiment, cells: Sequence[CellPlan], *, spent_already
         Store(cell.results).check_writable()
         done = set()
         for record in cell.stored(warnings.append):
-            spent[record.attempt] = sum(cost_of(call, record.prices).total for call in record.calls)
+            spent[record.attempt] = spent_on(record.calls, record.prices)
             if record.done:
                 done.add((record.strategy, record.seed))
         # Seed by seed, so that a run cut short still has every strategy on the same seeds.

@@ -22,7 +22,7 @@ def plan_transcript(
     return _plan(sized, source, run_id, needs_prices=needs_prices, offline=offline)
 
 
-def plan_scripted(experiment: Experiment, run_id: str, *, sends_turns: bool) -> CellPlan:
+def plan_scripted(experiment: Experiment, run_id: str, *, sends_turns: bool, offline: bool) -> CellPlan:
     """The planted-facts conversation, with three lookups of two codes and one question."""
     shape = {
         "tool_turns": 3,
@@ -32,9 +32,8 @@ def plan_scripted(experiment: Experiment, run_id: str, *, sends_turns: bool) -> 
         "probe_repeats": 1,
     }
     shaped = Experiment.parse(experiment.model_dump() | shape | {"fill": 0})
-    return _plan(
-        shaped, ScriptedSource(shaped.cell_settings, sends_turns), run_id, needs_prices=sends_turns, offline=False
-    )
+    source = ScriptedSource(shaped.cell_settings, sends_turns)
+    return _plan(shaped, source, run_id, needs_prices=sends_turns or offline, offline=offline)
 
 
 def _plan(

@@ -43,7 +43,7 @@ def station_of(launch: Launch) -> Iterator[Station]:
 
 
 def stop_trials_on_signals() -> dict[signal.Signals, Any]:
-    """Turn Ctrl-C and SIGTERM into an orderly stop of this process's trials. Return the handlers replaced."""
+    """Turn Ctrl-C, SIGTERM and a hang-up into an orderly stop of the trials here. Return the handlers replaced."""
 
     def stop(number: int, _: object) -> None:
         _interrupt_all()
@@ -51,7 +51,10 @@ def stop_trials_on_signals() -> dict[signal.Signals, Any]:
 
     if threading.current_thread() is not threading.main_thread():
         return {}
-    return {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup ignores it.
+        numbers.append(signal.SIGHUP)
+    return {number: signal.signal(number, stop) for number in numbers}
 
 
 @cache

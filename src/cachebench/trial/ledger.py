@@ -6,7 +6,7 @@ from collections import Counter
 from cachebench.errors import CachebenchError
 from cachebench.pricing.rates import Prices
 from cachebench.prompt import Prompt
-from cachebench.records.costs import cost_of
+from cachebench.records.costs import spent_on
 from cachebench.records.schema import Call, Phase
 from cachebench.trial.supervisor import Supervisor
 from cachebench.trial.watch import PromptWatch, Sighting
@@ -38,7 +38,7 @@ class Ledger:
 
     def add(self, call: Call) -> None:
         self.calls.append(call)
-        self.supervisor.charge(cost_of(call, self._prices).total)
+        self.supervisor.charge(spent_on([call], self._prices))
 
     def end(self, error: CachebenchError) -> CachebenchError:
         """Remember why the trial must end: strategies swallow what their summarizer raises."""

@@ -87,8 +87,9 @@ class Meter:
         return self._ledger.watch.look(prompt, of_agent=role != "summarizer")
 
     def _accept(self, role: Role, sighting: Sighting, attempt: Attempt) -> ChatResponse:
-        if attempt.response is None or attempt.usage.input is None:
-            raise SeedFailed(f"{self.connection.target.name} reported no token usage, so its cost cannot be known")
+        if attempt.response is None or not attempt.usage.input or attempt.usage.impossible:
+            usage = attempt.usage.impossible or "no token usage"
+            raise SeedFailed(f"{self.connection.target.name} reported {usage}, so its cost cannot be known")
         ledger = self._ledger
         ledger.supervisor.answered()
         ledger.watch.answered(sighting, continues_conversation=role != "summarizer" and ledger.phase != "probe")
@@ -146,6 +147,7 @@ class Meter:
                 cached=usage.cached,
                 written=usage.written,
                 output=usage.output,
+                charged_usd=usage.charged_usd,
                 prompt_tokens=sighting.tokens,
                 reusable_tokens=sighting.reusable_tokens,
                 unchanged_tokens=sighting.unchanged_tokens,

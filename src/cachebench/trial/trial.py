@@ -148,11 +148,16 @@ class _Trial:
         )
 
     def _calls(self) -> list[Call]:
-        """Where a provider leaves out a count of zero, a trial with any cache figure has them all."""
+        """A model that reports its cache hits, but never a count of zero, is leaving out its misses."""
+
+        def model(call: Call) -> str:
+            return (self._setup.summarizer if call.role == "summarizer" else self._setup.agent).name
+
         calls = self._ledger.calls
-        if self._setup.agent.route.omits_zero_cache and any(call.cached is not None for call in calls):
-            return [replace(call, cached=call.cached or 0) if call.input else call for call in calls]
-        return calls
+        omitting = {model(call) for call in calls if call.cached} - {model(call) for call in calls if call.cached == 0}
+        return [
+            replace(call, cached=call.cached or 0) if call.input and model(call) in omitting else call for call in calls
+        ]
 
 
 def _named(error: Exception) -> str:

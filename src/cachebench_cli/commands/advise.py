@@ -21,23 +21,26 @@ class AdviseOptions(Advising, Transcript, RunOptions):
     pass
 
 
-@takes_settings(AdviseOptions, without=all_but("min_correctness", "wide", *PRICES), defaults=_DEFAULTS)
+@takes_settings(
+    AdviseOptions, without=all_but("min_correctness", "wide", *PRICES), defaults=_DEFAULTS | {"context_window": None}
+)
 def command(provider: Provider = None, **flags: Any) -> int:
     """Replay the transcript on one model, and say whether compacting saves money. Facts are shown beside cost."""
+    from cachebench.run.plan import CellPlan
     from cachebench.run.scripted import plan_transcript
     from cachebench.workloads.transcript import TranscriptSource
-    from cachebench_cli.output import print_report
-    from cachebench_cli.running import Launcher, exit_status
+    from cachebench_cli.one_cell import measure_cell
 
     options = AdviseOptions.parse(_DEFAULTS | with_provider(flags, provider))
     refuse_unscripted(options.strategies)
     source = TranscriptSource(options.size, options.tokenizer, options.response_max_tokens, _SAVING_WORTH_A_CHANGE)
-    with Launcher(options.experiment, prefect=options.prefect) as launcher:
-        results = str(Path(options.out, f"advise-{launcher.run_id[:8]}-trials.jsonl"))
+
+    def plan(run_id: str) -> CellPlan:
+        results = str(Path(options.out, f"advise-{run_id[:8]}-trials.jsonl"))
         experiment = options.experiment.model_copy(update={"results": results, "turn_gap": options.turn_delay})
-        cell = plan_transcript(
-            experiment, source, launcher.run_id, window_given="context_window" in flags, needs_prices=True
+        given = "context_window" in flags
+        return plan_transcript(
+            experiment, source, run_id, window_given=given, needs_prices=True, offline=options.dry_run
         )
-        conclusion = launcher.carry_out([cell])
-    print_report(conclusion.report, options)
-    return exit_status(conclusion.problem)
+
+    return measure_cell(options, plan)

@@ -1,5 +1,6 @@
 """cachebench live"""
 
+from functools import partial
 from typing import Annotated, Any
 
 from cyclopts import Parameter
@@ -27,17 +28,8 @@ def command(
         return report_on(from_jsonl, options.only(ReportOptions))
 
     from cachebench.run.plan import plan_cell
-    from cachebench_cli.dry_run import print_forecast
-    from cachebench_cli.output import check_destinations, print_report, show_texts
-    from cachebench_cli.running import Launcher, exit_status, how_to_resume, stored_records
+    from cachebench_cli.one_cell import measure_cell
+    from cachebench_cli.running import how_to_resume
 
-    with Launcher(options.experiment, prefect=options.prefect) as launcher:
-        cell = plan_cell(options.experiment, launcher.run_id, offline=options.dry_run)
-        if options.dry_run:
-            print_forecast(cell, options.experiment, options)
-            return 0
-        check_destinations(options)
-        conclusion = launcher.carry_out([cell])
-    show_texts(stored_records([cell]), options)
-    print_report(conclusion.report, options)
-    return exit_status(conclusion.problem, how_to_resume(options.experiment))
+    plan = partial(plan_cell, options.experiment, offline=options.dry_run)
+    return measure_cell(options, plan, advice=how_to_resume(options.experiment))

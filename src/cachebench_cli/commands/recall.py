@@ -1,5 +1,6 @@
 """cachebench recall"""
 
+from functools import partial
 from typing import Any
 
 from cachebench_cli.flags import Provider, RunOptions, takes_settings, with_provider
@@ -11,21 +12,26 @@ _DEFAULTS = DEFAULTS | {"filler_turns": 6, "filler_tokens": 4000, "answer_max_to
 @takes_settings(RunOptions, without=all_but(*_DEFAULTS.keys() - {"fresh"}, "show_answers", *PRICES), defaults=_DEFAULTS)
 def command(provider: Provider = None, **flags: Any) -> int:
     """Compact a scripted conversation turn by turn, then ask the model once for everything."""
-    from cachebench.reports.outline import title_of
+    from cachebench.analysis.report import Report
+    from cachebench.reports.outline import spent_if_priced, title_of
     from cachebench.reports.replayed import recall_table
+    from cachebench.run.plan import CellPlan
     from cachebench.run.scripted import plan_scripted
-    from cachebench_cli.output import print_tables, show_texts
-    from cachebench_cli.running import Launcher, exit_status, stored_records
+    from cachebench_cli.one_cell import measure_cell
+    from cachebench_cli.output import print_tables
+    from cachebench_cli.running import stored_records
 
     options = RunOptions.parse(_DEFAULTS | with_provider(flags, provider))
     refuse_unscripted(options.strategies)
-    with Launcher(options.experiment, prefect=options.prefect) as launcher:
-        cell = plan_scripted(options.experiment, launcher.run_id, sends_turns=False)
-        conclusion = launcher.carry_out([cell])
-    records = list(stored_records([cell]))
-    show_texts(records, options)
-    measured = cell.setup.cell
-    print_tables(
-        [recall_table(records)], options.format, opening=[title_of(measured)], data={"evidence": measured.evidence}
-    )
-    return exit_status(conclusion.problem)
+
+    def show(plan: CellPlan, report: Report) -> None:
+        print_tables(
+            [recall_table(list(stored_records([plan])))],
+            options.format,
+            opening=[title_of(plan.setup.cell)],
+            closing=spent_if_priced(report),
+            data={"evidence": plan.setup.cell.evidence},
+        )
+
+    plan = partial(plan_scripted, options.experiment, sends_turns=False, offline=options.dry_run)
+    return measure_cell(options, plan, show=show)

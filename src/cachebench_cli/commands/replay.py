@@ -42,12 +42,13 @@ class ReplayOptions(Replaying, Transcript, RunOptions):
 
 @takes_settings(
     ReplayOptions,
-    without={"provider", *all_but("dry_run", "keep_last_groups", "summarizer_provider", *PRICES)},
-    defaults=_DEFAULTS,
+    without={"provider", *all_but("keep_last_groups", "summarizer_provider", *PRICES)},
+    defaults=_DEFAULTS | {"context_window": None},
 )
 def command(**flags: Any) -> int:
     """Replay a scripted transcript, and compare the reusable prefix with what providers really cache."""
     from cachebench.reports.data import as_csv
+    from cachebench.reports.outline import spent_if_priced
     from cachebench.reports.replayed import replay_summary, replay_tables, replay_turns
     from cachebench_cli.output import print_tables, writing
     from cachebench_cli.running import Launcher, exit_status, stored_records
@@ -55,7 +56,7 @@ def command(**flags: Any) -> int:
     options = ReplayOptions.parse(_DEFAULTS | flags)
     refuse_unscripted(options.strategies, summarizer_allowed=True)
     name = options.run_id or datetime.now(UTC).strftime("%Y%m%d-%H%M%S")
-    stem = Path(options.out, name)
+    stem = Path(options.out, f"{name}-dry-run" if options.dry_run else name)
     with Launcher(options.experiment, prefect=options.prefect and not options.dry_run) as launcher:
         results = f"memory://dry-run-{launcher.run_id}" if options.dry_run else f"{stem}-trials.jsonl"
         cells = _cells(options, results, launcher.run_id, window_given="context_window" in flags)
@@ -67,7 +68,8 @@ def command(**flags: Any) -> int:
         stem.parent.mkdir(parents=True, exist_ok=True)
         Path(f"{stem}-records.jsonl").write_text("".join(json.dumps(turn) + "\n" for turn in turns), encoding="utf-8")
         Path(f"{stem}-summary.csv").write_text(as_csv(rows), encoding="utf-8")
-    print_tables(list(replay_tables(rows, dry_run=options.dry_run)), options.format)
+    spent = spent_if_priced(conclusion.report, dry_run=options.dry_run)
+    print_tables(list(replay_tables(rows, dry_run=options.dry_run)), options.format, closing=spent)
     say(f"Wrote {stem}-records.jsonl and {stem}-summary.csv")
     return exit_status(conclusion.problem, f"The same command with --run-id {name} runs what is missing.")
 

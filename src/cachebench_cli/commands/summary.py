@@ -1,5 +1,6 @@
 """cachebench summary"""
 
+from functools import partial
 from typing import Any
 
 from cachebench_cli.flags import Provider, RunOptions, takes_settings, with_provider
@@ -16,14 +17,8 @@ _DEFAULTS = DEFAULTS | {"filler_turns": 9, "filler_tokens": 5000, "context_windo
 def command(provider: Provider = None, **flags: Any) -> int:
     """Send every turn of a scripted conversation, ask once for everything, and weigh cost against correctness."""
     from cachebench.run.scripted import plan_scripted
-    from cachebench_cli.output import print_report, show_texts
-    from cachebench_cli.running import Launcher, exit_status, stored_records
+    from cachebench_cli.one_cell import measure_cell
 
     options = RunOptions.parse(_DEFAULTS | with_provider(flags, provider))
     refuse_unscripted(options.strategies)
-    with Launcher(options.experiment, prefect=options.prefect) as launcher:
-        cell = plan_scripted(options.experiment, launcher.run_id, sends_turns=True)
-        conclusion = launcher.carry_out([cell])
-    show_texts(stored_records([cell]), options)
-    print_report(conclusion.report, options)
-    return exit_status(conclusion.problem)
+    return measure_cell(options, partial(plan_scripted, options.experiment, sends_turns=True, offline=options.dry_run))

@@ -1,6 +1,7 @@
 """cachebench trace"""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
@@ -60,21 +61,19 @@ def command(
     **flags: Any,
 ) -> int:
     """Replay recorded conversations under each strategy. Nothing leaves this machine unless you name a summarizer."""
-    from cachebench_cli.dry_run import print_forecast
-    from cachebench_cli.output import check_destinations, print_report, show_texts
-    from cachebench_cli.running import Launcher, exit_status, how_to_resume, stored_records
+    from cachebench_cli.one_cell import measure_cell
+    from cachebench_cli.output import print_report
+    from cachebench_cli.running import how_to_resume
 
     traces, options = read_traces(files, fact or [], load_settings(TraceOptions, config, flags, _DEFAULTS))
-    with Launcher(options.experiment, prefect=options.prefect) as launcher:
-        cell = traces.plan(options.experiment, launcher.run_id, offline=options.dry_run)
-        if options.dry_run:
-            print_forecast(cell, options.experiment, options)
-            return 0
-        check_destinations(options)
-        conclusion = launcher.carry_out([cell])
-    show_texts(stored_records([cell]), options)
-    print_report(conclusion.report, options, list(traces.appendices(cell, show_facts=options.show_facts)))
-    return exit_status(conclusion.problem, how_to_resume(options.experiment))
+    return measure_cell(
+        options,
+        partial(traces.plan, options.experiment, offline=options.dry_run),
+        show=lambda cell, report: print_report(
+            report, options, list(traces.appendices(cell, show_facts=options.show_facts))
+        ),
+        advice=how_to_resume(options.experiment),
+    )
 
 
 def read_traces[T: TraceOptions](files: Sequence[str], facts: Sequence[str], options: T) -> tuple["Traces", T]:

@@ -1,0 +1,33 @@
+"""The course of a command that measures one cell: plan it, then forecast it or run it."""
+
+from collections.abc import Callable
+
+from cachebench.analysis.report import Report
+from cachebench.run.plan import CellPlan
+from cachebench_cli.dry_run import print_forecast
+from cachebench_cli.flags import RunOptions
+from cachebench_cli.output import check_destinations, print_report, show_texts
+from cachebench_cli.running import Launcher, exit_status, stored_records
+
+
+def measure_cell(
+    options: RunOptions,
+    plan: Callable[[str], CellPlan],
+    *,
+    show: Callable[[CellPlan, Report], None] | None = None,
+    advice: str = "",
+) -> int:
+    """`plan` is given the run's id. `advice` follows the reason, if the run is incomplete."""
+    with Launcher(options.experiment, prefect=options.prefect) as launcher:
+        cell = plan(launcher.run_id)
+        if options.dry_run:
+            print_forecast(cell, options.experiment, options)
+            return 0
+        check_destinations(options)
+        conclusion = launcher.carry_out([cell])
+    show_texts(stored_records([cell]), options)
+    if show:
+        show(cell, conclusion.report)
+    else:
+        print_report(conclusion.report, options)
+    return exit_status(conclusion.problem, advice)
