@@ -102,7 +102,7 @@ def _plan(values: dict[str, Any], fills: list[float], check: Gate | None) -> Pla
     cells = [plan_cell(experiment, str(flow_run.id)) for experiment in experiments]
     if check and check != Gate() and strategy_name(check.strategy or "") not in cells[0].strategies:
         raise InputError(f"check.strategy must be one of this run's strategies: {', '.join(cells[0].strategies)}.")
-    plan = plan_run(experiments[0], cells)
+    plan = plan_run(experiments[0], cells, prefect=True)
     if deployment.id:
         refuse_to_pay_twice(plan)
     return plan

@@ -72,7 +72,7 @@ def benchmark(provider: str = "sim", **settings: Any) -> Results:
     # Not auto: new processes would import the caller's script again, and so run it again.
     experiment = Experiment.parse({"provider": provider, "runner": "threads", **given})
     check_runner(experiment, prefect=False)
-    plan = plan_run(experiment, [plan_cell(experiment, uuid.uuid4().hex)])
+    plan = plan_run(experiment, [plan_cell(experiment, uuid.uuid4().hex)], prefect=False)
     for warning in plan.warnings:
         warnings.warn(warning, stacklevel=2)
     conclusion = run_without_prefect(plan)

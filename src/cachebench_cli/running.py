@@ -28,7 +28,7 @@ class Launcher(ExitStack):
         self._prefect = prefect
 
     def carry_out(self, cells: Sequence[CellPlan]) -> Conclusion:
-        plan = plan_run(self._experiment, cells, spent_already=self.spent_usd)
+        plan = plan_run(self._experiment, cells, prefect=self._prefect, spent_already=self.spent_usd)
         for warning in plan.warnings:
             warn(warning)
         stored, places = plan.trials - len(plan.jobs), list(dict.fromkeys(cell.results for cell in cells))

@@ -7,7 +7,7 @@ import pytest
 
 from cachebench.run.plan import plan_cell, plan_run
 from cachebench.settings.experiment import Experiment
-from tests.support import COMPOSED, PRICES, eventually, finish, records, scores_of, small_cell, spawn
+from tests.support import COMPOSED, PRICES, ROOT, eventually, finish, records, scores_of, small_cell, spawn
 
 
 def spawn_apart(*arguments, **settings):
@@ -30,12 +30,12 @@ def test_only_a_large_simulated_run_goes_to_processes_unasked(monkeypatch, serve
     serve()
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(cores), raising=False)
     experiment = Experiment.parse({"strategies": "truncation", "repeats": 100} | settings)
-    placed = plan_run(experiment, [plan_cell(experiment, "run")]).experiment
+    placed = plan_run(experiment, [plan_cell(experiment, "run")], prefect=False).experiment
     assert (placed.runner, placed.concurrency) == placement
 
 
 def test_processes_give_the_same_table_quietly(live):
-    arguments = {"strategies": COMPOSED, "repeats": 2}
+    arguments = {"strategies": f"context_window,{COMPOSED},{ROOT}/examples/observation_masking.py:build"}
     result = finish(spawn_apart(results="apart", **arguments))
     assert list(map(scores_of, result.rows.values())) == list(map(scores_of, live(**arguments).rows.values()))
     assert [line for line in result.err.splitlines() if "trials" not in line] == []

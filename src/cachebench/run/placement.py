@@ -9,8 +9,9 @@ from cachebench.providers.routes import SIM
 from cachebench.settings.experiment import Experiment
 from cachebench.trial.setup import Setup
 
-# Conversation tokens, over all trials: about 15 s of CPU, which repays starting the processes.
+# Conversation tokens, over all trials, that repay starting the processes. A million take about 7 s.
 _WORTH_PROCESSES = 2_000_000
+_WORTH_PREFECTS_PROCESSES = 10_000_000
 
 
 def check_runner(experiment: Experiment, *, prefect: bool) -> None:
@@ -22,13 +23,14 @@ def check_runner(experiment: Experiment, *, prefect: bool) -> None:
         raise InputError("--dask-address needs --runner dask too.")
 
 
-def placed(experiment: Experiment, trials: Sequence[Setup], *, store_is_shared: bool) -> Experiment:
+def placed(experiment: Experiment, trials: Sequence[Setup], *, prefect: bool, store_is_shared: bool) -> Experiment:
     """Return `experiment` with the `auto` runner settled."""
     if experiment.runner != "auto":
         return experiment
     cores = min(usable_cores(), experiment.concurrency, len(trials))
     tokens = sum(trial.cell.context_window * (trial.cell.fill or 1) for trial in trials)
-    if store_is_shared and cores > 1 and tokens >= _WORTH_PROCESSES and not any(map(waits, trials)):
+    large = tokens >= (_WORTH_PREFECTS_PROCESSES if prefect else _WORTH_PROCESSES)
+    if large and cores > 1 and store_is_shared and not any(map(waits, trials)):
         return experiment.model_copy(update={"runner": "processes", "concurrency": cores})
     return experiment.model_copy(update={"runner": "threads"})
 

@@ -119,7 +119,7 @@ def plan_cell(
     )
 
 
-def plan_run(experiment: Experiment, cells: Sequence[CellPlan], *, spent_already: float = 0.0) -> Plan:
+def plan_run(experiment: Experiment, cells: Sequence[CellPlan], *, prefect: bool, spent_already: float = 0.0) -> Plan:
     """Test each cell's store, and list the trials that have no result in it."""
     warnings = [warning for cell in cells for warning in warnings_about(cell.setup)]
     spent: dict[str, float] = {}
@@ -136,7 +136,8 @@ def plan_run(experiment: Experiment, cells: Sequence[CellPlan], *, spent_already
             (cell, entry, seed) for seed in cell.seeds for entry in cell.entries if (entry.name, seed) not in done
         ]
     shared = all(Store(cell.results).is_shared for cell in cells)
-    experiment, board = placed(experiment, [cell.setup for cell, _, _ in missing], store_is_shared=shared), None
+    experiment = placed(experiment, [cell.setup for cell, _, _ in missing], prefect=prefect, store_is_shared=shared)
+    board = None
     if experiment.runner != "threads":
         if not shared:
             raise InputError(f"Other processes cannot reach {cells[0].results}: change --results or --runner.")

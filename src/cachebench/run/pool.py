@@ -9,6 +9,8 @@ from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 
+import cloudpickle
+
 from cachebench.errors import CachebenchError, TransientFailure
 from cachebench.run.attempt import attempt, retry_delays
 from cachebench.run.conduct import Conclusion, Progress, conclude, conducting
@@ -33,7 +35,7 @@ def run_without_prefect(plan: Plan, watch: Callable[[Progress], None] = lambda _
                 if len(running) == at_once:
                     collect()
                 if progress.supervisor.stop_reason is None:
-                    running[pool.submit(_with_retries, job)] = job
+                    running[pool.submit(_with_retries, _Parcel(job))] = job
             while running:
                 collect()
         except BrokenProcessPool:
@@ -60,7 +62,21 @@ def _start_worker(*gc_threshold: int) -> None:
     logging.disable()
 
 
-def _with_retries(job: Job) -> CachebenchError | None:
+class _Parcel:
+    """Sends a job to another process as Prefect would: plain pickle cannot take a strategy's builder."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+
+    def __getstate__(self) -> bytes:
+        return bytes(cloudpickle.dumps(self.job))
+
+    def __setstate__(self, pickled: bytes) -> None:
+        self.job = cloudpickle.loads(pickled)
+
+
+def _with_retries(parcel: _Parcel) -> CachebenchError | None:
+    job = parcel.job
     delays = retry_delays(job)
     while True:
         try:
