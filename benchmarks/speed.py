@@ -74,6 +74,7 @@ def reference(latency: float) -> dict[str, float]:
 
 
 def over_http() -> dict[str, float]:
+    timed([OURS, "live", "--strategies=none", "--repeats=1"])  # Prefect's first start on a machine is slower.
     with sim_server(0.5) as variables:
         return timed([OURS, "live", MODEL, "--concurrency", "20", *cell_flags()], **variables)
 

@@ -1,5 +1,6 @@
 import os
 import signal
+from importlib.metadata import version
 from pathlib import Path
 
 import psutil
@@ -97,13 +98,16 @@ def test_processes_give_the_same_table_as_threads(live, prefect):
 
 def test_the_temporary_server_is_quiet_survives_ctrl_c_for_the_summary_and_then_goes(serve):
     server = serve(latency=0.02)
-    process = spawn("live", "openai:m", *small_cell(repeats=20, concurrency=2))
+    template = Path(f"cachebench-empty-{version('prefect')}.db")
+    template.write_text("A damaged copy of the empty database is replaced.")
+    process = spawn("live", "openai:m", *small_cell(repeats=20, concurrency=2), env={"PREFECT_HOME": str(Path.cwd())})
     eventually(lambda: len(server.seen) > 80)
     children = psutil.Process(process.pid).children()
     os.killpg(process.pid, signal.SIGINT)
     result = finish(process)
     assert (result.code, len(children), psutil.wait_procs(children, timeout=30)[1]) == (1, 1, [])
     assert result.rows["none"]["seeds"] >= 2
+    assert template.read_bytes().startswith(b"SQLite")
     assert [line.split()[0] for line in result.err.splitlines() if "/20 trials" not in line] == [
         "Running",
         "cachebench:",

@@ -5,7 +5,6 @@ import uuid
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from agent_framework import Agent, AgentResponse, AgentSession, Message, included_messages
@@ -28,17 +27,14 @@ class Snapshot:
 
     pickled_session: bytes
     rig: dict[str, Any]
+    messages: list[PromptMessage]
 
-    def session(self) -> AgentSession:
-        session: AgentSession = pickle.loads(self.pickled_session)
-        return session
 
-    @cached_property
-    def messages(self) -> list[PromptMessage]:
-        """The stored history that a next prompt would begin with, if nothing compacted it further."""
-        kept = included_messages(stored_messages(self.session()))
-        messages = flatten([message for message in kept if not message.additional_properties.get(RECALL_PROMPT_KEY)])
-        return [message for message in messages if message.role != "system"]
+def _next_prompts_opening(session: AgentSession) -> list[PromptMessage]:
+    """Return the stored history that a next prompt would begin with, if nothing compacted it further."""
+    kept = included_messages(stored_messages(session))
+    messages = flatten([message for message in kept if not message.additional_properties.get(RECALL_PROMPT_KEY)])
+    return [message for message in messages if message.role != "system"]
 
 
 async def _to_the_end(stream: Any) -> Any:
@@ -83,10 +79,10 @@ class Host:
             return response
 
     def snapshot(self) -> Snapshot:
-        return Snapshot(pickle.dumps(self.session), self.rig.state())
+        return Snapshot(pickle.dumps(self.session), self.rig.state(), _next_prompts_opening(self.session))
 
     def restore(self, snapshot: Snapshot) -> None:
-        self.session = snapshot.session()
+        self.session = pickle.loads(snapshot.pickled_session)
         self.rig.restore(snapshot.rig)
 
     def _run(self, session: AgentSession, messages: list[Message], options: dict[str, Any]) -> Any:

@@ -3,7 +3,7 @@
 import asyncio
 import uuid
 from contextlib import AsyncExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cache
 from importlib.metadata import version
@@ -42,7 +42,7 @@ _VERSION = version("cachebench")
 class Result:
     """`error` is why the trial has no result, if it has none."""
 
-    record: Record
+    record: Record = field(repr=False)  # asyncio.run takes the repr of its result.
     error: CachebenchError | None
 
 
