@@ -130,7 +130,8 @@ def report_on_10_000() -> dict[str, float]:
 
 
 def seeds(count: int) -> dict[str, float]:
-    return timed([OURS, "live", "--no-prefect", "--strategies=truncation,summarization", f"--repeats={count}"])
+    flags = ["--no-prefect", "--runner=threads", "--strategies=truncation,summarization", f"--repeats={count}"]
+    return timed([OURS, "live", *flags])
 
 
 PARTS = {
