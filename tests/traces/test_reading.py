@@ -143,7 +143,9 @@ def test_a_request_log_gives_each_conversation_once_with_the_time_and_usage_of_i
         ("timestamp", "2025-06-15T{}:06:40+02:00", 3600),
         ("createdAt", "2025-06-15 {}:06:40.123456 UTC", 3600),
         ("time", "Sun, 15 Jun 2025 {}:06:40 GMT", 3600),
+        ("timestamp", "2025/06/07 {}:06:40", 3600),
         ("timestamp", "06/07/2025 {}:06:40", None),
+        ("timestamp", "45823.{}", None),
     ],
 )
 def test_a_time_is_read_or_warned_of(key, form, gap):
@@ -212,6 +214,7 @@ def test_nothing_is_dropped_silently():
         ("a.json", '{"colour": 1, "size": 2}', "the keys colour, size"),
         ("a.jsonl", '{"role": "user", "content": "x"}\n{"role": "us', "line 2"),
         ("a.csv", "role,content\nuser,x\nnarrator,y", "line 3: the role 'narrator'"),
+        ("a.json", '[{"messages": [{"role": "narrator", "content": "x"}]}]', "the role 'narrator'"),
         ("a.csv", "role,content\nuser,one, two", "line 2"),
         ("a.csv", "date,amount\n1,2", "date,amount"),
         ("a.json", "", "empty"),

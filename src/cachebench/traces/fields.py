@@ -18,6 +18,8 @@ type Json = Mapping[str, Any]
 
 _TIME_KEYS = ("timestamp", "start_time", "created_at", "create_time", "created", "sent_at", "datetime", "time", "ts")
 _LATEST_SECONDS = 1e11
+# A spreadsheet's dates from 2020 to 2040. Taken for seconds, they would make every pause vanish.
+_SPREADSHEET_DAYS = range(43_831, 51_137)
 
 
 def first(holder: Json, *keys: str) -> Any:
@@ -65,11 +67,13 @@ def _seconds(value: Any) -> float | None:
     """Dates such as 06/07/2025 are not guessed at: a wrong month would expire the cache."""
     with suppress(ValueError, TypeError, OverflowError):
         seconds = float(value)
+        if int(seconds) in _SPREADSHEET_DAYS and seconds % 1:
+            return None
         while math.isfinite(seconds) and seconds > _LATEST_SECONDS:  # Milliseconds, or finer.
             seconds /= 1000
         return seconds if math.isfinite(seconds) else None
     for parse in (datetime.fromisoformat, parsedate_to_datetime):
         with suppress(ValueError, OverflowError):
-            moment = parse(str(value).strip().removesuffix(" UTC"))
+            moment = parse(str(value).strip().removesuffix(" UTC").replace("/", "-"))
             return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
     return None

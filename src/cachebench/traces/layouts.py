@@ -63,7 +63,10 @@ def _is_prompt(item: object) -> bool:
 
 def _message_list(holder: Json) -> list[Any] | None:
     lists = (parsed(holder.get(key)) for key in (*MESSAGE_KEYS, "prompt"))
-    return next((items for items in lists if isinstance(items, list) and any(map(is_message, items))), None)
+    found = next((items for items in lists if isinstance(items, list) and any(map(is_message, items))), None)
+    # With no role that is known, these are still messages, and must be refused rather than passed over.
+    named = holder["messages"] if isinstance(holder.get("messages"), list) else []
+    return found or (named if any(isinstance(one, Mapping) and "content" in one for one in named) else None)
 
 
 def _grouped(items: Sequence[Any]) -> dict[str, list[Any]]:
