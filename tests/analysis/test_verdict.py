@@ -65,7 +65,7 @@ def test_a_gap_inside_the_noise_is_not_supported_and_says_what_would_settle_it(r
 
 
 def test_no_more_is_spent_on_a_control_that_has_no_rival(report):
-    verdict = report(row("none", 1), row("lossy", 0.1, acc=0.5)).cell["verdict"]
+    verdict = report(row("none", 1), row("lossy", 0.2, acc=0.5), row("worse", 0.1, acc=0.3)).cell["verdict"]
     assert verdict["next_command"] == "cachebench explain r.jsonl --strategy lossy"
 
 

@@ -56,8 +56,7 @@ def _finding(ranking: Ranking, decision: Decision) -> Iterator[str]:
     assert control is not None
     if winner is None:
         yield f"No strategy qualifies: none of them both fits the window and clears the bar of {ranking.bar:.0%}."
-        fitting = [row for row in ranking.rows if row.by_seed and not row.disqualified]
-        if closest := max(fitting, key=lambda row: row.mean.acc1 or 0, default=None):
+        if closest := _most_accurate_strategy(ranking):
             yield f"Of those that fit, {closest.strategy} does best: it {_performance(ranking, closest)}."
         return
     name = "none (do not compact)" if winner is control else winner.strategy
@@ -73,6 +72,11 @@ def _finding(ranking: Ranking, decision: Decision) -> Iterator[str]:
         )
     if control.disqualified:
         yield "Without compaction the conversation does not fit."
+
+
+def _most_accurate_strategy(ranking: Ranking) -> Row | None:
+    fitting = (row for row in ranking.rows if row is not ranking.control and row.by_seed and not row.disqualified)
+    return max(fitting, key=lambda row: (not row.idle, row.mean.acc1 or 0), default=None)
 
 
 def _any_acted(ranking: Ranking) -> bool:
@@ -165,8 +169,7 @@ def _next_command(ranking: Ranking, decision: Decision, prices: Prices | None, r
             extent = {"repeats": seeds, "seed_offset": min(ranking.seeds) - 1 or None, "results": results}
             cap = spend_cap(seeds * _run_usd(rows.values()))
             return command_for(cell, list(rows), prices=prices, provider=None, max_spend=cap, **extent)
-    others = (row for row in ranking.rows if row is not ranking.control and row.by_seed and not row.disqualified)
-    subject = winner if winner and contested else next(others, ranking.rows[0])
+    subject = winner if winner and contested else _most_accurate_strategy(ranking) or ranking.rows[0]
     return shlex.join(["cachebench", "explain", results, "--strategy", subject.strategy]) if results else None
 
 
