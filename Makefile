@@ -21,7 +21,7 @@ stack: install ## Start a local Prefect server, pool, deployments and worker
 test: install encodings ## Run the tests, offline
 	$(BIN)/pytest -n auto --dist loadgroup
 
-test-ops: install .cache/seaweedfs/bin/weed ## Test deployments, retries from the UI, Dask and S3 on real servers
+test-ops: install .cache/seaweedfs/bin/weed ## Test kills, deployments, retries from the UI, Dask and S3 on real servers
 	PATH="$(CURDIR)/.cache/seaweedfs/bin:$$PATH" $(BIN)/pytest -m ops tests/ops
 
 test-real: install .cache/llama/bin/llama-server .cache/ollama/bin/ollama .cache/smol.gguf ## Test on llama.cpp and Ollama with a small real model

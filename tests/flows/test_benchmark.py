@@ -1,15 +1,10 @@
-import os
-import signal
-from importlib.metadata import version
-from pathlib import Path
 
-import psutil
 import pytest
 from prefect.client.schemas.filters import ArtifactFilter, FlowRunFilter, LogFilter
 from prefect.client.schemas.sorting import FlowRunSort
 
 from cachebench_cli.prefect_server import flush
-from tests.support import COMPOSED, KEY, SMALL, error, eventually, finish, records, scores_of, small_cell, spawn
+from tests.support import COMPOSED, KEY, SMALL, error, eventually, finish, records, small_cell, spawn
 
 
 class Observed:
@@ -87,31 +82,6 @@ def test_the_published_cell_over_http_matches_the_servers_books(cli, serve, pref
     assert result.data["spent_usd"] == pytest.approx(server.totals["usd"], rel=1e-12)
     assert (result.rows["none"]["dq_pct"], result.rows["none"]["seed_hit_pct"]) == (100, pytest.approx(96.2, abs=0.5))
     assert (result.rows["sliding_window"]["facts_kept"], result.cell["verdict"]["strategy"]) == (8, COMPOSED)
-
-
-def test_processes_give_the_same_table_as_threads(live, prefect):
-    arguments = {"strategies": COMPOSED, "repeats": 2}
-    result = finish(spawn("live", *small_cell(runner="processes", concurrency=2, results="apart", **arguments)))
-    assert list(map(scores_of, result.rows.values())) == list(map(scores_of, live(**arguments).rows.values()))
-    assert [path.name for path in Path("apart").iterdir() if path.name.startswith(".")] == []
-
-
-def test_the_temporary_server_is_quiet_survives_ctrl_c_for_the_summary_and_then_goes(serve):
-    server = serve(latency=0.02)
-    template = Path(f"cachebench-empty-{version('prefect')}.db")
-    template.write_text("A damaged copy of the empty database is replaced.")
-    process = spawn("live", "openai:m", *small_cell(repeats=20, concurrency=2), env={"PREFECT_HOME": str(Path.cwd())})
-    eventually(lambda: len(server.seen) > 80)
-    children = psutil.Process(process.pid).children()
-    os.killpg(process.pid, signal.SIGINT)
-    result = finish(process)
-    assert (result.code, len(children), psutil.wait_procs(children, timeout=30)[1]) == (1, 1, [])
-    assert result.rows["none"]["seeds"] >= 2
-    assert template.read_bytes().startswith(b"SQLite")
-    assert [line.split()[0] for line in result.err.splitlines() if "/20 trials" not in line] == [
-        "Running",
-        "cachebench:",
-    ]
 
 
 def test_a_configured_server_that_is_down_is_named(monkeypatch):

@@ -39,26 +39,6 @@ def test_the_identity_of_a_cell_does_not_drift(live):
     assert live(summarizer_provider="sim", concurrency=2, **PRICES).cell["id"] == "730650e2d684"
 
 
-def test_after_a_kill_no_finished_trial_runs_again_and_none_counts_twice(serve, prefect):
-    server = serve(latency=0.01)
-    command = [
-        "live",
-        "openai:m",
-        *small_cell(strategies="truncation,sliding_window", repeats=3, results="r.jsonl", concurrency=2),
-    ]
-    process = spawn(*command)
-    eventually(lambda: Path("r.jsonl").exists() and len(records("r.jsonl")) >= 2)
-    process.kill()
-    finish(process)
-    finished = records("r.jsonl")
-    salts = {seen.body["prompt_cache_key"] for seen in server.seen}
-    result = finish(spawn(*command))
-    assert (result.code, 2 <= len(finished) < 9) == (0, True)
-    assert len({seen.body["prompt_cache_key"] for seen in server.seen} - salts) == 9 - len(finished)
-    assert len({(record.strategy, record.seed) for record in records("r.jsonl")}) == len(records("r.jsonl")) == 9
-    assert {row["seeds"] for row in result.rows.values()} == {3}
-
-
 def test_two_runs_appending_to_one_file_lose_and_mangle_nothing():
     runs = [
         spawn("live", "--no-prefect", *small_cell(repeats=12, seed_offset=offset, results="r.jsonl"))
