@@ -1,4 +1,3 @@
-
 import pytest
 from prefect.client.schemas.filters import ArtifactFilter, FlowRunFilter, LogFilter
 from prefect.client.schemas.sorting import FlowRunSort
