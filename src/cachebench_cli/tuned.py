@@ -55,7 +55,7 @@ def _row(candidate: Candidate, max_loss_pct: float) -> dict[str, object]:
     row = candidate.line.row
     return {
         "strategy": row.strategy,
-        "seed_usd": candidate.cost if row.by_seed else None,
+        "seed_usd": candidate.line.cost if row.by_seed else None,
         "lost_pct": candidate.loss_pct,
         "fits": not row.disqualified if row.results else None,
         "qualifies": candidate.qualifies(max_loss_pct),
@@ -80,7 +80,7 @@ def _advice(choice: Choice, experiment: Experiment, max_loss_pct: float) -> Advi
     failed = "".join(f" {one.name} was cheaper, but failed the check." for one in choice.rejected)
     if chosen is None:
         return Advice(f"{given}No setting fits and loses at most {max_loss_pct:g}% of the facts.{failed}")
-    unit = "further seed" if chosen.report.ranking.seeds_are_alike else "further conversation"
+    unit = f"further {chosen.report.ranking.unit}"
     check = (
         f"On {counted(len(checked.plan.seeds), unit)} that did not choose it, it {_performance(checked)}."
         if checked
@@ -99,7 +99,7 @@ def _advice(choice: Choice, experiment: Experiment, max_loss_pct: float) -> Advi
 
 def _performance(candidate: Candidate) -> str:
     loss = "had no facts to lose" if candidate.loss_pct is None else f"loses {candidate.loss_pct:.1f}% of the facts"
-    return f"costs {usd(candidate.cost)} a conversation and {loss}"
+    return f"costs {usd(candidate.line.cost)} a conversation and {loss}"
 
 
 def _confirmation(chosen: Candidate, experiment: Experiment) -> tuple[str, float]:

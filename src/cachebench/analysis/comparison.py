@@ -22,14 +22,6 @@ class Entrant:
     settings: dict[str, Any]
     eligible: bool
 
-    @property
-    def cost(self) -> float:
-        return self.report.ranking.cost(self.line.row)
-
-    @property
-    def standing(self) -> float:
-        return self.report.ranking.standing(self.line.row)
-
 
 @dataclass(frozen=True)
 class Comparison:
@@ -80,12 +72,12 @@ def _compare(group: list[CellReport]) -> Comparison:
         for line in report.lines
         if line.row.by_seed
     ]
-    entrants.sort(key=lambda entrant: (not entrant.eligible, entrant.standing))
+    entrants.sort(key=lambda entrant: (not entrant.eligible, entrant.line.standing))
     return Comparison(group[0].cell, entrants, entrants[0] if _clearly_ahead(*entrants[:2]) else None)
 
 
 def _clearly_ahead(first: Entrant | None = None, second: Entrant | None = None) -> bool:
     if first is None or second is None or not second.eligible or first.line.row.marks["NOCACHE"]:
         return False
-    gap = 1 - first.standing / second.standing if second.standing else 0.0
+    gap = 1 - first.line.standing / second.line.standing if second.line.standing else 0.0
     return gap > 0 and all(one.line.cost_spread is not None and one.line.cost_spread <= gap for one in (first, second))

@@ -19,7 +19,7 @@ _CLEAR_GROWTH_TOKENS = 100
 def marks_of(record: Record, prices: Prices) -> Counter[str]:
     answered = [call for call in record.calls if call.outcome == "ok"]
     agent = [call for call in answered if call.role != "summarizer"]
-    conversation = conversation_calls(record)
+    summaries, conversation = len(answered) - len(agent), conversation_calls(record)
     rebilled: Counter[str] = Counter()
     for found in breaks_in(record):
         rebilled[found.cause] += found.rebilled or 0
@@ -32,8 +32,8 @@ def marks_of(record: Record, prices: Prices) -> Counter[str]:
             SUMMARY_FAILURES: _summary_failures(record.counters),
             "DRIFT": sum(probe.drifted for probe in record.probes),
             "CUT": sum(probe.cut for probe in record.probes),
-            "ACTED": int(edited or len(agent) < len(answered) or not conversation),
-            "SUMMARISED": len(answered) - len(agent),
+            "ACTED": int(edited or summaries > 0 or not conversation),
+            "SUMMARISED": summaries,
             "NOCACHE": sum(call.cached is None for call in answered),
             "CACHEMISS": int(rebilled["provider"] > clear_loss),
             "EXPIRED": int(rebilled["expiry"] > clear_loss),

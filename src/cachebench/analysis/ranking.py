@@ -32,6 +32,11 @@ class Ranking:
     def seeds_are_alike(self) -> bool:
         return self.cell.workload.get("kind") != "trace"
 
+    @property
+    def unit(self) -> str:
+        """What a reader calls a seed."""
+        return "seed" if self.seeds_are_alike else "conversation"
+
     @cached_property
     def control(self) -> Row | None:
         return next((row for row in self.unordered if row.strategy == CONTROL and row.results), None)

@@ -36,12 +36,17 @@ class Expected:
 
 @dataclass(frozen=True)
 class Line:
-    """A row with what only its cell can say of it. Costs are compared with the cell's `reference`."""
+    """A row with what only its cell can say of it. Costs are compared with the cell's `reference`.
+
+    `cost` is for showing, and `standing` for ordering.
+    """
 
     row: Row
     cell: Cell
     flags: list[str]
     clears_bar: bool
+    cost: float
+    standing: float
     cost_spread: float | None
     cost_change: float | None
     cost_interval: Interval | None
@@ -186,6 +191,8 @@ def _line(ranking: Ranking, row: Row, reference: Row | None) -> Line:
         cell=ranking.cell,
         flags=ranking.flags(row),
         clears_bar=ranking.clears_bar(row),
+        cost=ranking.cost(row),
+        standing=ranking.standing(row),
         cost_spread=row.spread(ranking.cost_figure),
         cost_change=cost_change(ranking, row, other) if other else None,
         cost_interval=ratio.interval if ratio else None,

@@ -2,7 +2,7 @@
 
 import math
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from cachebench.analysis.commands import LIVE_WORKLOADS, command_for
@@ -85,7 +85,7 @@ def _any_acted(ranking: Ranking) -> bool:
 
 def _performance(ranking: Ranking, row: Row) -> str:
     mean = row.mean
-    cost = f"costs {'up to ' if row.marks['NOCACHE'] else ''}{usd(getattr(mean, ranking.cost_figure))} a conversation"
+    cost = f"costs {'up to ' if row.marks['NOCACHE'] else ''}{usd(ranking.cost(row))} a conversation"
     if not mean.facts_total:
         return cost
     return f"{cost} and keeps {round(mean.facts_kept or 0, 1):g} of {round(mean.facts_total, 1):g} facts"
@@ -111,7 +111,7 @@ def _support(ranking: Ranking, decision: Decision) -> Iterator[str]:
     elif any(row.marks["NOCACHE"] for row in ranking.candidates):
         yield "NOT SUPPORTED: the provider did not report cache reads, so the true costs are unknown."
     elif min(len(row.by_seed) for row in (winner, decision.alternative or winner)) < 2:
-        yield f"NOT SUPPORTED: one {'seed' if ranking.seeds_are_alike else 'conversation'} says nothing of the noise."
+        yield f"NOT SUPPORTED: one {ranking.unit} says nothing of the noise."
     elif not decision.unbeaten:
         yield "NOT SUPPORTED: these conversations needed no facts, so nothing shows what is forgotten; add --fact."
     elif not ranking.paired:
@@ -125,11 +125,9 @@ def _price_of_settling(ranking: Ranking, decision: Decision, winner: Row) -> str
     if (seeds := seeds_to_settle(ranking, decision)) is None:
         return f"Even {MOST_SEEDS:,} seeds would hardly settle it, so choose on other grounds."
     more = seeds - len(winner.by_seed)
-    rows = {row.strategy: row for row in (winner, ranking.control or winner, *decision.ties)}
-    price = usd(more * _run_usd(rows.values()))
+    price = usd(more * _run_usd(_with_control(ranking, winner, *decision.ties)))
     cost = f"free here and about {price} on a real model" if ranking.cell.provider == "sim" else f"about {price}"
-    unit = "seed" if ranking.seeds_are_alike else "conversation"
-    return f"About {counted(more, f'more {unit}')} would settle it, {cost}."
+    return f"About {counted(more, f'more {ranking.unit}')} would settle it, {cost}."
 
 
 def _caveat(ranking: Ranking, decision: Decision) -> str:
@@ -159,15 +157,15 @@ def _next_command(ranking: Ranking, decision: Decision, prices: Prices | None, r
     # With the control alone in the running, paying for more of it would settle nothing.
     contested = any(row is not ranking.control for row in ranking.candidates)
     if winner and repeatable and contested and cell.evidence == "simulated":
-        rows = {row.strategy: row for row in (ranking.control, *ranking.candidates[:_FINALISTS]) if row}
-        cap = spend_cap(_USUAL_SEEDS * _run_usd(rows.values()))
+        rows = _with_control(ranking, *ranking.candidates[:_FINALISTS])
+        cap = spend_cap(_USUAL_SEEDS * _run_usd(rows))
         return command_for(cell, list(rows), prices=None, provider="PROVIDER:MODEL", max_spend=cap)
     if winner and repeatable and contested and not decision.supported and not winner.marks["NOCACHE"]:
         seeds = _USUAL_SEEDS if len(winner.by_seed) < 2 else seeds_to_settle(ranking, decision)
-        rows = {row.strategy: row for row in (ranking.control, winner, *decision.ties) if row}
+        rows = _with_control(ranking, winner, *decision.ties)
         if seeds:
             extent = {"repeats": seeds, "seed_offset": min(ranking.seeds) - 1 or None, "results": results}
-            cap = spend_cap(seeds * _run_usd(rows.values()))
+            cap = spend_cap(seeds * _run_usd(rows))
             return command_for(cell, list(rows), prices=prices, provider=None, max_spend=cap, **extent)
     subject = winner if winner and contested else _most_accurate_strategy(ranking) or ranking.rows[0]
     return shlex.join(["cachebench", "explain", results, "--strategy", subject.strategy]) if results else None
@@ -178,5 +176,10 @@ def spend_cap(forecast_usd: float) -> float:
     return max(math.ceil(200 * forecast_usd) / 100, 0.01)
 
 
-def _run_usd(rows: Iterable[Row]) -> float:
-    return sum(row.mean.run_usd or 0 for row in rows)
+def _with_control(ranking: Ranking, *rows: Row) -> dict[str, Row]:
+    """Return the rows that a further run would measure, by name."""
+    return {row.strategy: row for row in (ranking.control, *rows) if row}
+
+
+def _run_usd(rows: Mapping[str, Row]) -> float:
+    return sum(row.mean.run_usd or 0 for row in rows.values())

@@ -74,12 +74,9 @@ def _wire_usage(exchange: Exchange | None) -> dict[str, Any]:
 
 def _charge(wire: Mapping[str, Any]) -> float | None:
     """With the user's own upstream key, `cost` is only the gateway's fee."""
-    details = wire.get("cost_details")
-    own_key = isinstance(details, Mapping) and wire.get("is_byok") is not False
-    parts: list[Any] = [
-        wire.get("cost"),
-        (details.get("upstream_inference_cost") if details and own_key else None) or 0,
-    ]
+    parts: list[Any] = [wire.get("cost")]
+    if isinstance(details := wire.get("cost_details"), Mapping) and wire.get("is_byok") is not False:
+        parts.append(details.get("upstream_inference_cost") or 0)
     return float(sum(parts)) if all(isinstance(usd, int | float) and 0 <= usd < math.inf for usd in parts) else None
 
 

@@ -100,7 +100,7 @@ def _settings_compared(comparison: Comparison) -> Appendix:
     rows = [
         {
             "strategy": entrant.line.row.strategy,
-            entrant.report.ranking.cost_figure: entrant.cost,
+            entrant.report.ranking.cost_figure: entrant.line.cost,
             "spread_pct": None if entrant.line.cost_spread is None else 100 * entrant.line.cost_spread,
             "facts": entrant.line.row.mean.facts_kept,
             "standing": "BEST" if entrant is comparison.best else "eligible" if entrant.eligible else "out",

@@ -40,9 +40,8 @@ def outline_of(report: CellReport, *, wide: bool) -> Outline:
         cells = [line.row.strategy, *(column.show(line, tiny_costs=tiny_costs) for column in columns), " ".join(flags)]
         sections.setdefault(caption, []).append(cells)
     against = f"vs {report.reference}" if report.reference else "vs"
-    unit = "seed" if ranking.seeds_are_alike else "conversation"
     return Outline(
-        title=f"{title_of(report.cell)}, {counted(len(ranking.seeds), unit)}",
+        title=f"{title_of(report.cell)}, {counted(len(ranking.seeds), ranking.unit)}",
         subtitle=describe_prices(report.prices),
         headings=[
             "strategy",

@@ -33,10 +33,6 @@ class Candidate:
     line: Line
 
     @property
-    def cost(self) -> float:
-        return self.report.ranking.cost(self.line.row)
-
-    @property
     def loss_pct(self) -> float | None:
         kept = self.line.row.mean.facts_pct
         return None if kept is None else 100 - kept
@@ -99,9 +95,7 @@ def tune(
     plans: Sequence[tuple[Point, CellPlan]], held_out: Sequence[int], max_loss_pct: float, carry_out: CarryOut
 ) -> Tuning:
     conclusion = carry_out(list({plan.setup.cell.id: plan for _, plan in plans}.values()))
-    candidates = sorted(
-        _candidates(plans, conclusion.report), key=lambda one: one.report.ranking.standing(one.line.row)
-    )
+    candidates = sorted(_candidates(plans, conclusion.report), key=lambda candidate: candidate.line.standing)
     groups: dict[tuple[Any, ...], list[Candidate]] = {tuple(_circumstances(point).items()): [] for point, _ in plans}
     for candidate in candidates:
         if candidate.qualifies(max_loss_pct):

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from cachebench.prompt import PromptMessage, ToolCall, ToolSpec, as_json
-from cachebench.traces.fields import Json, first, parsed, read_usage, time_of
+from cachebench.traces.fields import Json, first, inner, parsed, read_usage, time_of
 from cachebench.traces.model import Entry
 
 _ROLES = {
@@ -69,7 +69,7 @@ def read_message(item: Json, remarks: Counter[str]) -> list[Entry]:
 
 def read_tools(listed: object) -> list[ToolSpec]:
     tools = (one for tool in _listed(listed) for one in _listed(first(tool, "function_declarations")) or [tool])
-    specs = (_inner(tool, "function", "tool_spec") for tool in tools)
+    specs = (inner(tool, "function", "tool_spec") for tool in tools)
     return [
         ToolSpec(
             _clean(spec["name"]), _clean(spec.get("description") or ""), schema if isinstance(schema, Mapping) else {}
@@ -83,11 +83,11 @@ def read_tools(listed: object) -> list[ToolSpec]:
 def _unwrapped(item: Json) -> Json:
     """Logs often wrap the message in an envelope that has the time. ShareGPT gives a tool call a role."""
     if item.get("from") == "function_call" and isinstance(calls := parsed(item.get("value")), dict | list):
-        return {"role": "assistant", "tool_calls": calls if isinstance(calls, list) else [calls]}
-    inner = next((item[key] for key in _WRAPPERS if isinstance(item.get(key), Mapping)), None)
-    if inner is None or "role" in item:
+        return {"role": "assistant", "tool_calls": _as_list(calls)}
+    wrapped = next((item[key] for key in _WRAPPERS if isinstance(item.get(key), Mapping)), None)
+    if wrapped is None or "role" in item:
         return item
-    return {**{key: value for key, value in item.items() if key not in _WRAPPERS}, **inner}
+    return {**{key: value for key, value in item.items() if key not in _WRAPPERS}, **wrapped}
 
 
 def _role(message: Json) -> str | None:
@@ -104,11 +104,6 @@ def _kind(block: Json) -> str:
     return str(block.get("type") or next((kind for key, kind in _TYPE_BY_KEY.items() if first(block, key)), ""))
 
 
-def _inner(block: Json, *keys: str) -> Json:
-    inner = first(block, *keys)
-    return inner if isinstance(inner, Mapping) else block
-
-
 def _is_library_summary(message: Json) -> bool:
     properties = message.get("additional_properties")
     group = properties.get("_group") if isinstance(properties, Mapping) else None
@@ -123,7 +118,7 @@ def _listed(value: object) -> list[Json]:
 def _blocks(content: object, remarks: Counter[str]) -> Iterator[Json]:
     if isinstance(content, Mapping) and isinstance(content.get("parts"), list):
         content = content["parts"]
-    for block in content if isinstance(content, list) else [] if content is None else [content]:
+    for block in _as_list(content):
         if isinstance(block, Mapping) and (_kind(block) or "text" in block):
             yield block
         else:
@@ -133,8 +128,7 @@ def _blocks(content: object, remarks: Counter[str]) -> Iterator[Json]:
 
 def _output_blocks(output: object) -> Iterator[Json]:
     """A tool may return any object, and its keys do not then mean what a part's would."""
-    parts = output if isinstance(output, list) else [] if output is None else [output]
-    for part in parts:
+    for part in _as_list(output):
         if isinstance(part, Mapping) and not _is_part(part):
             yield _as_text(part)
         else:
@@ -146,6 +140,10 @@ def _is_part(block: Json) -> bool:
     if "type" not in block:
         return "parts" in block or (len(given) == 1 and bool(_kind(block) or given == ["text"]))
     return _kind(block) in _RESULT_TYPES or bool(_PART_TYPE.fullmatch(_kind(block)))
+
+
+def _as_list(value: object) -> list[object]:
+    return value if isinstance(value, list) else [] if value is None else [value]
 
 
 def _as_text(value: object) -> Json:
@@ -165,7 +163,7 @@ def _text(blocks: list[Json], remarks: Counter[str]) -> str:
 
 
 def _call(block: Json) -> ToolCall:
-    call = _inner(block, "function", "function_call", "tool_use")
+    call = inner(block, "function", "function_call", "tool_use")
     name = first(call, "name", "tool_name", "function") or "tool"
     arguments = as_json(first(call, "arguments", "input", "args"))
     # The framework runs a tool only if its arguments are an object.
@@ -174,7 +172,7 @@ def _call(block: Json) -> ToolCall:
 
 
 def _result(block: Json, remarks: Counter[str]) -> PromptMessage:
-    result = _inner(block, "function_response", "tool_result")
+    result = inner(block, "function_response", "tool_result")
     output = first(result, "items", "output", "content", "result", "response", "exception")
     return PromptMessage("tool", _text(list(_output_blocks(output)), remarks), answers_call=_call_id(result))
 

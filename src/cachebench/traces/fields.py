@@ -27,6 +27,12 @@ def first(holder: Json, *keys: str) -> Any:
     return next((holder[key] for key in spellings(keys) if holder.get(key) not in (None, "")), None)
 
 
+def inner(holder: Json, *keys: str) -> Json:
+    """Return the object under the first of `keys`, or `holder` itself where nothing wraps its fields."""
+    found = first(holder, *keys)
+    return found if isinstance(found, Mapping) else holder
+
+
 @cache
 def spellings(keys: tuple[str, ...]) -> tuple[str, ...]:
     # A table's headings are put in lower case, camelCase ones too.

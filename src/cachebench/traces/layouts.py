@@ -8,7 +8,7 @@ from typing import Any
 from cachebench.errors import InputError
 from cachebench.prompt import PromptMessage
 from cachebench.traces.dialects import CONTENT_KEYS, ROLE_KEYS, is_message, read_message, read_tools
-from cachebench.traces.fields import Json, first, parsed, read_usage, spellings, time_of
+from cachebench.traces.fields import Json, first, inner, parsed, read_usage, spellings, time_of
 from cachebench.traces.model import Entry, Recording
 
 MAX_DEPTH = 12
@@ -104,7 +104,7 @@ def _system_of(holder: Json) -> list[Json]:
 
 def _replies_of(holder: Json) -> list[Json]:
     """Return the reply that a logged request keeps beside its messages."""
-    response = holder["response"] if isinstance(holder.get("response"), Mapping) else holder
+    response = inner(holder, "response")
     choices = response.get("choices")
     output = choices[:1] if isinstance(choices, list) else first(response, "output", "completion")
     replies = output if isinstance(output, list) else [response] if response is not holder else []
@@ -124,8 +124,8 @@ def _steps_of(trajectory: object) -> list[Json]:
 
 def _recording(items: Sequence[Any], name: str, holder: Json) -> Recording:
     models = (one.get("model") for one in (holder, *items) if isinstance(one, Mapping))
-    tools = config.get("tools") if isinstance(config := first(holder, "tool_config"), Mapping) else None
-    recording = Recording(name, tools=read_tools(first(holder, "tools", "functions") or tools))
+    tools = first(holder, "tools", "functions") or inner(holder, "tool_config").get("tools")
+    recording = Recording(name, tools=read_tools(tools))
     response = holder["response"] if isinstance(holder.get("response"), Mapping) else {}
     recording.time = time_of(holder, recording.remarks) or time_of(response, recording.remarks)
     recording.usage = read_usage(holder.get("usage"))

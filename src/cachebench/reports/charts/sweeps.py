@@ -44,7 +44,7 @@ def _along(
         }
         for line in report.lines:
             if line.row.by_seed:
-                figures = {"cost": report.ranking.cost(line.row), "facts": line.row.mean.facts_pct}
+                figures = {"cost": line.cost, "facts": line.row.mean.facts_pct}
                 fit = "does not fit" if line.row.disqualified else "fits"
                 by_strategy.setdefault(line.row.strategy, []).append({**place, **figures, "fit": fit})
     dearest = max((point["cost"] for points in by_strategy.values() for point in points), default=1)

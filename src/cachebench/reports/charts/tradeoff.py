@@ -60,8 +60,8 @@ def tradeoff(report: CellReport) -> Chart | None:
 
 
 def _point(report: CellReport, rank: int, line: Line) -> dict[str, Any]:
-    ranking, row = report.ranking, line.row
-    cost, facts, total = ranking.cost(row), row.mean.facts_pct, row.mean.facts_total or 1
+    row = line.row
+    cost, facts, total = line.cost, row.mean.facts_pct, row.mean.facts_total or 1
     facts = 100 if facts is None else facts
     # The paired interval is of a ratio, so it is drawn around this row's own cost.
     ratios = [(1 + end) / (1 + (line.cost_change or 0)) for end in line.cost_interval or ()] or [1, 1]
