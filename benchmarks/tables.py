@@ -167,8 +167,9 @@ def headlines() -> str:
         f"{span('seed_usd')}% on cost, {span('seed_hit_pct')} points on hit rate and {span('facts_kept')} of 53 facts. "
         f"The worst row is off by {worst:.0f}% on cost. See [fidelity](docs/fidelity.md).\n"
         "- **Speed.** One seed of twenty strategies on a 180,000-token conversation takes "
-        f"{speed['instant']['seconds']:.0f} s offline. Over HTTP at 0.5 s latency it is "
-        f"{_speedup(speed, 'http'):.1f} times faster than maf-cachebench 0.4.1. "
+        f"{speed['instant']['seconds']:.0f} s offline, on two cores without Prefect. "
+        "Over HTTP at 0.5 s latency it is "
+        f"{_speedup(speed, 'http'):.1f} times faster than maf-cachebench 0.4.1, after Prefect's first start. "
         "See [speed](docs/speed.md)."
     )
 
