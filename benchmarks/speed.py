@@ -84,7 +84,7 @@ def cpu_shares() -> dict[str, float]:
     from benchmarks.fidelity import published_cells
     from cachebench.run.plan import plan_cell
     from cachebench.settings.experiment import Experiment
-    from cachebench.trial.supervisor import Supervisor
+    from cachebench.trial.controller import RunController
     from cachebench.trial.trial import run_trial
 
     samples: Counter[str] = Counter()
@@ -101,7 +101,7 @@ def cpu_shares() -> dict[str, float]:
     signal.signal(signal.SIGPROF, sample)
     signal.setitimer(signal.ITIMER_PROF, 0.004, 0.004)
     for entry in plan.entries:
-        run_trial(plan.setup, entry, 1, Supervisor())
+        run_trial(plan.setup, entry, 1, RunController())
     signal.setitimer(signal.ITIMER_PROF, 0)
     return {owner: round(100 * count / samples.total(), 1) for owner, count in samples.items()}
 

@@ -8,7 +8,7 @@ from cachebench.analysis.flags import FLAGS
 from cachebench.reports.columns import COLUMNS
 from cachebench.reports.markdown import markdown_table
 from cachebench.settings.base import flag, groups_of
-from cachebench.simulator.profile import FAMILIES
+from cachebench.simulator.cache_rules import FAMILIES
 from cachebench.strategies.catalog import BASELINES, CATALOG
 from cachebench_cli.flags import RunOptions, as_typed, describe
 

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from cachebench.analysis import gate
 from cachebench.errors import CachebenchError, InputError
-from cachebench.run.conduct import Conclusion, conclude, conducting
+from cachebench.run.execution import RunResult, conclude, conducting
 from cachebench.run.placement import check_runner
 from cachebench.run.plan import Plan, plan_cell, plan_run
 from cachebench.settings.base import Positive
@@ -39,7 +39,7 @@ _STRATEGIES, _FILLS, _SETTINGS = ",".join(DEFAULT_STRATEGIES), [_USUAL.fill], Se
 class BenchmarkFailed(CachebenchError):
     """Some seeds failed, the run stopped early, or its check failed. The summary was made all the same."""
 
-    def __init__(self, conclusion: Conclusion) -> None:
+    def __init__(self, conclusion: RunResult) -> None:
         super().__init__(conclusion.problem)
         self.conclusion = conclusion
 
@@ -59,7 +59,7 @@ def benchmark(
     runner: Annotated[Runner, described(Experiment, "runner")] = _USUAL.runner,
     check: Annotated[Gate | None, Field(description="End Failed unless a strategy meets these limits.")] = None,
     settings: Settings = _SETTINGS,
-) -> Conclusion:
+) -> RunResult:
     """Measure what each compaction strategy costs with the prompt cache counted, and what it forgets."""
     run = {
         "provider": provider,
@@ -108,7 +108,7 @@ def _plan(values: dict[str, Any], fills: list[float], check: Gate | None) -> Pla
     return plan
 
 
-def _checked(conclusion: Conclusion, check: Gate) -> Conclusion:
+def _checked(conclusion: RunResult, check: Gate) -> RunResult:
     logger = get_run_logger()
     findings = gate.check(conclusion.report, check, logger.warning)
     for finding in findings:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 
-from cachebench.run.conduct import Progress
+from cachebench.run.execution import Progress
 from cachebench.run.plan import Plan
 
 

@@ -10,7 +10,7 @@ from prefect.artifacts import create_progress_artifact, update_progress_artifact
 from prefect.futures import PrefectFuture
 
 from cachebench.errors import SeedFailed
-from cachebench.run.conduct import Progress
+from cachebench.run.execution import Progress
 from cachebench.run.plan import Job
 from cachebench.run.station import GRACE_SECONDS
 from cachebench_flows.runners import task_runner
@@ -29,18 +29,18 @@ def dispatch(progress: Progress) -> None:
         window = _Window(progress)
         task, waiting = with_retries(plan.jobs[0]), deque(plan.jobs)
         try:
-            while window.running or (waiting and progress.supervisor.stop_reason is None):
+            while window.running or (waiting and progress.controller.stop_reason is None):
                 if (
                     waiting
                     and len(window.running) < plan.experiment.concurrency
-                    and not progress.supervisor.stop_reason
+                    and not progress.controller.stop_reason
                 ):
                     job = waiting.popleft()
                     window.add(job, runner.submit(task, {"job": job}))
                 elif not window.collect():
                     break
         except BaseException:  # Prefect raises here when the run is cancelled.
-            progress.supervisor.stop("cancelled", interrupt=True)
+            progress.controller.stop("cancelled", interrupt=True)
             while window.running and window.collect():
                 pass
             raise
@@ -68,7 +68,7 @@ class _Window:
             job, future = self.running.pop(self._ended.get(timeout=_POLL_SECONDS))
             self._progress.note(job, _error_of(future))
         now = time.monotonic()
-        if self._progress.supervisor.interrupted:
+        if self._progress.controller.interrupted:
             self._interrupted_at = self._interrupted_at or now
             # A trial that is waiting to retry has nothing to store, and is not waited for.
             return now - self._interrupted_at < GRACE_SECONDS

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeElapsedColumn
 from rich.progress import Progress as Bar
 
-from cachebench.run.conduct import Progress
+from cachebench.run.execution import Progress
 from cachebench.run.station import stop_trials_on_signals
 from cachebench_cli.console import say
 

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 from cachebench.english import counted
 from cachebench.records.schema import Record
-from cachebench.run.conduct import Conclusion
+from cachebench.run.execution import RunResult
 from cachebench.run.placement import check_runner
 from cachebench.run.plan import CellPlan, Plan, plan_run
 from cachebench.run.pool import run_without_prefect
@@ -27,7 +27,7 @@ class Launcher(ExitStack):
         self._experiment = experiment
         self._prefect = prefect
 
-    def carry_out(self, cells: Sequence[CellPlan]) -> Conclusion:
+    def carry_out(self, cells: Sequence[CellPlan]) -> RunResult:
         plan = plan_run(self._experiment, cells, prefect=self._prefect, spent_already=self.spent_usd)
         for warning in plan.warnings:
             warn(warning)
@@ -63,13 +63,13 @@ def how_to_resume(experiment: Experiment) -> str:
     return f"The same command{' without --fresh' * experiment.fresh} runs what is missing."
 
 
-def _through_the_flow(plan: Plan) -> Conclusion:
+def _through_the_flow(plan: Plan) -> RunResult:
     from cachebench_flows.benchmark import BenchmarkFailed, benchmark, parameters_for
     from cachebench_flows.caller import Caller, called_by
 
     try:
         with watching() as watch, called_by(Caller(plan, watch, has_ui=not is_temporary())):
-            conclusion: Conclusion = benchmark(**parameters_for(plan.experiment))
+            conclusion: RunResult = benchmark(**parameters_for(plan.experiment))
     except BenchmarkFailed as failure:
         conclusion = failure.conclusion
     return conclusion

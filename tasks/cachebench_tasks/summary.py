@@ -9,7 +9,7 @@ from prefect.cache_policies import NO_CACHE
 from cachebench.analysis.report import CellReport, Report
 from cachebench.reports.markdown import render_markdown
 from cachebench.reports.outline import outline_of
-from cachebench.run.conduct import summarise
+from cachebench.run.execution import summarise
 from cachebench.run.plan import Plan
 
 

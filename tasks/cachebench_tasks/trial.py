@@ -51,7 +51,7 @@ def _slot(limit: str | None) -> AbstractContextManager[None]:
 
 
 def _outcome(measurement: Measurement) -> str:
-    figures = measurement.figures
+    figures = measurement.metrics
     if figures is None:
         return f"overflowed ({measurement.error})"
     fit = ", over the window" if measurement.disqualified else ""

@@ -44,8 +44,8 @@ def supported_share(rows, seeds, runs, *, control_fits=True, best_factor=1.0):
             name = f"s{index}" if index else "none"
             usual = usual_seed(name, fits=control_fits or index > 0)
             drawn = costs(chance, conversations, best_factor if index == 1 else 1)
-            figures = {seed: replace(usual.figures, seed_usd=usd, seed_usd_low=usd) for seed, usd in drawn.items()}
-            table.append(Row(name, [replace(usual, seed=seed, figures=one) for seed, one in figures.items()]))
+            figures = {seed: replace(usual.metrics, seed_usd=usd, seed_usd_low=usd) for seed, usd in drawn.items()}
+            table.append(Row(name, [replace(usual, seed=seed, metrics=one) for seed, one in figures.items()]))
         supported += decide(Ranking(cell(), table, frozenset(range(seeds)), 0.9)).supported
     return supported / runs
 

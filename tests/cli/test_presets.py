@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from cachebench.workloads.transcript import TranscriptSource
+from cachebench.reference.transcript import TranscriptSource
 from tests.support import PRICES, finish, records, spawn
 
 JSON = ("--no-prefect", "--format", "json")

@@ -2,12 +2,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cachebench.prefix import PrefixIndex
-from cachebench.prompt import Prompt, PromptMessage, ToolSpec
+from cachebench.prompts.prefix import PrefixIndex
+from cachebench.prompts.prompt import Prompt, PromptMessage, ToolSpec
+from cachebench.prompts.tokens import Tokenizer
 from cachebench.settings.simulator import SimulatorSettings
+from cachebench.simulator.cache_rules import rules_of
 from cachebench.simulator.engine import Request, Simulator
-from cachebench.simulator.profile import profile_for, rules_of
-from cachebench.tokens import Tokenizer
+from cachebench.simulator.profile import profile_for
 
 OPENING = PromptMessage("system", "You are an assistant who reads very long letters.")
 

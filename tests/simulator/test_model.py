@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from cachebench.prompt import Prompt, PromptMessage, ToolCall, ToolSpec
+from cachebench.prompts.prompt import Prompt, PromptMessage, ToolCall, ToolSpec
+from cachebench.prompts.tokens import get_tokenizer
+from cachebench.simulator.behaviour import ModelBehaviour
 from cachebench.simulator.model import Model
-from cachebench.simulator.profile import Habits
-from cachebench.tokens import get_tokenizer
 
 CODES = [f"AB-{number:04d}" for number in range(48)]
 RECORDER = ToolSpec("keep_notes", "Aim for about 500 tokens.", {"required": ["notes"]})
@@ -18,7 +18,7 @@ FETCHED = (
 
 
 def reply(*messages, tools=TOOLS, choice="auto", **habits):
-    model = Model(Habits(reply_tokens=400, **habits), get_tokenizer("estimator"))
+    model = Model(ModelBehaviour(reply_tokens=400, **habits), get_tokenizer("estimator"))
     return model.reply(Prompt(tools, messages), choice)
 
 

@@ -10,7 +10,7 @@ from cachebench.run.plan import plan_cell
 from cachebench.settings import strategies as tuning
 from cachebench.settings.base import Group
 from cachebench.settings.experiment import Experiment
-from cachebench.trial.supervisor import Supervisor
+from cachebench.trial.controller import RunController
 from cachebench.trial.trial import run_trial
 from tests.support import COMPOSED, SMALL, error, records
 
@@ -79,7 +79,7 @@ def behaviour(strategy, settings):
         "sweeping_question": True,
     }
     plan = plan_cell(Experiment.parse(usual | dict(settings) | {"strategies": strategy}), "run")
-    record = run_trial(plan.setup, plan.entries[-1], 1, Supervisor()).record
+    record = run_trial(plan.setup, plan.entries[-1], 1, RunController()).record
     return record.cell.id, [(call.role, call.input, call.output) for call in record.calls]
 
 

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from cachebench.prose.writer import Writer
-from cachebench.tokens import get_tokenizer
+from cachebench.prompts.tokens import get_tokenizer
+from cachebench.workloads.filler import Writer
 from tests.support import records
 from tests.traces.layouts import Said, Used, chat
 

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cachebench.prose.writer import Writer
+from cachebench.prompts.tokens import get_tokenizer
 from cachebench.settings.experiment import CellSettings
-from cachebench.tokens import get_tokenizer
+from cachebench.workloads.filler import Writer
 from cachebench.workloads.sources import source_for
 
 

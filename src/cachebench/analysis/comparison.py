@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from cachebench.analysis.report import CellReport, Line
+from cachebench.analysis.report import CellReport, RankedRow
 from cachebench.records.schema import Cell
 from cachebench.settings.workload import SizeSettings, WorkloadSettings
 
@@ -18,7 +18,7 @@ class Entrant:
     """`settings` holds only those in which the cells of its group differ."""
 
     report: CellReport
-    line: Line
+    line: RankedRow
     settings: dict[str, Any]
     eligible: bool
 
@@ -77,7 +77,7 @@ def _compare(group: list[CellReport]) -> Comparison:
 
 
 def _clearly_ahead(first: Entrant | None = None, second: Entrant | None = None) -> bool:
-    if first is None or second is None or not second.eligible or first.line.row.marks["NOCACHE"]:
+    if first is None or second is None or not second.eligible or first.line.row.diagnostics["NOCACHE"]:
         return False
     gap = 1 - first.line.standing / second.line.standing if second.line.standing else 0.0
     return gap > 0 and all(one.line.cost_spread is not None and one.line.cost_spread <= gap for one in (first, second))

@@ -41,7 +41,7 @@ def decide(ranking: Ranking) -> Decision:
     # Where the control fits, it is what the user has; otherwise the winner must beat every rival.
     must_beat = [control] if any(row is control for row in rivals) else rivals
     unbeaten = [row for row in must_beat if any(row is tie for tie in ties)]
-    priced = not any(row.marks["NOCACHE"] for row in candidates)
+    priced = not any(row.diagnostics["NOCACHE"] for row in candidates)
     scored = winner is control or bool(winner.mean.facts_total)
     return Decision(
         winner=winner,
@@ -68,7 +68,7 @@ def _obstacle(ranking: Ranking) -> str | None:
     control = ranking.control
     if control is None:
         return "the control, `none`, has no result to compare with"
-    if control.marks["CLIPPED"]:
+    if control.diagnostics["CLIPPED"]:
         return "the server cut the control's prompts short, so nothing was measured uncompacted"
     others = [row.mean.nofetch for row in ranking.rows if row is not control and row.mean.nofetch is not None]
     if others and (control.mean.nofetch or 0) > max(others):
@@ -78,7 +78,7 @@ def _obstacle(ranking: Ranking) -> str | None:
 
 def _may_be_cheaper(ranking: Ranking, rival: Row, winner: Row) -> bool:
     """Without cache figures, a winner must also win at the low end of the range, if there is one."""
-    if not rival.marks["NOCACHE"]:
+    if not rival.diagnostics["NOCACHE"]:
         return False
     unknown = rival.mean.seed_usd_low is None
     return unknown or ranking.standing(rival, "seed_usd_low") < ranking.standing(winner, "seed_usd_low")

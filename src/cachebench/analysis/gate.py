@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 
 from cachebench.analysis.comparison import conditions_of
-from cachebench.analysis.report import CellReport, Line, Report, build_report
+from cachebench.analysis.report import CellReport, RankedRow, Report, build_report
 from cachebench.analysis.statistics import CostRatio, mean_interval
 from cachebench.analysis.verdict import usd
 from cachebench.english import counted
@@ -47,12 +47,12 @@ def check(report: Report, gate: Gate, warn: Warn) -> list[Finding]:
     return findings
 
 
-def _line_of(cell: CellReport, name: str) -> Line | None:
+def _line_of(cell: CellReport, name: str) -> RankedRow | None:
     """Of a plug-in's versions, the newest is listed first under its bare name."""
     return next((line for line in cell.lines if line.row.strategy == name), None)
 
 
-def _fitness(line: Line) -> Iterator[Finding]:
+def _fitness(line: RankedRow) -> Iterator[Finding]:
     row = line.row
     if row.failures or not row.results:
         yield Finding(
@@ -64,7 +64,7 @@ def _fitness(line: Line) -> Iterator[Finding]:
         yield Finding(False, f"did not run as designed: {' '.join(line.flags)}")
 
 
-def _limits(line: Line, gate: Gate) -> Iterator[Finding]:
+def _limits(line: RankedRow, gate: Gate) -> Iterator[Finding]:
     mean = line.row.mean
     limits = (
         (gate.min_facts_pct, mean.facts_pct, "keeps {:.1f}% of the facts; the minimum is {:g}%", "--min-facts-pct"),
@@ -79,7 +79,7 @@ def _limits(line: Line, gate: Gate) -> Iterator[Finding]:
             yield Finding(margin > -1e-9, f"{wording.format(value, limit)} ({flag})")
 
 
-def _against_baseline(cell: CellReport, line: Line, gate: Gate, warn: Warn) -> list[Finding]:
+def _against_baseline(cell: CellReport, line: RankedRow, gate: Gate, warn: Warn) -> list[Finding]:
     """Both are priced at today's rates, so that a change of price list is no regression."""
     paths, name = [gate.baseline or ""], line.row.strategy
     earlier = build_report(lambda: read_all(paths, warn), priced_at=cell.prices).cells

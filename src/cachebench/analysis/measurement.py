@@ -7,15 +7,15 @@ from dataclasses import dataclass, fields
 from statistics import fmean
 from typing import Self
 
+from cachebench.analysis.diagnostics import diagnostics_of
 from cachebench.analysis.explanation import LostFact, lost_facts
-from cachebench.analysis.marks import marks_of
 from cachebench.pricing.rates import Prices
 from cachebench.records.costs import cost_of, reusable_input, spent_on
 from cachebench.records.schema import Call, Record, Scores, Status
 
 
 @dataclass(frozen=True, slots=True)
-class Figures:
+class Metrics:
     """One seed, or a mean over seeds. None is unknown. Token counts leave out the summarizer."""
 
     run_usd: float | None = None
@@ -61,7 +61,7 @@ class Figures:
         return percent(self.seed_cached_tokens, self.seed_input_tokens)
 
     @classmethod
-    def mean(cls, many: Sequence["Figures"]) -> Self:
+    def mean(cls, many: Sequence["Metrics"]) -> Self:
         """Average each figure. It is unknown if any of its parts is."""
         columns = {field.name: [getattr(one, field.name) for one in many] for field in fields(cls)}
         means = {name: fmean(values) for name, values in columns.items() if values and None not in values}
@@ -88,8 +88,8 @@ class Measurement:
     throttled: int
     reconnected: int
     waited_seconds: float
-    marks: Counter[str]
-    figures: Figures | None
+    diagnostics: Counter[str]
+    metrics: Metrics | None
     missing: tuple[LostFact, ...] = ()
     charged: bool = False
 
@@ -118,14 +118,14 @@ def measure(record: Record, prices: Prices, *, billed_at: Prices | None = None, 
         throttled=outcomes["throttled"],
         reconnected=outcomes["failed"],
         waited_seconds=sum(call.waited for call in record.calls),
-        marks=marks_of(record, prices),
-        figures=figures,
+        diagnostics=diagnostics_of(record, prices),
+        metrics=figures,
         missing=tuple(lost_facts(record)) if detailed else (),
         charged=charged,
     )
 
 
-def _figures(record: Record, scores: Scores, prices: Prices) -> Figures:
+def _figures(record: Record, scores: Scores, prices: Prices) -> Metrics:
     seed = seed_input = probe = summarizer = unproven = wasted = 0.0
     for call in record.calls:
         cost = cost_of(call, prices)
@@ -147,7 +147,7 @@ def _figures(record: Record, scores: Scores, prices: Prices) -> Figures:
     checkpoints = [one for one in scores.memory if one.turn is not None]
     answers = [one for one in scores.memory if one.turn is None]
     counted = sum(call.prompt_tokens for call in agent)
-    return Figures(
+    return Metrics(
         run_usd=seed + probe + wasted,
         seed_usd=seed,
         seed_usd_low=seed - max(unproven, 0.0),

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from cachebench.analysis.marks import WRITES_ASSUMED
+from cachebench.analysis.diagnostics import WRITES_ASSUMED
 from cachebench.analysis.ranking import Ranking
 from cachebench.analysis.verdict import usd
 
@@ -23,7 +23,7 @@ def notes_on(ranking: Ranking) -> Iterator[str]:
         yield f"{reconnected} requests failed on the way, by a server error, a timeout or a lost connection."
     if throttled or reconnected:
         yield f"Trials waited {sum(row.waited_seconds for row in rows):,.1f} s in all before resending."
-    if any(row.marks[WRITES_ASSUMED] for row in rows):
+    if any(row.diagnostics[WRITES_ASSUMED] for row in rows):
         yield "Cache writes have a price but were not reported, so all uncached input is priced as written."
     if ranking.cost_figure != "seed_usd":
         yield "Some records do not split the conversation's cost from the probes', so rows are ranked on run$."
@@ -55,7 +55,7 @@ def _failures(ranking: Ranking) -> Iterator[str]:
 
 def _charges(ranking: Ranking) -> Iterator[str]:
     attempts = (one for row in ranking.rows for one in row.attempts if one.charged)
-    pairs = [(one.spent_usd, one.figures.run_usd or 0) for one in attempts if one.figures]
+    pairs = [(one.spent_usd, one.metrics.run_usd or 0) for one in attempts if one.metrics]
     charged, priced = sum(pair[0] for pair in pairs), sum(pair[1] for pair in pairs)
     if abs(charged - priced) > _CHARGE_TOLERANCE * priced:
         yield (

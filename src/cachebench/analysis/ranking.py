@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean, geometric_mean
 
+from cachebench.analysis.diagnostics import SUMMARY_FAILURES
 from cachebench.analysis.flags import FLAGS, flag_name
-from cachebench.analysis.marks import SUMMARY_FAILURES
 from cachebench.analysis.row import SEEDS_DISAGREE, Row
 from cachebench.records.schema import Cell
 from cachebench.settings.experiment import CEILINGS, CONTROL
@@ -132,7 +132,7 @@ class Ranking:
         return 0 if expected is None or row.mean.nofetch is None else row.mean.nofetch - expected
 
     def _flags(self, row: Row) -> Iterator[str]:
-        wrote = row.marks["REC"] or row.marks["SUMMARISED"]
+        wrote = row.diagnostics["REC"] or row.diagnostics["SUMMARISED"]
         raised = {
             "DQ": row.disqualified,
             "OVERFLOW": len(row.by_seed) < len(row.results),
@@ -150,7 +150,7 @@ class Ranking:
             "RECONNECTED": row.reconnected,
         }
         yield from (name for name, condition in raised.items() if condition)
-        for mark, count in row.marks.items():
+        for mark, count in row.diagnostics.items():
             if mark == SUMMARY_FAILURES:
                 yield f"{mark}{count}"
             elif flag_name(mark) in FLAGS:

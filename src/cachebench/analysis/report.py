@@ -6,7 +6,6 @@ from datetime import datetime
 from functools import cache
 
 from cachebench.analysis.decision import cost_change, cost_ratio, decide
-from cachebench.analysis.imported import measure_imported
 from cachebench.analysis.measurement import Measurement, measure
 from cachebench.analysis.notes import notes_on
 from cachebench.analysis.ranking import Ranking
@@ -14,9 +13,10 @@ from cachebench.analysis.row import Row
 from cachebench.analysis.statistics import Interval, mcnemar, mean_interval
 from cachebench.analysis.verdict import Verdict, verdict_of
 from cachebench.pricing.rates import Prices
-from cachebench.records.imported import ImportedRecord
 from cachebench.records.reading import AnyRecord
 from cachebench.records.schema import Cell, Record
+from cachebench.reference.measurement import measure_imported
+from cachebench.reference.records import ImportedRecord
 from cachebench.settings.prices import Reading
 
 DEFAULT_BAR = 0.9
@@ -35,7 +35,7 @@ class Expected:
 
 
 @dataclass(frozen=True)
-class Line:
+class RankedRow:
     """A row with what only its cell can say of it. Costs are compared with the cell's `reference`.
 
     `cost` is for showing, and `standing` for ordering.
@@ -58,7 +58,7 @@ class Line:
 class CellReport:
     ranking: Ranking
     prices: Prices
-    lines: list[Line]
+    lines: list[RankedRow]
     reference: str | None
     verdict: Verdict
     notes: list[str]
@@ -182,11 +182,11 @@ def _report(gathered: _Gathered, expected: Expected | None, reading: Reading, re
     )
 
 
-def _line(ranking: Ranking, row: Row, reference: Row | None) -> Line:
+def _line(ranking: Ranking, row: Row, reference: Row | None) -> RankedRow:
     other = reference if reference is not row else None
     ratio = cost_ratio(ranking, row, other) if other else None
     facts = mean_interval(list(row.each("facts_kept").values())) if ranking.seeds_are_alike else None
-    return Line(
+    return RankedRow(
         row=row,
         cell=ranking.cell,
         flags=ranking.flags(row),

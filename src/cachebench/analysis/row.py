@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
 
-from cachebench.analysis.marks import SUMMARY_FAILURES
-from cachebench.analysis.measurement import Figures, Measurement, range_or_none
+from cachebench.analysis.diagnostics import SUMMARY_FAILURES
+from cachebench.analysis.measurement import Measurement, Metrics, range_or_none
 from cachebench.settings.experiment import CONTROL
 
 SEEDS_DISAGREE = 0.2
@@ -28,14 +28,14 @@ class Row:
         return by_seed
 
     @cached_property
-    def by_seed(self) -> dict[int, Figures]:
+    def by_seed(self) -> dict[int, Metrics]:
         """Repeated measurements of a seed are averaged within it, so that each seed counts once."""
-        figures = {seed: [one.figures for one in results if one.figures] for seed, results in self.results.items()}
-        return {seed: many[0] if len(many) == 1 else Figures.mean(many) for seed, many in figures.items() if many}
+        figures = {seed: [one.metrics for one in results if one.metrics] for seed, results in self.results.items()}
+        return {seed: many[0] if len(many) == 1 else Metrics.mean(many) for seed, many in figures.items() if many}
 
     @cached_property
-    def mean(self) -> Figures:
-        return Figures.mean(list(self.by_seed.values()))
+    def mean(self) -> Metrics:
+        return Metrics.mean(list(self.by_seed.values()))
 
     @cached_property
     def failures(self) -> dict[int, str]:
@@ -44,12 +44,12 @@ class Row:
         return {attempt.seed: attempt.error or "" for attempt in failed if attempt.seed not in self.results}
 
     @cached_property
-    def marks(self) -> Counter[str]:
+    def diagnostics(self) -> Counter[str]:
         """The largest count of each mark in any seed."""
         largest: Counter[str] = Counter()
         for results in self.results.values():
             for result in results:
-                largest |= result.marks
+                largest |= result.diagnostics
         return largest
 
     @property
@@ -63,12 +63,12 @@ class Row:
 
     @property
     def idle(self) -> bool:
-        return self.strategy != CONTROL and bool(self.by_seed) and not self.marks["ACTED"]
+        return self.strategy != CONTROL and bool(self.by_seed) and not self.diagnostics["ACTED"]
 
     @property
     def unsound(self) -> bool:
         """Whether the row measured something other than its strategy at work."""
-        return any(self.marks[mark] for mark in (SUMMARY_FAILURES, "CLIPPED", "ORPHAN"))
+        return any(self.diagnostics[mark] for mark in (SUMMARY_FAILURES, "CLIPPED", "ORPHAN"))
 
     @property
     def throttled(self) -> int:

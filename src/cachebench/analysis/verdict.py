@@ -85,7 +85,7 @@ def _any_acted(ranking: Ranking) -> bool:
 
 def _performance(ranking: Ranking, row: Row) -> str:
     mean = row.mean
-    cost = f"costs {'up to ' if row.marks['NOCACHE'] else ''}{usd(ranking.cost(row))} a conversation"
+    cost = f"costs {'up to ' if row.diagnostics['NOCACHE'] else ''}{usd(ranking.cost(row))} a conversation"
     if not mean.facts_total:
         return cost
     return f"{cost} and keeps {round(mean.facts_kept or 0, 1):g} of {round(mean.facts_total, 1):g} facts"
@@ -93,7 +93,7 @@ def _performance(ranking: Ranking, row: Row) -> str:
 
 def _gap(ranking: Ranking, winner: Row, rival: Row) -> str:
     change, ratio = cost_change(ranking, winner, rival), cost_ratio(ranking, winner, rival)
-    if change is None or winner.marks["NOCACHE"]:
+    if change is None or winner.diagnostics["NOCACHE"]:
         return ""
     interval = ratio.interval if ratio else None
     bounds = f" (95% interval {-interval.high:.1%} to {-interval.low:.1%})" if interval else ""
@@ -108,7 +108,7 @@ def _support(ranking: Ranking, decision: Decision) -> Iterator[str]:
     ties = ", ".join(row.strategy for row in decision.ties)
     if decision.supported:
         yield f"It ties on cost with {ties}." if ties else ""
-    elif any(row.marks["NOCACHE"] for row in ranking.candidates):
+    elif any(row.diagnostics["NOCACHE"] for row in ranking.candidates):
         yield "NOT SUPPORTED: the provider did not report cache reads, so the true costs are unknown."
     elif min(len(row.by_seed) for row in (winner, decision.alternative or winner)) < 2:
         yield f"NOT SUPPORTED: one {ranking.unit} says nothing of the noise."
@@ -140,7 +140,7 @@ def _caveat(ranking: Ranking, decision: Decision) -> str:
     if winner and (kept := winner.mean.facts_pct) is not None and kept < _MOST_FACTS_PCT:
         return "It forgets much of what it was told: --min-correctness sets how much is acceptable."
     compared = [row for row in (winner, decision.alternative) if row]
-    if any(row.marks["CACHEMISS"] for row in compared):
+    if any(row.diagnostics["CACHEMISS"] for row in compared):
         return "The provider lost cache that these rows had kept, which blurs the comparison."
     if any(row.failures for row in ranking.rows):
         return "Some seeds failed, and are left out."
@@ -160,7 +160,7 @@ def _next_command(ranking: Ranking, decision: Decision, prices: Prices | None, r
         rows = _with_control(ranking, *ranking.candidates[:_FINALISTS])
         cap = spend_cap(_USUAL_SEEDS * _run_usd(rows))
         return command_for(cell, list(rows), prices=None, provider="PROVIDER:MODEL", max_spend=cap)
-    if winner and repeatable and contested and not decision.supported and not winner.marks["NOCACHE"]:
+    if winner and repeatable and contested and not decision.supported and not winner.diagnostics["NOCACHE"]:
         seeds = _USUAL_SEEDS if len(winner.by_seed) < 2 else seeds_to_settle(ranking, decision)
         rows = _with_control(ranking, winner, *decision.ties)
         if seeds:

@@ -7,14 +7,14 @@ from agent_framework import EXCLUDED_KEY, ChatResponse, Content, Message, includ
 
 from cachebench.buffered_client import BufferedClient
 from cachebench.capabilities.outcome import Outcome
-from cachebench.prose.writer import Writer
+from cachebench.prompts.tokens import get_tokenizer
 from cachebench.settings.capabilities import CapabilitySettings
 from cachebench.settings.experiment import CellSettings
 from cachebench.strategies import anchored, hooks
-from cachebench.strategies.context import Workbench
+from cachebench.strategies.context import BuildContext
 from cachebench.strategies.library import maf
-from cachebench.tokens import get_tokenizer
 from cachebench.trial.messages import media
+from cachebench.workloads.filler import Writer
 
 _SIZES = {"context_window": 2000, "max_output_tokens": 1000, "max_summary_input_tokens": 5000}
 _EAGER = {"user_trigger_fraction": 0.01, "user_min_band_share": 0.0}
@@ -42,7 +42,7 @@ async def run_media(scenario: str, options: CapabilitySettings) -> Outcome:
         _SIZES | _EAGER | {"media_profile": profile, "media_tokens": options.media_tokens}
     )
     summarizer, turns = _Summarizer(), _turns()
-    bench = Workbench.of(settings, summarizer)
+    bench = BuildContext.of(settings, summarizer)
     messages, parts = list(turns.values()), _parts(turns)
     tokens_before = _tokens(bench, messages)
     changed = await anchored.user_summary(bench)(messages)
@@ -52,7 +52,7 @@ async def run_media(scenario: str, options: CapabilitySettings) -> Outcome:
     def described(media_type: str) -> bool:
         return hooks.DESCRIPTION.format(media_type=media_type) in read
 
-    dearer = Workbench.of(settings.model_copy(update={"media_tokens": options.media_tokens + 7}), summarizer)
+    dearer = BuildContext.of(settings.model_copy(update={"media_tokens": options.media_tokens + 7}), summarizer)
     checks = {
         "excluded_turns": excluded == expected,
         "compaction_triggered": changed == bool(expected),
@@ -94,6 +94,6 @@ def _parts(turns: Mapping[str, Message]) -> list[dict[str, Any]]:
     return [part.to_dict() for turn in turns.values() for part in turn.contents]
 
 
-def _tokens(bench: Workbench, messages: Sequence[Message]) -> int:
+def _tokens(bench: BuildContext, messages: Sequence[Message]) -> int:
     assert isinstance(bench.tokenizer, maf.MediaTokenEstimator)
     return sum(map(bench.tokenizer.count_message_tokens, messages))

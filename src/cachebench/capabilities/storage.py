@@ -17,12 +17,12 @@ from agent_framework import (
 from cachebench.capabilities.outcome import Outcome
 from cachebench.settings.capabilities import CapabilitySettings
 from cachebench.settings.experiment import CellSettings
+from cachebench.strategies.bundle import StrategyBundle
 from cachebench.strategies.catalog import CATALOG
-from cachebench.strategies.context import Workbench
-from cachebench.strategies.rig import Rig
+from cachebench.strategies.context import BuildContext
 from cachebench.trial.agent import build_agent
 from cachebench.trial.history import HISTORY, ORIGINALS, stored_messages
-from cachebench.trial.host import Host
+from cachebench.trial.session import SessionRunner
 from cachebench.trial.session_store import SessionStore, StorageFault
 
 _STRATEGY = "tool_summary_anchored"
@@ -112,18 +112,18 @@ async def run_storage(scenario: str, options: CapabilitySettings) -> Outcome:
     )
 
 
-def _planted_host(settings: CellSettings, store: SessionStore) -> Host:
+def _planted_host(settings: CellSettings, store: SessionStore) -> SessionRunner:
     model = _Model(store)
-    bench = Workbench.of(settings, model)
-    host = Host(
+    bench = BuildContext.of(settings, model)
+    host = SessionRunner(
         settings,
-        lambda: Rig(CATALOG[_STRATEGY], bench),
-        lambda rig: build_agent(model, rig, bench, instructions="Be brief.", tools=[]),
+        lambda: StrategyBundle(CATALOG[_STRATEGY], bench),
+        lambda bundle: build_agent(model, bundle, bench, instructions="Be brief.", tools=[]),
         store,
     )
     host.session.state["host"] = _HOST_VALUE
-    state = host.rig.state()
-    host.rig.restore(state | {"middleware": state["middleware"] | {"value_free_streak": _PLANTED_STREAK}})
+    state = host.bundle.state()
+    host.bundle.restore(state | {"middleware": state["middleware"] | {"value_free_streak": _PLANTED_STREAK}})
     return host
 
 
@@ -132,7 +132,7 @@ async def _leave_early(stream: Any) -> NoReturn:
     raise ConsumerLeft("the consumer left after one update")
 
 
-def _request_checks(host: Host, scenario: str, stream: bool, error: Exception | None) -> dict[str, bool]:
+def _request_checks(host: SessionRunner, scenario: str, stream: bool, error: Exception | None) -> dict[str, bool]:
     expected, (request,) = EXPECTED[scenario], host.requests
     ending = ["stream_closed"] if stream else [] if expected.error is ModelFailed else ["response_finished"]
     between = [event for name in expected.events for event in (["model_request", *ending] if name == "M" else [name])]
@@ -150,7 +150,7 @@ def _request_checks(host: Host, scenario: str, stream: bool, error: Exception | 
     return checks | ({"lease_reached_save": host.store.token_reached_save} if scenario == "fenced" else {})
 
 
-def _stored_checks(host: Host, scenario: str, before: AgentSession, settings: CellSettings) -> dict[str, bool]:
+def _stored_checks(host: SessionRunner, scenario: str, before: AgentSession, settings: CellSettings) -> dict[str, bool]:
     expected, (request,), store = EXPECTED[scenario], host.requests, host.store
     unchanged = store.get(request.source) == before.to_dict()
     saved = AgentSession.from_dict(

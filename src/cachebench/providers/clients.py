@@ -13,8 +13,8 @@ import httpx
 from agent_framework import FunctionInvocationConfiguration, SupportsChatGetResponse
 
 from cachebench.errors import RunStopped
+from cachebench.providers.response_recorder import ResponseRecorder
 from cachebench.providers.routes import SIM, Target, upstream_order
-from cachebench.providers.tap import Tap
 from cachebench.simulator.client import SimulatorClient
 from cachebench.simulator.engine import Simulator
 
@@ -25,7 +25,7 @@ _CACHE_ON = {"type": "ephemeral"}
 
 
 @dataclass(frozen=True)
-class Dial:
+class ClientConfig:
     """What a client is built from. `closing` closes it when the trial ends."""
 
     target: Target
@@ -41,138 +41,138 @@ class Client:
     """A framework client, the tap on its HTTP traffic, and the options that its route needs."""
 
     chat: SupportsChatGetResponse[Any]
-    tap: Tap
+    tap: ResponseRecorder
     options: dict[str, Any] = field(default_factory=dict)
 
 
-def build_client(dial: Dial) -> Client:
-    tap = Tap(dial.clock if dial.target.simulator else None)
-    client = _BUILDERS[dial.target.provider](dial, tap)
-    if dial.target.route.stores_history:
+def build_client(config: ClientConfig) -> Client:
+    tap = ResponseRecorder(config.clock if config.target.simulator else None)
+    client = _BUILDERS[config.target.provider](config, tap)
+    if config.target.route.stores_history:
         client.options["store"] = False
     return client
 
 
-def _sim(dial: Dial, tap: Tap) -> Client:
-    assert dial.target.simulator is not None
-    return Client(SimulatorClient(Simulator(dial.target.simulator), dial.clock), tap)
+def _sim(config: ClientConfig, tap: ResponseRecorder) -> Client:
+    assert config.target.simulator is not None
+    return Client(SimulatorClient(Simulator(config.target.simulator), config.clock), tap)
 
 
-def _openai(dial: Dial, tap: Tap) -> Client:
+def _openai(config: ClientConfig, tap: ResponseRecorder) -> Client:
     from agent_framework_openai import OpenAIChatClient, OpenAIChatCompletionClient
     from openai import AsyncOpenAI
 
-    route = dial.target.route
-    sdk = AsyncOpenAI(api_key=route.key, base_url=route.url, **_sdk_options(dial, tap))
+    route = config.target.route
+    sdk = AsyncOpenAI(api_key=route.key, base_url=route.url, **_sdk_options(config, tap))
     kind = OpenAIChatClient if route.stores_history else OpenAIChatCompletionClient
-    chat = kind(dial.target.model, async_client=sdk, function_invocation_configuration=_NO_TOOL_LOOP)
-    return Client(chat, tap, {"prompt_cache_key": dial.routing_key})
+    chat = kind(config.target.model, async_client=sdk, function_invocation_configuration=_NO_TOOL_LOOP)
+    return Client(chat, tap, {"prompt_cache_key": config.routing_key})
 
 
-def _openrouter(dial: Dial, tap: Tap) -> Client:
-    body: dict[str, Any] = {"session_id": dial.routing_key}
+def _openrouter(config: ClientConfig, tap: ResponseRecorder) -> Client:
+    body: dict[str, Any] = {"session_id": config.routing_key}
     if order := upstream_order():
         body["provider"] = {"order": order, "allow_fallbacks": False}
-    if dial.target.is_claude:
+    if config.target.is_claude:
         body["cache_control"] = _CACHE_ON
-    return Client(_openai(dial, tap).chat, tap, {"extra_body": body})
+    return Client(_openai(config, tap).chat, tap, {"extra_body": body})
 
 
-def _azure(dial: Dial, tap: Tap) -> Client:
+def _azure(config: ClientConfig, tap: ResponseRecorder) -> Client:
     from agent_framework_openai import OpenAIChatCompletionClient
 
     chat = OpenAIChatCompletionClient(
-        dial.target.model,
-        azure_endpoint=dial.target.route.url,
-        api_key=dial.target.route.key,
+        config.target.model,
+        azure_endpoint=config.target.route.url,
+        api_key=config.target.route.key,
         function_invocation_configuration=_NO_TOOL_LOOP,
     )
-    return _retapped(chat, dial, tap)
+    return _retapped(chat, config, tap)
 
 
-def _azure_responses(dial: Dial, tap: Tap) -> Client:
+def _azure_responses(config: ClientConfig, tap: ResponseRecorder) -> Client:
     from agent_framework_openai import OpenAIChatClient
 
     chat = OpenAIChatClient(
-        dial.target.model,
-        azure_endpoint=dial.target.route.url,
+        config.target.model,
+        azure_endpoint=config.target.route.url,
         credential=_azure_credential(os.environ.get(CREDENTIAL_VARIABLE)),
         function_invocation_configuration=_NO_TOOL_LOOP,
     )
-    return _retapped(chat, dial, tap)
+    return _retapped(chat, config, tap)
 
 
-def _foundry(dial: Dial, tap: Tap) -> Client:
+def _foundry(config: ClientConfig, tap: ResponseRecorder) -> Client:
     from agent_framework_foundry import FoundryChatClient
 
     chat = FoundryChatClient(
-        project_endpoint=dial.target.route.url,
-        model=dial.target.model,
+        project_endpoint=config.target.route.url,
+        model=config.target.model,
         credential=_azure_credential(os.environ.get(CREDENTIAL_VARIABLE)),
         function_invocation_configuration=_NO_TOOL_LOOP,
     )
-    dial.closing.push_async_callback(chat.project_client.close)
-    return _retapped(chat, dial, tap)
+    config.closing.push_async_callback(chat.project_client.close)
+    return _retapped(chat, config, tap)
 
 
-def _anthropic(dial: Dial, tap: Tap) -> Client:
+def _anthropic(config: ClientConfig, tap: ResponseRecorder) -> Client:
     from agent_framework_anthropic import AnthropicClient
     from anthropic import AsyncAnthropic
 
-    route = dial.target.route
-    sdk = AsyncAnthropic(api_key=route.key, base_url=route.url, **_sdk_options(dial, tap))
+    route = config.target.route
+    sdk = AsyncAnthropic(api_key=route.key, base_url=route.url, **_sdk_options(config, tap))
     chat = AnthropicClient(
-        model=dial.target.model, anthropic_client=sdk, function_invocation_configuration=_NO_TOOL_LOOP
+        model=config.target.model, anthropic_client=sdk, function_invocation_configuration=_NO_TOOL_LOOP
     )
     return Client(chat, tap, {"cache_control": _CACHE_ON})
 
 
-def _mistral(dial: Dial, tap: Tap) -> Client:
+def _mistral(config: ClientConfig, tap: ResponseRecorder) -> Client:
     from agent_framework_mistral import MistralChatClient
 
-    http = httpx.AsyncClient(event_hooks=tap.hooks, timeout=dial.timeout, verify=_tls())
-    dial.closing.push_async_callback(http.aclose)
+    http = httpx.AsyncClient(event_hooks=tap.hooks, timeout=config.timeout, verify=_tls())
+    config.closing.push_async_callback(http.aclose)
     chat = MistralChatClient(
-        model=dial.target.model,
-        api_key=dial.target.route.key,
-        server_url=dial.target.route.url,
+        model=config.target.model,
+        api_key=config.target.route.key,
+        server_url=config.target.route.url,
         http_client=http,
         function_invocation_configuration=_NO_TOOL_LOOP,
     )
-    return Client(chat, tap, {"prompt_cache_key": dial.routing_key})
+    return Client(chat, tap, {"prompt_cache_key": config.routing_key})
 
 
-def _ollama(dial: Dial, tap: Tap) -> Client:
+def _ollama(config: ClientConfig, tap: ResponseRecorder) -> Client:
     from agent_framework_ollama import OllamaChatClient
     from ollama import AsyncClient
 
     transport = httpx.AsyncHTTPTransport(verify=_tls())
-    dial.closing.push_async_callback(transport.aclose)
+    config.closing.push_async_callback(transport.aclose)
     key = os.environ.get("OLLAMA_API_KEY", "").strip()
     sdk = AsyncClient(
-        dial.target.route.url,
+        config.target.route.url,
         headers={"authorization": f"Bearer {key}"} if key else {},
         event_hooks=tap.hooks,
         transport=transport,
     )
-    chat = OllamaChatClient(client=sdk, model=dial.target.model, function_invocation_configuration=_NO_TOOL_LOOP)
+    chat = OllamaChatClient(client=sdk, model=config.target.model, function_invocation_configuration=_NO_TOOL_LOOP)
     # Ollama silently cuts a longer prompt, which would compact the control.
-    return Client(chat, tap, {"num_ctx": dial.largest_request_tokens})
+    return Client(chat, tap, {"num_ctx": config.largest_request_tokens})
 
 
-def _retapped(chat: Any, dial: Dial, tap: Tap) -> Client:
+def _retapped(chat: Any, config: ClientConfig, tap: ResponseRecorder) -> Client:
     """Swap the SDK client that the framework configured for a copy that does not retry."""
-    dial.closing.push_async_callback(chat.client.close)
-    chat.client = chat.client.with_options(**_sdk_options(dial, tap))
-    return Client(chat, tap, {"prompt_cache_key": dial.routing_key})
+    config.closing.push_async_callback(chat.client.close)
+    chat.client = chat.client.with_options(**_sdk_options(config, tap))
+    return Client(chat, tap, {"prompt_cache_key": config.routing_key})
 
 
-def _sdk_options(dial: Dial, tap: Tap) -> dict[str, Any]:
+def _sdk_options(config: ClientConfig, tap: ResponseRecorder) -> dict[str, Any]:
     import httpx2
 
     http = httpx2.AsyncClient(event_hooks=tap.hooks, verify=_tls(), follow_redirects=True)
-    dial.closing.push_async_callback(http.aclose)
-    timeout = httpx2.Timeout(dial.timeout, connect=min(dial.timeout / 2, 15))
+    config.closing.push_async_callback(http.aclose)
+    timeout = httpx2.Timeout(config.timeout, connect=min(config.timeout / 2, 15))
     return {"max_retries": 0, "timeout": timeout, "http_client": http}
 
 
@@ -190,7 +190,7 @@ def _azure_credential(factory: str | None) -> Any:
         raise RunStopped(f"{CREDENTIAL_VARIABLE} must be module:callable, giving a credential ({error}).") from None
 
 
-_BUILDERS: dict[str, Callable[[Dial, Tap], Client]] = {
+_BUILDERS: dict[str, Callable[[ClientConfig, ResponseRecorder], Client]] = {
     SIM: _sim,
     "openai": _openai,
     "openai-responses": _openai,

@@ -8,7 +8,7 @@ from typing import Any
 
 from agent_framework import ChatResponse, Message
 
-from cachebench.providers.clients import Dial, build_client
+from cachebench.providers.clients import ClientConfig, build_client
 from cachebench.providers.faults import Fault, fault_of
 from cachebench.providers.usage import Usage, upstream_of, usage_of
 from cachebench.simulator.server import IDENTITY_HEADER
@@ -32,11 +32,11 @@ class Attempt:
 
 
 class Connection:
-    def __init__(self, dial: Dial) -> None:
-        self.target = dial.target
+    def __init__(self, config: ClientConfig) -> None:
+        self.target = config.target
         self.dropped: list[str] = []
-        self._timeout = dial.timeout
-        self._client = build_client(dial)
+        self._timeout = config.timeout
+        self._client = build_client(config)
 
     async def send(self, messages: Sequence[Message], options: Mapping[str, Any], *, stream: bool) -> Attempt:
         """Send once. What goes wrong is returned, not raised."""

@@ -11,8 +11,8 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Any, Literal
 
+from cachebench.providers.response_recorder import Exchange
 from cachebench.providers.routes import SECRET_VARIABLES
-from cachebench.providers.tap import Exchange
 
 type Kind = Literal["throttled", "failed", "unreachable", "overflow", "rejected", "fatal"]
 

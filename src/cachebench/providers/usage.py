@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from agent_framework import ChatResponse
 
+from cachebench.providers.response_recorder import Exchange
 from cachebench.providers.routes import Route
-from cachebench.providers.tap import Exchange
 
 
 class Usage(NamedTuple):

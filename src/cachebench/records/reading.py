@@ -7,8 +7,8 @@ from typing import IO, Any
 from pydantic import ValidationError
 
 from cachebench.errors import InputError
-from cachebench.records.imported import SCHEMAS, ImportedRecord
 from cachebench.records.schema import FORMAT, RECORD_TYPE, Record
+from cachebench.reference.records import SCHEMAS, ImportedRecord
 from cachebench.text_files import is_unicode, numbered_lines
 
 type Warn = Callable[[str], None]

@@ -7,7 +7,7 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, model_validato
 
 from cachebench.pricing.rates import Prices
 
-FORMAT: Final = 1
+FORMAT: Final = 2
 RECORD_TYPE: Final = "cachebench_trial"
 
 Tokens = Annotated[int, Field(ge=0, le=10**12)]
@@ -18,7 +18,8 @@ Evidence = Literal["live", "simulated"]
 Phase = Literal["conversation", "probe"]
 Role = Literal["agent", "recall", "summarizer"]
 Outcome = Literal["ok", "throttled", "failed", "rejected", "overflow", "cancelled"]
-Status = Literal["completed", "overflowed", "failed", "stopped"]
+Status = Literal["completed", "overflowed", "crashed", "failed", "stopped"]
+Unfinished = Literal["filtered", "refused", "other"]
 
 _STRICT = ConfigDict(extra="forbid", allow_inf_nan=False)
 
@@ -30,7 +31,11 @@ class _Part(BaseModel):
 @with_config(_STRICT)
 @dataclass(frozen=True, slots=True)
 class Call:
-    """One request. `input` includes cache reads and writes; None is unreported, never zero."""
+    """One request. `input` includes cache reads and writes; None is unreported, never zero.
+
+    `written_1h` is the part of `written` that went into a one-hour cache. `cut` and `unfinished` say why
+    an answer ended early. If `estimated`, the provider answered without usage and the counts are ours.
+    """
 
     phase: Phase
     role: Role
@@ -42,7 +47,9 @@ class Call:
     input: Tokens | None = None
     cached: Tokens | None = None
     written: Tokens | None = None
+    written_1h: Tokens | None = None
     output: Tokens | None = None
+    estimated: bool = False
     charged_usd: Amount | None = None
     prompt_tokens: Tokens = 0
     reusable_tokens: Tokens = 0
@@ -52,14 +59,19 @@ class Call:
     messages: Tokens = 0
     changed_at: Tokens | None = None
     changed: str | None = None
+    removed: tuple[str, ...] = ()
+    added: tuple[str, ...] = ()
     facts_left: tuple[str, ...] = ()
     cut: bool = False
+    unfinished: Unfinished | None = None
     upstream: str | None = None
     error: str | None = None
 
     def __post_init__(self) -> None:
         if (self.cached or 0) + (self.written or 0) > (self.input or 0):
             raise ValueError("a call has more cached or written tokens than input tokens")
+        if (self.written_1h or 0) > (self.written or 0):
+            raise ValueError("a call has more one-hour writes than writes")
         if self.reusable_tokens > self.prompt_tokens:
             raise ValueError("a call has more reusable tokens than prompt tokens")
 
@@ -74,6 +86,7 @@ class Probe(_Part):
     absent: tuple[str, ...]
     cut: bool
     drifted: bool
+    unfinished: Unfinished | None = None
 
 
 class Persistence(_Part):
@@ -98,8 +111,18 @@ class Memory(_Part):
     leaked: Tokens
 
 
+class Refetch(_Part):
+    """Lost content of `tokens` that the agent would have had to fetch again before its `call`-th reply."""
+
+    call: Tokens
+    tokens: Tokens
+
+
 class Scores(_Part):
-    """`acc1` has a figure for each repeat, and `acc2` one for each combined answer."""
+    """`acc1` has a figure for each repeat, and `acc2` one for each combined answer.
+
+    `facts_bare` counts the values that survived at all, with or without their meaning.
+    """
 
     facts_total: Tokens
     facts_kept: Amount
@@ -108,11 +131,17 @@ class Scores(_Part):
     acc1: tuple[Ratio, ...]
     acc2: tuple[Ratio, ...]
     memory: tuple[Memory, ...] = ()
+    facts_bare: Amount | None = None
+    passages_total: Tokens = 0
+    passages_kept: Tokens = 0
+    refetches: tuple[Refetch, ...] = ()
 
     @model_validator(mode="after")
     def _adds_up(self) -> Self:
         if max(self.facts_kept, self.nofetch, self.ignored) > self.facts_total:
             raise ValueError("more facts are counted than were planted")
+        if self.passages_kept > self.passages_total:
+            raise ValueError("more passages are kept than were needed")
         return self
 
 
@@ -125,7 +154,11 @@ class Origin(_Part):
 
 
 class Cell(_Part):
-    """What was measured. Records pool if, and only if, their `id`s are equal."""
+    """What was measured. Records pool if, and only if, their `id`s are equal.
+
+    `scorer` is the scorer's revision, and is missing for the first. `token_scale` is the provider's tokens
+    for each of ours, and is missing where they were taken to be equal.
+    """
 
     id: Annotated[str, Field(pattern=r"^[\w-]{1,64}$")]
     evidence: Evidence
@@ -138,6 +171,8 @@ class Cell(_Part):
     settings: dict[str, Any]
     workload: dict[str, Any]
     simulator: dict[str, Any] | None = None
+    scorer: Tokens | None = None
+    token_scale: Amount | None = None
     versions: dict[str, str]
     origin: Origin = Origin()
 
@@ -146,7 +181,7 @@ class Record(_Part):
     """One attempt at one strategy on one seed."""
 
     record_type: Literal["cachebench_trial"]
-    format: Literal[1]
+    format: Literal[1, 2]
     attempt: Annotated[str, Field(pattern=r"^[\w-]{1,64}$")]
     run: str
     started: AwareDatetime
@@ -165,6 +200,7 @@ class Record(_Part):
     dropped_options: tuple[str, ...] = ()
     counters: dict[str, Tokens] = {}
     facts: dict[str, str] = {}
+    fact_contexts: dict[str, str] = {}
     calls: tuple[Call, ...]
     probes: tuple[Probe, ...] = ()
     recall_record: str | None = None
@@ -179,8 +215,8 @@ class Record(_Part):
 
     @property
     def done(self) -> bool:
-        """Whether the trial has its result. An overflow is one."""
-        return self.status in ("completed", "overflowed")
+        """Whether the trial has its result. An overflow is one, and so is a crash in the strategy."""
+        return self.status in ("completed", "overflowed", "crashed")
 
     def to_line(self) -> str:
         return self.model_dump_json(exclude_defaults=True)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from cachebench.analysis.measurement import percent
-from cachebench.analysis.report import CellReport, Line
+from cachebench.analysis.report import CellReport, RankedRow
 
 UNKNOWN = "-"
 
@@ -18,24 +18,24 @@ class Column:
     key: str
     heading: str
     meaning: str
-    value: Callable[[Line], Value]
+    value: Callable[[RankedRow], Value]
     pattern: str = ",.0f"
     suffix: str = ""
     narrow: bool = False
 
-    def show(self, line: Line, *, tiny_costs: bool = False) -> str:
+    def show(self, line: RankedRow, *, tiny_costs: bool = False) -> str:
         value = self.value(line)
         if value is None:
             return UNKNOWN
         pattern = ".6f" if self.pattern == ".4f" and tiny_costs else self.pattern
         shown = f"{round(value, 1):g}" if pattern == "count" else f"{value:{pattern}}{self.suffix}"
         low = line.row.mean.seed_usd_low
-        if self.key == "seed_usd" and line.row.marks["NOCACHE"]:
+        if self.key == "seed_usd" and line.row.diagnostics["NOCACHE"]:
             return f"<={shown}" if low is None else f"{low:{pattern}}-{shown}"
         return shown
 
 
-def _mean(name: str, scale: float = 1) -> Callable[[Line], Value]:
+def _mean(name: str, scale: float = 1) -> Callable[[RankedRow], Value]:
     return lambda line: _scaled(getattr(line.row.mean, name), scale)
 
 
@@ -47,7 +47,7 @@ def _less(whole: Value, part: Value) -> Value:
     return None if whole is None or part is None else whole - part
 
 
-def _probe_hit(line: Line) -> Value:
+def _probe_hit(line: RankedRow) -> Value:
     mean = line.row.mean
     return percent(_less(mean.cached_tokens, mean.seed_cached_tokens), _less(mean.input_tokens, mean.seed_input_tokens))
 
@@ -56,11 +56,13 @@ def _usd(key: str, heading: str, meaning: str, *, narrow: bool = False) -> Colum
     return Column(key, heading, meaning, _mean(key), ".4f", narrow=narrow)
 
 
-def _percent(key: str, heading: str, meaning: str, value: Callable[[Line], Value], *, narrow: bool = False) -> Column:
+def _percent(
+    key: str, heading: str, meaning: str, value: Callable[[RankedRow], Value], *, narrow: bool = False
+) -> Column:
     return Column(key, heading, meaning, value, ".1f" if "hit" in key else ".0f", "" if "%" in heading else "%", narrow)
 
 
-def _change(key: str, heading: str, meaning: str, value: Callable[[Line], Value]) -> Column:
+def _change(key: str, heading: str, meaning: str, value: Callable[[RankedRow], Value]) -> Column:
     return Column(key, heading, meaning, lambda line: _scaled(value(line)), "+.1f", "%")
 
 

@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from cachebench.analysis.report import CellReport, Line, Report
+from cachebench.analysis.report import CellReport, RankedRow, Report
 from cachebench.reports.appendix import Appendix, appendices_of
 from cachebench.reports.columns import COLUMNS
 from cachebench.reports.escaping import for_spreadsheet
@@ -72,7 +72,7 @@ def _cell(report: CellReport) -> dict[str, Any]:
     }
 
 
-def _row(line: Line) -> dict[str, Any]:
+def _row(line: RankedRow) -> dict[str, Any]:
     figures = {column.key: column.value(line) for column in COLUMNS}
     if (total := figures["facts_total"]) is not None and total == int(total):
         figures["facts_total"] = int(total)

@@ -80,7 +80,7 @@ def spent_sentence(report: Report, *, dry_run: bool = False) -> str:
         ("simulated", "Simulated calls would have cost {}{}."),
     ):
         cells = [cell for cell in report.cells if cell.cell.evidence == evidence]
-        bound = "at most " if any(line.row.marks["NOCACHE"] for cell in cells for line in cell.lines) else ""
+        bound = "at most " if any(line.row.diagnostics["NOCACHE"] for cell in cells for line in cell.lines) else ""
         if cells:
             sentences.append(wording.format(bound, usd(sum(cell.spent_usd for cell in cells))))
     return " ".join(sentences)

@@ -21,18 +21,18 @@ def attempt(job: Job) -> Measurement:
     """Return the trial's figures, or raise why it has none. Whatever was paid for is stored first."""
     setup = job.cell.setup
     with station_of(job.launch) as station:
-        supervisor = station.supervisor
-        supervisor.check()
+        controller = station.controller
+        controller.check()
         if station.board:
             become_worker()
             if record := _already_done(job):
                 return measure(record, setup.prices)
-        result = run_trial(setup, job.strategy, job.seed, supervisor)
+        result = run_trial(setup, job.strategy, job.seed, controller)
         if result.record.calls or result.record.status != "stopped":
             try:
                 _save(result.record, job.cell.results, setup.operation.retry_delay)
             except StoreError as error:
-                supervisor.stop(str(error))
+                controller.stop(str(error))
                 raise
     if result.error is not None:
         raise result.error

@@ -6,10 +6,11 @@ from cachebench.providers.routes import SIM, Target
 from cachebench.records.costs import cost_of
 from cachebench.run.plan import CellPlan
 from cachebench.settings.experiment import Experiment
-from cachebench.simulator.profile import profile_for, rules_of
+from cachebench.simulator.cache_rules import rules_of
+from cachebench.simulator.profile import profile_for
 from cachebench.strategies.catalog import Entry
+from cachebench.trial.controller import RunController
 from cachebench.trial.setup import Setup
-from cachebench.trial.supervisor import Supervisor
 from cachebench.trial.trial import run_trial
 
 _COMMONEST_CACHE = "openai-earlier"
@@ -71,7 +72,7 @@ def _stand_in(target: Target, experiment: Experiment) -> Target:
 
 def _estimate(setup: Setup, strategy: Entry, seeds: tuple[int, ...]) -> Estimate:
     sampled = seeds[:1] if setup.source.seeds_are_alike else seeds
-    results = [run_trial(setup, strategy, seed, Supervisor()) for seed in sampled]
+    results = [run_trial(setup, strategy, seed, RunController()) for seed in sampled]
 
     calls = [call for result in results for call in result.record.calls]
     times = len(seeds) // len(sampled)

@@ -17,12 +17,12 @@ from cachebench.run.cell import set_up
 from cachebench.run.placement import placed
 from cachebench.settings.experiment import Experiment
 from cachebench.strategies import catalog
+from cachebench.strategies.bundle import StrategyBundle
 from cachebench.strategies.catalog import Entry
-from cachebench.strategies.context import Workbench
-from cachebench.strategies.rig import Rig
-from cachebench.trial.clients import SummarizerClient
+from cachebench.strategies.context import BuildContext
 from cachebench.trial.meter import Meter
 from cachebench.trial.setup import Setup
+from cachebench.trial.summarizer import SummarizerClient
 from cachebench.workloads.model import WorkloadSource
 from cachebench.workloads.sources import source_for
 
@@ -105,11 +105,11 @@ def plan_cell(
     setup = set_up(experiment, source or source_for(experiment.cell_settings), run_id, offline=offline)
     if origin is not None:
         setup = replace(setup, cell=setup.cell.model_copy(update={"origin": origin}))
-    bench = Workbench.of(setup.settings, SummarizerClient(_no_meter, None))
+    bench = BuildContext.of(setup.settings, SummarizerClient(_no_meter, None))
     for entry in entries:
         # A plug-in that raises fails its own trials, before their first call.
         with suppress(SeedFailed):
-            Rig(entry, bench)
+            StrategyBundle(entry, bench)
     first = experiment.seed_offset + 1
     return CellPlan(
         setup=setup,

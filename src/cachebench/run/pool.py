@@ -13,14 +13,14 @@ import cloudpickle
 
 from cachebench.errors import CachebenchError, TransientFailure
 from cachebench.run.attempt import attempt, retry_delays
-from cachebench.run.conduct import Conclusion, Progress, conclude, conducting
+from cachebench.run.execution import Progress, RunResult, conclude, conducting
 from cachebench.run.placement import waits
 from cachebench.run.plan import Job, Plan
 from cachebench.run.station import become_worker, station_of
-from cachebench.trial.supervisor import POLL_SECONDS
+from cachebench.trial.controller import POLL_SECONDS
 
 
-def run_without_prefect(plan: Plan, watch: Callable[[Progress], None] = lambda _: None) -> Conclusion:
+def run_without_prefect(plan: Plan, watch: Callable[[Progress], None] = lambda _: None) -> RunResult:
     pool, at_once = _pool_for(plan)
     running: dict[Future[CachebenchError | None], Job] = {}
     with conducting(plan) as progress, pool:
@@ -34,14 +34,14 @@ def run_without_prefect(plan: Plan, watch: Callable[[Progress], None] = lambda _
             for job in plan.jobs:
                 if len(running) == at_once:
                     collect()
-                if progress.supervisor.stop_reason is None:
+                if progress.controller.stop_reason is None:
                     running[pool.submit(_with_retries, _Parcel(job))] = job
             while running:
                 collect()
         except BrokenProcessPool:
-            progress.supervisor.stop("a worker process died")
+            progress.controller.stop("a worker process died")
         except BaseException:
-            progress.supervisor.stop("interrupted", interrupt=True)
+            progress.controller.stop("interrupted", interrupt=True)
             raise
     return conclude(progress)
 
@@ -87,5 +87,5 @@ def _with_retries(parcel: _Parcel) -> CachebenchError | None:
                 return error
         until = time.monotonic() + delays.pop(0) * random.uniform(0.5, 1.5)
         with station_of(job.launch) as station:
-            while time.monotonic() < until and station.supervisor.stop_reason is None:
+            while time.monotonic() < until and station.controller.stop_reason is None:
                 time.sleep(POLL_SECONDS / 10)

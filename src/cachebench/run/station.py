@@ -1,4 +1,4 @@
-"""This process's part in a launch: its supervisor, and how it is told to stop."""
+"""This process's part in a launch: its controller, and how it is told to stop."""
 
 import multiprocessing
 import os
@@ -13,7 +13,7 @@ from typing import Any
 
 from cachebench.run.board import Board
 from cachebench.run.plan import Launch
-from cachebench.trial.supervisor import Supervisor
+from cachebench.trial.controller import RunController
 
 # After an interrupt, trials store what they spent at once.
 GRACE_SECONDS = 3.0
@@ -21,7 +21,7 @@ GRACE_SECONDS = 3.0
 
 @dataclass(frozen=True)
 class Station:
-    supervisor: Supervisor
+    controller: RunController
     board: Board | None
 
 
@@ -34,9 +34,9 @@ def station_of(launch: Launch) -> Iterator[Station]:
     """Join `launch`. Jobs carry only its id, since they may be sent to another process."""
     with _stations_lock:
         if launch.id not in _stations:
-            supervisor = Supervisor(max_spend=launch.max_spend, spent_before=launch.spent_before)
-            board = Board(launch.board, launch.id, supervisor) if launch.board else None
-            _stations[launch.id] = Station(supervisor, board)
+            controller = RunController(max_spend=launch.max_spend, spent_before=launch.spent_before)
+            board = Board(launch.board, launch.id, controller) if launch.board else None
+            _stations[launch.id] = Station(controller, board)
         station = _stations[launch.id]
     with station.board.attended() if station.board else nullcontext():
         yield station
@@ -75,4 +75,4 @@ def _leave_after(parent: multiprocessing.process.BaseProcess) -> None:
 
 def _interrupt_all() -> None:
     for station in list(_stations.values()):
-        station.supervisor.stop("interrupted", interrupt=True)
+        station.controller.stop("interrupted", interrupt=True)

@@ -12,7 +12,7 @@ from cachebench.records.schema import Origin
 from cachebench.reports.appendix import Appendix
 from cachebench.run.plan import CellPlan, plan_cell
 from cachebench.settings.experiment import CONTROL, Experiment
-from cachebench.simulator.profile import rules_of
+from cachebench.simulator.cache_rules import rules_of
 from cachebench.traces.files import read_recordings
 from cachebench.traces.source import TraceSource
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from cachebench.analysis.commands import as_flags
-from cachebench.analysis.report import CellReport, Line, Report
+from cachebench.analysis.report import CellReport, RankedRow, Report
 from cachebench.errors import InputError
-from cachebench.run.conduct import Conclusion
+from cachebench.run.execution import RunResult
 from cachebench.run.plan import CellPlan
 from cachebench.settings.base import flag, normal_name, suggestion
 from cachebench.settings.experiment import CEILINGS, CellSettings, Experiment
@@ -16,7 +16,7 @@ from cachebench.settings.simulator import SimulatorSettings
 from cachebench.settings.workload import SizeSettings, WorkloadSettings
 
 type Point = Mapping[str, str]
-type CarryOut = Callable[[Sequence[CellPlan]], Conclusion]
+type CarryOut = Callable[[Sequence[CellPlan]], RunResult]
 
 MAX_POINTS = 500
 SWEEPABLE = {*CellSettings.model_fields, *SimulatorSettings.model_fields}
@@ -30,7 +30,7 @@ class Candidate:
     point: Point
     plan: CellPlan
     report: CellReport
-    line: Line
+    line: RankedRow
 
     @property
     def loss_pct(self) -> float | None:

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
+from cachebench.settings.agent import AgentSettings
 from cachebench.settings.base import Count, Group, Positive, Seconds, normal_name, setting
 from cachebench.settings.prices import Reading
 from cachebench.settings.simulator import SimulatorSettings
@@ -15,7 +16,7 @@ from cachebench.settings.strategies import (
     SummaryCallTuning,
     UserSummaryTuning,
 )
-from cachebench.settings.workload import AgentSettings, LifecycleSettings, SizeSettings, Window, WorkloadSettings
+from cachebench.settings.workload import LifecycleSettings, SizeSettings, Window, WorkloadSettings
 
 CONTROL = "none"
 # They read the workload's labels, as no real strategy can, and so are never recommended.

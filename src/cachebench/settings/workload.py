@@ -1,4 +1,4 @@
-"""Settings that shape the conversation and the agent that has it."""
+"""Settings that shape the conversation, and how its session is kept."""
 
 from typing import Annotated, Literal, Self
 
@@ -11,23 +11,6 @@ Fill = Annotated[float, Field(ge=0, le=10)]
 StoreScenario = Literal[
     "fenced", "stale", "branch", "migrate", "invalid_migration", "after_save", "save_failure", "after_save_failure"
 ]
-
-
-class AgentSettings(Group):
-    """Agent."""
-
-    agent: Literal["plain", "harness"] = setting("plain", "A bare Agent, or the framework's harness agent.")
-    tokenizer: Literal["estimator", "tiktoken"] = setting(
-        "estimator", "What sizes the workload and what strategies count with: 4 characters a token, or o200k."
-    )
-    summarizer_provider: str | None = setting(None, "PROVIDER[:MODEL] for summaries. Default: the agent's.")
-    scripted_tools: bool = setting(False, "Write each lookup call for the model, if it cannot call tools.")
-    force_tool_calls: bool = setting(True, "Pin each lookup with tool_choice.")
-    temperature: Annotated[float, Field(ge=0, le=2)] = setting(0.0, "Temperature of every call.")
-    no_temperature: bool = setting(False, "Send no temperature.")
-    turn_gap: Annotated[float, Field(ge=0)] = setting(
-        0.0, "Seconds that the user thinks before each turn. Only a real provider is really waited for."
-    )
 
 
 class SizeSettings(Group):

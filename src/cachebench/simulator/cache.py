@@ -5,10 +5,10 @@ from collections import OrderedDict
 from itertools import accumulate
 from typing import NamedTuple
 
-from cachebench.prefix import PrefixIndex
-from cachebench.prompt import Prompt
-from cachebench.simulator.profile import CacheRules
-from cachebench.tokens import Tokenizer
+from cachebench.prompts.prefix import PrefixIndex
+from cachebench.prompts.prompt import Prompt
+from cachebench.prompts.tokens import Tokenizer
+from cachebench.simulator.cache_rules import CacheRules
 
 # Prompts that differ this early share nothing worth caching, so each opening gets a shelf that can be evicted.
 _SHELF_KEY_CHARACTERS = 40
@@ -20,7 +20,7 @@ class CacheUse(NamedTuple):
     written: int
 
 
-class _Shelf:
+class _CacheEntry:
     def __init__(self, tokenizer: Tokenizer) -> None:
         self.prefixes = PrefixIndex(tokenizer)
         self.breakpoints: dict[int, float] = {}
@@ -30,7 +30,7 @@ class PromptCache:
     def __init__(self, rules: CacheRules, tokenizer: Tokenizer) -> None:
         self._rules = rules
         self._tokenizer = tokenizer
-        self._shelves: OrderedDict[str, _Shelf] = OrderedDict()
+        self._shelves: OrderedDict[str, _CacheEntry] = OrderedDict()
 
     def use(self, prompt: Prompt, tool_choice: str, now: float) -> CacheUse:
         """Read what the cache holds of `prompt` at `now`, and store the rest."""
@@ -50,7 +50,7 @@ class PromptCache:
         return CacheUse(read, self._billable(stored) - read)
 
     def _at_breakpoints(
-        self, shelf: _Shelf, prompt: Prompt, keys: list[str], since: float, now: float
+        self, shelf: _CacheEntry, prompt: Prompt, keys: list[str], since: float, now: float
     ) -> tuple[int, int]:
         points = list(accumulate(keys, lambda before, key: hash((before, key)), initial=0))
         sizes = list(accumulate(map(self._tokenizer.count_tokens, prompt.segments), initial=0))
@@ -67,9 +67,9 @@ class PromptCache:
         rounded = tokens - tokens % self._rules.block
         return rounded if rounded >= self._rules.minimum else 0
 
-    def _shelf(self, first_segment: str) -> _Shelf:
+    def _shelf(self, first_segment: str) -> _CacheEntry:
         key = first_segment[:_SHELF_KEY_CHARACTERS]
-        shelf = self._shelves.pop(key, None) or _Shelf(self._tokenizer)
+        shelf = self._shelves.pop(key, None) or _CacheEntry(self._tokenizer)
         self._shelves[key] = shelf
         if len(self._shelves) > _SHELVES:
             self._shelves.popitem(last=False)

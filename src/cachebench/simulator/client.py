@@ -7,7 +7,7 @@ from typing import Any, cast
 from agent_framework import ChatResponse, Content, FinishReason, Message, UsageDetails
 
 from cachebench.buffered_client import BufferedClient
-from cachebench.prompt import Prompt
+from cachebench.prompts.prompt import Prompt
 from cachebench.simulator.engine import Completion, Request, Simulator
 from cachebench.simulator.model import AUTO, Reply
 

@@ -3,11 +3,11 @@
 import threading
 from dataclasses import dataclass
 
-from cachebench.prompt import Prompt
+from cachebench.prompts.prompt import Prompt
+from cachebench.prompts.tokens import get_tokenizer
 from cachebench.simulator.cache import CacheUse, PromptCache
 from cachebench.simulator.model import AUTO, Model, Reply
 from cachebench.simulator.profile import Profile
-from cachebench.tokens import get_tokenizer
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Completion:
 class Simulator:
     def __init__(self, profile: Profile) -> None:
         self.profile = profile
-        self.tokenizer = get_tokenizer(profile.tokenizer)
+        self.tokenizer = get_tokenizer(profile.tokenizer, profile.token_scale or 1.0)
         self._cache = PromptCache(profile.cache, self.tokenizer)
         self._model = Model(profile.habits, self.tokenizer)
         self._lock = threading.Lock()

@@ -6,11 +6,11 @@ import zlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from cachebench.prompt import Prompt, PromptMessage, ToolCall, ToolSpec
-from cachebench.prose.writer import Writer
-from cachebench.simulator.profile import Habits
+from cachebench.prompts.prompt import Prompt, PromptMessage, ToolCall, ToolSpec
+from cachebench.prompts.tokens import Tokenizer
+from cachebench.simulator.behaviour import ModelBehaviour
 from cachebench.simulator.reading import USER, Note, notes_in, sources, written_out
-from cachebench.tokens import Tokenizer
+from cachebench.workloads.filler import Writer
 
 AUTO, NO_TOOL, ANY_TOOL = "auto", "none", "required"
 
@@ -35,7 +35,7 @@ class Reply(NamedTuple):
 
 
 class Model:
-    def __init__(self, habits: Habits, tokenizer: Tokenizer) -> None:
+    def __init__(self, habits: ModelBehaviour, tokenizer: Tokenizer) -> None:
         self._habits = habits
         self._tokenizer = tokenizer
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from cachebench.prompt import PromptMessage
+from cachebench.prompts.prompt import PromptMessage
 
 USER = "user"
 

@@ -3,20 +3,20 @@
 import json
 from typing import Any
 
-from cachebench.strategies.context import Workbench
+from cachebench.strategies.context import BuildContext
 from cachebench.strategies.hooks import MEDIA_HOOKS, RESULT_HOOKS, PdfOnlyUserSummary
 from cachebench.strategies.library import maf
 
 
-def anchored(bench: Workbench) -> maf.AnchoredCompactionStrategy:
+def anchored(bench: BuildContext) -> maf.AnchoredCompactionStrategy:
     return bench.make(maf.AnchoredCompactionStrategy, **_anchored_arguments(bench))
 
 
-def anchored_no_assistant(bench: Workbench) -> maf.AnchoredCompactionStrategy:
+def anchored_no_assistant(bench: BuildContext) -> maf.AnchoredCompactionStrategy:
     return bench.make(maf.AnchoredCompactionStrategy, **_anchored_arguments(bench), collapse_assistant_text=False)
 
 
-def anchored_min_gain(bench: Workbench) -> maf.AnchoredCompactionStrategy:
+def anchored_min_gain(bench: BuildContext) -> maf.AnchoredCompactionStrategy:
     return bench.make(
         maf.MinimumGainAnchoredCompactionStrategy,
         **_anchored_arguments(bench),
@@ -24,7 +24,7 @@ def anchored_min_gain(bench: Workbench) -> maf.AnchoredCompactionStrategy:
     )
 
 
-def tool_summary(bench: Workbench) -> maf.ToolResultAnchoredSummarizationCompactionStrategy:
+def tool_summary(bench: BuildContext) -> maf.ToolResultAnchoredSummarizationCompactionStrategy:
     settings = bench.settings
     return bench.make(
         maf.ToolResultAnchoredSummarizationCompactionStrategy,
@@ -41,7 +41,7 @@ def tool_summary(bench: Workbench) -> maf.ToolResultAnchoredSummarizationCompact
     )
 
 
-def user_summary(bench: Workbench) -> maf.UserTurnAnchoredSummarizationCompactionStrategy:
+def user_summary(bench: BuildContext) -> maf.UserTurnAnchoredSummarizationCompactionStrategy:
     return bench.make(
         _user_summary_class(bench),
         **_user_summary_arguments(bench),
@@ -51,7 +51,7 @@ def user_summary(bench: Workbench) -> maf.UserTurnAnchoredSummarizationCompactio
 
 
 def tool_and_user_summary(
-    bench: Workbench,
+    bench: BuildContext,
 ) -> maf.ToolResultAndUserTurnAnchoredSummarizationCompactionStrategy:
     settings = bench.settings
     return bench.make(
@@ -69,7 +69,7 @@ def tool_and_user_summary(
     )
 
 
-def _anchored_arguments(bench: Workbench) -> dict[str, Any]:
+def _anchored_arguments(bench: BuildContext) -> dict[str, Any]:
     settings = bench.settings
     return {
         "max_input_tokens": bench.max_input_tokens,
@@ -82,7 +82,7 @@ def _anchored_arguments(bench: Workbench) -> dict[str, Any]:
     }
 
 
-def _user_summary_arguments(bench: Workbench) -> dict[str, Any]:
+def _user_summary_arguments(bench: BuildContext) -> dict[str, Any]:
     settings = bench.settings
     return {
         "max_input_tokens": bench.max_input_tokens,
@@ -106,6 +106,6 @@ def _user_summary_arguments(bench: Workbench) -> dict[str, Any]:
     }
 
 
-def _user_summary_class(bench: Workbench) -> type[maf.UserTurnAnchoredSummarizationCompactionStrategy]:
+def _user_summary_class(bench: BuildContext) -> type[maf.UserTurnAnchoredSummarizationCompactionStrategy]:
     selects = bench.settings.media_profile == "select_pdf"
     return PdfOnlyUserSummary if selects else maf.UserTurnAnchoredSummarizationCompactionStrategy

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from agent_framework import EXCLUDED_KEY, Message, TokenizerProtocol
 
-from cachebench.strategies.context import Workbench
+from cachebench.strategies.context import BuildContext
 
 LABELS_KEY = "cachebench_labels"
 
@@ -77,8 +77,8 @@ def current_labelled_facts(dropped: list[Message]) -> Iterable[str]:
     return current.values()
 
 
-def baseline(remember: Remember | None) -> Callable[[Workbench], RecentTurns]:
-    def build(bench: Workbench) -> RecentTurns:
+def baseline(remember: Remember | None) -> Callable[[BuildContext], RecentTurns]:
+    def build(bench: BuildContext) -> RecentTurns:
         budget = int(bench.max_input_tokens * bench.settings.budget_fraction)
         quota = int(budget * bench.settings.facts_quota) if remember else 0
         return bench.make(RecentTurns, budget=budget, tokenizer=bench.tokenizer, quota=quota, remember=remember)

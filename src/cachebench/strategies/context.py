@@ -6,9 +6,9 @@ from typing import Any, Self
 
 from agent_framework import SupportsChatGetResponse, TokenizerProtocol
 
+from cachebench.prompts.tokens import get_tokenizer
 from cachebench.settings.experiment import CellSettings
 from cachebench.strategies.library import maf
-from cachebench.tokens import get_tokenizer
 
 
 @dataclass(frozen=True)
@@ -21,14 +21,14 @@ class StrategyContext:
 
 
 @dataclass(frozen=True)
-class Workbench(StrategyContext):
+class BuildContext(StrategyContext):
     """The built-in strategies also read the settings."""
 
     settings: CellSettings
 
     @classmethod
-    def of(cls, settings: CellSettings, summarizer: SupportsChatGetResponse[Any]) -> Self:
-        tokenizer: TokenizerProtocol = get_tokenizer(settings.tokenizer)
+    def of(cls, settings: CellSettings, summarizer: SupportsChatGetResponse[Any], token_scale: float = 1.0) -> Self:
+        tokenizer: TokenizerProtocol = get_tokenizer(settings.tokenizer, token_scale)
         if settings.media_profile != "none":
             cost = settings.media_tokens
             tokenizer = maf.MediaTokenEstimator(tokenizer, image_tokens=cost, other_media_tokens=cost)

@@ -13,9 +13,9 @@ from agent_framework import (
     TruncationStrategy,
 )
 
-from cachebench.strategies.context import Workbench
+from cachebench.strategies.context import BuildContext
 
-type Builder = Callable[[Workbench], CompactionStrategy]
+type Builder = Callable[[BuildContext], CompactionStrategy]
 
 
 def context_window(evict_tools_at: float, truncate_at: float) -> Builder:
@@ -30,28 +30,28 @@ def context_window(evict_tools_at: float, truncate_at: float) -> Builder:
     )
 
 
-def truncation(bench: Workbench) -> CompactionStrategy:
+def truncation(bench: BuildContext) -> CompactionStrategy:
     budget = bench.max_input_tokens
     return bench.make(
         TruncationStrategy, max_n=_part(budget, 0.8), compact_to=_part(budget, 0.5), tokenizer=bench.tokenizer
     )
 
 
-def sliding_window(bench: Workbench) -> CompactionStrategy:
+def sliding_window(bench: BuildContext) -> CompactionStrategy:
     return bench.make(SlidingWindowStrategy, keep_last_groups=bench.settings.keep_last_groups)
 
 
-def tool_result(bench: Workbench) -> CompactionStrategy:
+def tool_result(bench: BuildContext) -> CompactionStrategy:
     return bench.make(ToolResultCompactionStrategy, keep_last_tool_call_groups=bench.settings.keep_last_tool_groups)
 
 
-def selective_tool_call(bench: Workbench) -> CompactionStrategy:
+def selective_tool_call(bench: BuildContext) -> CompactionStrategy:
     return bench.make(
         SelectiveToolCallCompactionStrategy, keep_last_tool_call_groups=bench.settings.keep_last_tool_groups
     )
 
 
-def summarization(bench: Workbench) -> CompactionStrategy:
+def summarization(bench: BuildContext) -> CompactionStrategy:
     return bench.make(
         SummarizationStrategy,
         client=bench.summarizer,
@@ -71,12 +71,12 @@ def token_budget(*steps: Builder) -> Builder:
     )
 
 
-def truncation_to_budget(bench: Workbench) -> CompactionStrategy:
+def truncation_to_budget(bench: BuildContext) -> CompactionStrategy:
     budget = _token_budget(bench)
     return bench.make(TruncationStrategy, max_n=budget, compact_to=_part(budget, 0.8), tokenizer=bench.tokenizer)
 
 
-def _token_budget(bench: Workbench) -> int:
+def _token_budget(bench: BuildContext) -> int:
     return _part(bench.max_input_tokens, bench.settings.budget_fraction)
 
 

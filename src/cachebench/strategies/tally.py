@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from cachebench.strategies.rig import Rig
+from cachebench.strategies.bundle import StrategyBundle
 
 # These describe the conversation as it stands, so their peak is kept. All others count events.
 _LEVELS = (
@@ -24,12 +24,12 @@ class Tally:
         self.counts: Counter[str] = Counter()
 
     @contextmanager
-    def counting(self, rig: Rig) -> Iterator[None]:
-        before = rig.counters()
+    def counting(self, bundle: StrategyBundle) -> Iterator[None]:
+        before = bundle.counters()
         try:
             yield
         finally:
-            for name, count in rig.counters().items():
+            for name, count in bundle.counters().items():
                 if name.startswith(_LEVELS):
                     self.counts[name] = max(self.counts[name], count)
                 else:

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any, cast
 
 from cachebench.settings.experiment import CellSettings
+from cachebench.strategies.bundle import recall_settings
 from cachebench.strategies.catalog import Entry
-from cachebench.strategies.context import Workbench
+from cachebench.strategies.context import BuildContext
 from cachebench.strategies.library import maf
 from cachebench.strategies.plugins import Plugin
-from cachebench.strategies.rig import recall_settings
 
 _INDENT, _LINE = "    ", 100
 _TIKTOKEN = """class O200k:
@@ -26,7 +26,7 @@ class _Code(str):
 
 
 @dataclass(frozen=True)
-class _Transcriber(Workbench):
+class _Transcriber(BuildContext):
     """A workbench on which making something gives its source."""
 
     imports: dict[str, set[str]] = field(default_factory=dict)

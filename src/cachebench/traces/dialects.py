@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from cachebench.prompt import PromptMessage, ToolCall, ToolSpec, as_json
+from cachebench.prompts.prompt import PromptMessage, ToolCall, ToolSpec, as_json
 from cachebench.traces.fields import Json, first, inner, parsed, read_usage, time_of
 from cachebench.traces.model import Entry
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from cachebench.errors import InputError
-from cachebench.prompt import PromptMessage
+from cachebench.prompts.prompt import PromptMessage
 from cachebench.traces.dialects import CONTENT_KEYS, ROLE_KEYS, is_message, read_message, read_tools
 from cachebench.traces.fields import Json, first, inner, parsed, read_usage, spellings, time_of
 from cachebench.traces.model import Entry, Recording

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from cachebench.prompt import PromptMessage, ToolSpec
+from cachebench.prompts.prompt import PromptMessage, ToolSpec
 
 
 class RecordedUsage(NamedTuple):

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from cachebench.prompt import PromptMessage, ToolCall, ToolSpec
-from cachebench.prose.writer import Writer
+from cachebench.prompts.prompt import PromptMessage, ToolCall, ToolSpec
 from cachebench.traces.model import Entry, RecordedUsage, Recording
+from cachebench.workloads.filler import Writer
 
 NO_USER_MESSAGE = "(continue)"
 

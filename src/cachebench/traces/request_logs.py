@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from cachebench.prompt import PromptMessage
+from cachebench.prompts.prompt import PromptMessage
 from cachebench.traces.model import Recording
 
 

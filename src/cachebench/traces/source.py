@@ -10,13 +10,13 @@ from statistics import median
 from typing import Any
 
 from cachebench.errors import InputError
-from cachebench.prompt import Prompt, PromptMessage
-from cachebench.prose.writer import Writer
+from cachebench.prompts.prompt import Prompt, PromptMessage
+from cachebench.prompts.tokens import Tokenizer, get_tokenizer
 from cachebench.records.reading import Warn
-from cachebench.tokens import Tokenizer, get_tokenizer
 from cachebench.traces.mining import mine
 from cachebench.traces.model import RecordedUsage, Recording
 from cachebench.traces.playback import RecordedTurn, tools_of, turns_of
+from cachebench.workloads.filler import Writer
 from cachebench.workloads.model import Step, Turn, Workload
 
 _REVISION = 1

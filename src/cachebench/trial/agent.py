@@ -12,25 +12,25 @@ from agent_framework import (
     create_harness_agent,
 )
 
-from cachebench.strategies.context import Workbench
-from cachebench.strategies.rig import Rig
+from cachebench.strategies.bundle import StrategyBundle
+from cachebench.strategies.context import BuildContext
 from cachebench.trial.history import HISTORY, NumberedHistory, NumberInputs
 
 
 def build_agent(
     client: SupportsChatGetResponse[Any],
-    rig: Rig,
-    bench: Workbench,
+    bundle: StrategyBundle,
+    bench: BuildContext,
     *,
     instructions: str,
     tools: Sequence[Any],
     outermost: Sequence[ChatMiddleware] = (),
 ) -> Agent[Any]:
     """One strategy object serves both before each model call and after each turn."""
-    settings, tokenizer, strategy = bench.settings, bench.tokenizer, rig.strategy
+    settings, tokenizer, strategy = bench.settings, bench.tokenizer, bundle.strategy
     history = NumberedHistory(keeps_originals=settings.history_mode == "replay")
-    middleware = [*outermost, NumberInputs(), *([rig.recall.middleware] if rig.recall else [])]
-    tools = [*tools, *([rig.recall.tool] if rig.recall else [])]
+    middleware = [*outermost, NumberInputs(), *([bundle.recall.middleware] if bundle.recall else [])]
+    tools = [*tools, *([bundle.recall.tool] if bundle.recall else [])]
     if settings.agent == "harness":
         return create_harness_agent(
             client,

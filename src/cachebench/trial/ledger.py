@@ -5,11 +5,11 @@ from collections import Counter
 
 from cachebench.errors import CachebenchError
 from cachebench.pricing.rates import Prices
-from cachebench.prompt import Prompt
+from cachebench.prompts.prompt import Prompt
 from cachebench.records.costs import spent_on
 from cachebench.records.schema import Call, Phase
-from cachebench.trial.supervisor import Supervisor
-from cachebench.trial.watch import PromptWatch, Sighting
+from cachebench.trial.controller import RunController
+from cachebench.trial.tracker import PromptDiff, PromptTracker
 
 
 class Overflow(CachebenchError):
@@ -17,16 +17,16 @@ class Overflow(CachebenchError):
 
 
 class Ledger:
-    def __init__(self, trial: object, watch: PromptWatch, prices: Prices, supervisor: Supervisor) -> None:
+    def __init__(self, trial: object, tracker: PromptTracker, prices: Prices, controller: RunController) -> None:
         self.trial = trial
-        self.watch = watch
-        self.supervisor = supervisor
+        self.tracker = tracker
+        self.controller = controller
         self.calls: list[Call] = []
         self.counters: Counter[str] = Counter()
         self.phase: Phase = "conversation"
         self.turn = 0
         self.skipped_seconds = 0.0
-        self.last_sighting = Sighting(Prompt((), ()), tokens=0, reusable_tokens=0)
+        self.last_diff = PromptDiff(Prompt((), ()), tokens=0, reusable_tokens=0)
         self._prices = prices
         self._began = time.monotonic()
         self._ending: CachebenchError | None = None
@@ -38,7 +38,7 @@ class Ledger:
 
     def add(self, call: Call) -> None:
         self.calls.append(call)
-        self.supervisor.charge(spent_on([call], self._prices))
+        self.controller.charge(spent_on([call], self._prices))
 
     def end(self, error: CachebenchError) -> CachebenchError:
         """Remember why the trial must end: strategies swallow what their summarizer raises."""

@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 from agent_framework import Content, Message
 
-from cachebench.prompt import PromptMessage
+from cachebench.prompts.prompt import PromptMessage
 from cachebench.strategies.baselines import LABELS_KEY
 from cachebench.workloads.model import Turn
 

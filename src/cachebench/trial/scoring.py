@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence, Set
 from statistics import fmean
 
 from cachebench.records.schema import Memory, Probe, Scores
-from cachebench.trial.watch import Sighting
+from cachebench.trial.tracker import PromptDiff
 from cachebench.workloads.model import Checkpoint, Fact, Workload
 
 
@@ -48,7 +48,7 @@ def score_needs(workload: Workload, probes: Sequence[Probe]) -> Scores:
     )
 
 
-def score_memory(workload: Workload, by_turn: Mapping[int, Sighting], probes: Sequence[Probe]) -> tuple[Memory, ...]:
+def score_memory(workload: Workload, by_turn: Mapping[int, PromptDiff], probes: Sequence[Probe]) -> tuple[Memory, ...]:
     """Score the prompt at each checkpoint, then each repeat of the answers, which has no turn."""
     scores = [
         _memory(point, by_turn[point.turn].facts, turn=point.turn, tokens=by_turn[point.turn].tokens)

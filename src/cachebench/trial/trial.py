@@ -12,28 +12,28 @@ from typing import Any
 from agent_framework import Agent
 
 from cachebench.errors import CachebenchError, RunStopped, SeedFailed
-from cachebench.providers.clients import Dial
+from cachebench.providers.clients import ClientConfig
 from cachebench.providers.connection import Connection
 from cachebench.providers.faults import redact
 from cachebench.providers.routes import SIM, Target
 from cachebench.records.schema import FORMAT, RECORD_TYPE, Call, Record, Scores, Status
+from cachebench.strategies.bundle import StrategyBundle
 from cachebench.strategies.catalog import Entry
-from cachebench.strategies.context import Workbench
+from cachebench.strategies.context import BuildContext
 from cachebench.strategies.library import maf
 from cachebench.strategies.plugins import Plugin
-from cachebench.strategies.rig import Rig
-from cachebench.tokens import get_tokenizer
 from cachebench.trial.agent import build_agent
-from cachebench.trial.clients import AgentClient, Stage, SummarizerClient
+from cachebench.trial.clients import AgentClient, TrialContext
+from cachebench.trial.controller import RunController
 from cachebench.trial.conversation import Conversation
-from cachebench.trial.director import Director
-from cachebench.trial.host import Host
 from cachebench.trial.ledger import Ledger, Overflow
 from cachebench.trial.meter import Meter
 from cachebench.trial.salt import new_salt
+from cachebench.trial.script import ScriptedTurnMiddleware
+from cachebench.trial.session import SessionRunner
 from cachebench.trial.setup import Setup
-from cachebench.trial.supervisor import Supervisor
-from cachebench.trial.watch import PromptWatch
+from cachebench.trial.summarizer import SummarizerClient
+from cachebench.trial.tracker import PromptTracker
 
 _VERSION = version("cachebench")
 
@@ -46,36 +46,36 @@ class Result:
     error: CachebenchError | None
 
 
-def run_trial(setup: Setup, strategy: Entry, seed: int, supervisor: Supervisor) -> Result:
+def run_trial(setup: Setup, strategy: Entry, seed: int, controller: RunController) -> Result:
     """Make one attempt, from a cold cache. Clients are built inside, since they die with their event loop."""
-    return asyncio.run(_Trial(setup, strategy, seed, supervisor).run())
+    return asyncio.run(_Trial(setup.for_seed(seed), strategy, seed, controller).run())
 
 
 class _Trial:
-    def __init__(self, setup: Setup, strategy: Entry, seed: int, supervisor: Supervisor) -> None:
+    def __init__(self, setup: Setup, strategy: Entry, seed: int, controller: RunController) -> None:
         self._setup = setup
         self._strategy = strategy
         self._seed = seed
         self._started = datetime.now(UTC)
         self._salt = new_salt()
         self._workload = setup.source.workload(seed)
-        watch = PromptWatch(self._workload.watched_facts, get_tokenizer(setup.settings.tokenizer))
-        self._ledger = Ledger((setup.cell.id, strategy.name, seed), watch, setup.prices, supervisor)
-        self._director = Director(setup, self._workload, self._ledger)
+        tracker = PromptTracker(self._workload.watched_facts, setup.tokenizer)
+        self._ledger = Ledger((setup.cell.id, strategy.name, seed), tracker, setup.prices, controller)
+        self._script = ScriptedTurnMiddleware(setup, self._workload, self._ledger)
         self._closing = AsyncExitStack()
         self._meters: list[Meter] = []
         self._conversation: Conversation | None = None
 
     async def run(self) -> Result:
-        supervisor = self._ledger.supervisor
+        controller = self._ledger.controller
         try:
             async with self._closing:
                 self._conversation = self._assemble()
-                scores = await supervisor.unless_interrupted(asyncio.create_task(self._conversation.run()))
+                scores = await controller.unless_interrupted(asyncio.create_task(self._conversation.run()))
         except (Overflow, maf.CompactionBudgetExceeded) as overflow:
             return Result(self._record("overflowed", error=str(overflow)), None)
         except RunStopped as stop:
-            return Result(self._record("stopped", error=str(stop)), supervisor.stop(str(stop)))
+            return Result(self._record("stopped", error=str(stop)), controller.stop(str(stop)))
         except Exception as error:  # Whatever broke, the calls were paid for and must be stored.
             place = build.place_of(error) if isinstance(build := self._strategy.build, Plugin) else ""
             failure = error if isinstance(error, SeedFailed) else SeedFailed(redact(_named(error) + place))
@@ -87,23 +87,23 @@ class _Trial:
         summarizer = cache(lambda: self._meter(setup.summarizer))
         real_writer = setup.agent.provider == SIM and setup.summarizer.provider != SIM and not self._workload.questions
         meter = self._meter(setup.agent)
-        stage = Stage(self._workload, meter, self._director, self._ledger, summarizer if real_writer else None)
-        bench = Workbench.of(setup.settings, SummarizerClient(summarizer, setup.temperature))
+        stage = TrialContext(self._workload, meter, self._script, self._ledger, summarizer if real_writer else None)
+        bench = BuildContext.of(setup.settings, SummarizerClient(summarizer, setup.temperature), setup.token_scale)
 
-        def build_rig() -> Rig:
-            return Rig(self._strategy, bench, pins_tools=setup.agent.route.pins_tools)
+        def build_bundle() -> StrategyBundle:
+            return StrategyBundle(self._strategy, bench, pins_tools=setup.agent.route.pins_tools)
 
-        def assemble(rig: Rig) -> Agent[Any]:
-            client = AgentClient(stage, lambda: rig.asking_for_record)
-            tools, instructions = self._director.tools(), self._workload.instructions
-            return build_agent(client, rig, bench, instructions=instructions, tools=tools, outermost=[self._director])
+        def assemble(bundle: StrategyBundle) -> Agent[Any]:
+            client = AgentClient(stage, lambda: bundle.asking_for_record)
+            tools, instructions = self._script.tools(), self._workload.instructions
+            return build_agent(client, bundle, bench, instructions=instructions, tools=tools, outermost=[self._script])
 
-        return Conversation(setup, stage, Host(setup.settings, build_rig, assemble))
+        return Conversation(setup, stage, SessionRunner(setup.settings, build_bundle, assemble))
 
     def _meter(self, target: Target) -> Meter:
         settings, operation = self._setup.settings, self._setup.operation
         largest = max(settings.context_window, self._setup.source.largest_prompt_tokens)
-        dial = Dial(
+        config = ClientConfig(
             target=target,
             routing_key=f"cachebench-{self._salt}",
             timeout=operation.request_timeout,
@@ -112,7 +112,7 @@ class _Trial:
             clock=lambda: self._ledger.skipped_seconds,
             closing=self._closing,
         )
-        meter = Meter(Connection(dial), self._ledger, salt=self._salt, retry_scale=operation.retry_delay)
+        meter = Meter(Connection(config), self._ledger, salt=self._salt, retry_scale=operation.retry_delay)
         self._meters.append(meter)
         return meter
 
@@ -136,14 +136,14 @@ class _Trial:
             min_correctness=self._setup.min_correctness,
             turns_done=conversation.turns_done if conversation else 0,
             turns_total=len(self._workload.turns),
-            lookups_done=len(self._director.fetched),
+            lookups_done=len(self._script.fetched),
             dropped_options=tuple(sorted(dropped)),
             counters={**self._ledger.counters, **(conversation.counters if conversation else {})},
             facts={fact.id: fact.value for fact in self._workload.facts},
             calls=tuple(self._calls()),
             probes=tuple(conversation.probes) if conversation else (),
             recall_record=conversation and conversation.recall_record,
-            persistence=tuple(conversation.host.requests) if conversation else (),
+            persistence=tuple(conversation.runner.requests) if conversation else (),
             scores=scores,
         )
 

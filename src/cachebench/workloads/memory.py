@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from cachebench.errors import InputError
-from cachebench.prose.writer import Writer
+from cachebench.prompts.tokens import get_tokenizer
 from cachebench.settings.experiment import CellSettings
-from cachebench.tokens import get_tokenizer
 from cachebench.workloads import wording
 from cachebench.workloads.codes import codes
+from cachebench.workloads.filler import Writer
 from cachebench.workloads.model import Checkpoint, Fact, Label, Question, Turn, Workload
 from cachebench.workloads.sizing import check_size, predicted_tokens
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
-from cachebench.prompt import PromptMessage, ToolSpec
+from cachebench.prompts.prompt import PromptMessage, ToolSpec
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Literal
 
-from cachebench.prose.writer import Writer
+from cachebench.prompts.tokens import get_tokenizer
 from cachebench.settings.experiment import CellSettings
-from cachebench.tokens import get_tokenizer
 from cachebench.workloads import wording
 from cachebench.workloads.codes import codes
+from cachebench.workloads.filler import Writer
 from cachebench.workloads.model import Correction, Fact, Lookup, Question, Turn, Workload
 
 _OPENING_PADDING = 400

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 
 from cachebench.errors import InputError
+from cachebench.prompts.tokens import get_tokenizer
 from cachebench.settings.experiment import CellSettings
-from cachebench.tokens import get_tokenizer
 from cachebench.workloads.model import Workload
 from cachebench.workloads.planted import Sizes, planted_workload
 

@@ -26,9 +26,9 @@ class AdviseOptions(Advising, Transcript, RunOptions):
 )
 def command(provider: Provider = None, **flags: Any) -> int:
     """Replay the transcript on one model, and say whether compacting saves money. Facts are shown beside cost."""
+    from cachebench.reference.plans import plan_transcript
+    from cachebench.reference.transcript import TranscriptSource
     from cachebench.run.plan import CellPlan
-    from cachebench.run.scripted import plan_transcript
-    from cachebench.workloads.transcript import TranscriptSource
     from cachebench_cli.one_cell import measure_cell
 
     options = AdviseOptions.parse(_DEFAULTS | with_provider(flags, provider))

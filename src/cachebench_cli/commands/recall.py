@@ -13,10 +13,10 @@ _DEFAULTS = DEFAULTS | {"filler_turns": 6, "filler_tokens": 4000, "answer_max_to
 def command(provider: Provider = None, **flags: Any) -> int:
     """Compact a scripted conversation turn by turn, then ask the model once for everything."""
     from cachebench.analysis.report import Report
+    from cachebench.reference.plans import plan_scripted
+    from cachebench.reference.tables import recall_table
     from cachebench.reports.outline import spent_if_priced, title_of
-    from cachebench.reports.replayed import recall_table
     from cachebench.run.plan import CellPlan
-    from cachebench.run.scripted import plan_scripted
     from cachebench_cli.one_cell import measure_cell
     from cachebench_cli.output import print_tables
     from cachebench_cli.running import stored_records

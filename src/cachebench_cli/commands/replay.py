@@ -47,9 +47,9 @@ class ReplayOptions(Replaying, Transcript, RunOptions):
 )
 def command(**flags: Any) -> int:
     """Replay a scripted transcript, and compare the reusable prefix with what providers really cache."""
+    from cachebench.reference.tables import replay_summary, replay_tables, replay_turns
     from cachebench.reports.data import as_csv
     from cachebench.reports.outline import spent_if_priced
-    from cachebench.reports.replayed import replay_summary, replay_tables, replay_turns
     from cachebench_cli.output import print_tables, writing
     from cachebench_cli.running import Launcher, exit_status, stored_records
 
@@ -77,9 +77,9 @@ def command(**flags: Any) -> int:
 def _cells(options: ReplayOptions, results: str, run_id: str, *, window_given: bool) -> list[Any]:
     from dataclasses import replace
 
+    from cachebench.reference.plans import plan_transcript
+    from cachebench.reference.transcript import SIZES, TranscriptSource
     from cachebench.run.forecast import on_the_simulator
-    from cachebench.run.scripted import plan_transcript
-    from cachebench.workloads.transcript import SIZES, TranscriptSource
 
     sizes, providers = [normal_name(size) for size in _listed(options.sizes)], _listed(options.providers)
     if not sizes or not providers or set(sizes) - SIZES.keys():

@@ -4,7 +4,7 @@ from collections import Counter
 
 import altair as alt
 
-from cachebench.analysis.report import CellReport, Line
+from cachebench.analysis.report import CellReport, RankedRow
 from cachebench.reports.charts.drawing import BLUE, Chart, values
 
 _MOST_FACTS = 80
@@ -40,7 +40,7 @@ def survival_map(report: CellReport) -> Chart | None:
     ).properties(width=alt.Step(13), height=alt.Step(17))
 
 
-def _missing(report: CellReport, line: Line) -> Counter[str]:
+def _missing(report: CellReport, line: RankedRow) -> Counter[str]:
     alike, several = report.ranking.seeds_are_alike, len(report.ranking.seeds) > 1
     return Counter(
         fact.id if alike else f"{f'#{seed} ' * several}{fact.value}"

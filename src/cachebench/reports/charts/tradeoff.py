@@ -5,7 +5,7 @@ from typing import Any
 
 import altair as alt
 
-from cachebench.analysis.report import CellReport, Line
+from cachebench.analysis.report import CellReport, RankedRow
 from cachebench.reports.charts.drawing import BLUE, GREEN, GREY, ORANGE, VERMILION, Chart, values
 
 _WIDTH, _HEIGHT = 420, 300
@@ -59,7 +59,7 @@ def tradeoff(report: CellReport) -> Chart | None:
     return alt.vconcat(alt.layer(*layers).properties(width=_WIDTH, height=_HEIGHT, title=title), _key(points))
 
 
-def _point(report: CellReport, rank: int, line: Line) -> dict[str, Any]:
+def _point(report: CellReport, rank: int, line: RankedRow) -> dict[str, Any]:
     row = line.row
     cost, facts, total = line.cost, row.mean.facts_pct, row.mean.facts_total or 1
     facts = 100 if facts is None else facts

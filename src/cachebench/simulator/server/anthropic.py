@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from cachebench.prompt import Prompt, PromptMessage, ToolCall, as_json
+from cachebench.prompts.prompt import Prompt, PromptMessage, ToolCall, as_json
 from cachebench.simulator.engine import Completion, Request
 from cachebench.simulator.server.dialect import (
     Dialect,

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from cachebench.prompt import ToolSpec
+from cachebench.prompts.prompt import ToolSpec
 from cachebench.simulator.engine import Completion, Request
 
 type Json = dict[str, Any]

@@ -11,17 +11,17 @@ from typing import Any, Self
 
 from cachebench.errors import InputError
 from cachebench.pricing.rates import Rates
-from cachebench.prompt import Prompt, PromptMessage, unpaired_calls
+from cachebench.prompts.prompt import Prompt, PromptMessage, unpaired_calls
 from cachebench.simulator.engine import Completion, Request, Simulator
 from cachebench.simulator.profile import Profile
 from cachebench.simulator.server import CLOCK_HEADER, IDENTITY_HEADER, IDENTITY_PATH
 from cachebench.simulator.server.anthropic import ANTHROPIC
-from cachebench.simulator.server.books import Books
 from cachebench.simulator.server.chat import CHAT
 from cachebench.simulator.server.conditions import Conditions
 from cachebench.simulator.server.dialect import Dialect, Json
 from cachebench.simulator.server.ollama import OLLAMA
 from cachebench.simulator.server.responses import RESPONSES
+from cachebench.simulator.server.usage_totals import UsageTotals
 
 _DIALECTS = {"/chat/completions": CHAT, "/responses": RESPONSES, "/messages": ANTHROPIC, "/api/chat": OLLAMA}
 _MAX_BODY_BYTES = 256_000_000
@@ -34,7 +34,7 @@ class SimServer(ThreadingHTTPServer):
 
     def __init__(self, profile: Profile, rates: Rates, conditions: Conditions, port: int = 0) -> None:
         self.simulator = Simulator(profile)
-        self.books = Books(rates)
+        self.books = UsageTotals(rates)
         self.conditions = conditions
         self.stored: dict[str, tuple[PromptMessage, ...]] = {}
         super().__init__(("127.0.0.1", port), Handler)

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 
-from cachebench.prompt import Prompt, PromptMessage, ToolCall, as_json
+from cachebench.prompts.prompt import Prompt, PromptMessage, ToolCall, as_json
 from cachebench.simulator.engine import Completion, Request
 from cachebench.simulator.server.dialect import Dialect, Json, chunks, object_arguments, text_of, tools_of
 

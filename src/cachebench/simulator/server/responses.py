@@ -4,7 +4,7 @@ import time
 import uuid
 from collections.abc import Iterator
 
-from cachebench.prompt import Prompt, PromptMessage, ToolCall, as_json
+from cachebench.prompts.prompt import Prompt, PromptMessage, ToolCall, as_json
 from cachebench.simulator.engine import Completion, Request
 from cachebench.simulator.server.dialect import (
     Dialect,

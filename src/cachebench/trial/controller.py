@@ -10,7 +10,7 @@ POLL_SECONDS = 0.1
 _GIVE_UPS_BEFORE_STOPPING = 3
 
 
-class Supervisor:
+class RunController:
     """One for each process of a run. Safe between threads."""
 
     def __init__(self, *, max_spend: float | None = None, spent_before: float = 0.0) -> None:

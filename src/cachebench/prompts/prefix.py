@@ -4,7 +4,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Sequence
 
-from cachebench.tokens import Tokenizer
+from cachebench.prompts.tokens import Tokenizer
 
 
 class _Node:

@@ -16,7 +16,7 @@ _CLEAR_SHORTFALL = 0.05
 _CLEAR_GROWTH_TOKENS = 100
 
 
-def marks_of(record: Record, prices: Prices) -> Counter[str]:
+def diagnostics_of(record: Record, prices: Prices) -> Counter[str]:
     answered = [call for call in record.calls if call.outcome == "ok"]
     agent = [call for call in answered if call.role != "summarizer"]
     summaries, conversation = len(answered) - len(agent), conversation_calls(record)

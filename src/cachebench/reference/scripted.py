@@ -3,11 +3,11 @@
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from cachebench.prompt import PromptMessage, ToolCall
-from cachebench.prose.writer import Writer
+from cachebench.prompts.prompt import PromptMessage, ToolCall
+from cachebench.prompts.tokens import get_tokenizer
 from cachebench.settings.experiment import CellSettings
-from cachebench.tokens import get_tokenizer
 from cachebench.workloads import wording
+from cachebench.workloads.filler import Writer
 from cachebench.workloads.model import Step, Turn, Workload
 from cachebench.workloads.planted import Sizes, planted_workload
 

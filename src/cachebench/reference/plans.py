@@ -1,11 +1,11 @@
 """Plan the cells of the scripted workloads."""
 
 from cachebench.errors import UnlistedPrice
+from cachebench.reference.scripted import ScriptedSource
+from cachebench.reference.transcript import TranscriptSource
 from cachebench.run.plan import CellPlan, plan_cell
 from cachebench.settings.experiment import Experiment
 from cachebench.workloads.model import WorkloadSource
-from cachebench.workloads.scripted import ScriptedSource
-from cachebench.workloads.transcript import TranscriptSource
 
 
 def plan_transcript(

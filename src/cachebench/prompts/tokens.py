@@ -44,8 +44,11 @@ class Tokenizer:
 
 
 @cache
-def get_tokenizer(name: str) -> Tokenizer:
-    """Return this process's `estimator` or `tiktoken` tokenizer."""
+def get_tokenizer(name: str, scale: float = 1.0) -> Tokenizer:
+    """Return this process's `estimator` or `tiktoken` tokenizer, with its counts multiplied by `scale`."""
+    if scale != 1:
+        unscaled = get_tokenizer(name)
+        return Tokenizer(lambda text: round(scale * unscaled.count_tokens(text)))
     if name == "tiktoken":
         return Tokenizer(_o200k())
     from agent_framework import CharacterEstimatorTokenizer

@@ -10,7 +10,7 @@ from agent_framework import CompactionStrategy
 
 from cachebench.errors import InputError
 from cachebench.strategies.catalog import Entry
-from cachebench.strategies.context import Workbench
+from cachebench.strategies.context import BuildContext
 from cachebench.strategies.library import maf
 
 
@@ -23,8 +23,8 @@ class Recall:
     middleware: maf.ToolResultRecallMiddleware
 
 
-class Rig:
-    def __init__(self, entry: Entry, bench: Workbench, *, pins_tools: bool = True) -> None:
+class StrategyBundle:
+    def __init__(self, entry: Entry, bench: BuildContext, *, pins_tools: bool = True) -> None:
         try:
             self.strategy: CompactionStrategy | None = entry.build(bench) if entry.build else None
             self.recall = _recall(self.strategy, bench, pins_tools)
@@ -36,7 +36,7 @@ class Rig:
         return self.recall is not None and bool(self.recall.gate.session_state()["armed"])
 
     def stack(self) -> maf.CompactionStack:
-        """Return the rig as the library's persistence wants it."""
+        """Return the bundle as the library's persistence wants it."""
         assert self.recall is not None
         strategy: Any = self.strategy
         return maf.CompactionStack(strategy, self.recall.gate, self.recall.middleware)
@@ -87,7 +87,7 @@ def _library_properties(bases: tuple[type, ...]) -> list[str]:
     return [name for names in own for name, member in names.items() if isinstance(member, property) and name[0] != "_"]
 
 
-def recall_settings(bench: Workbench, *, always_repeats: bool, pins_tools: bool = True) -> dict[str, Any]:
+def recall_settings(bench: BuildContext, *, always_repeats: bool, pins_tools: bool = True) -> dict[str, Any]:
     """Return the recall middleware's arguments that come from the settings."""
     settings = bench.settings
     return {
@@ -104,7 +104,7 @@ def recall_settings(bench: Workbench, *, always_repeats: bool, pins_tools: bool 
     }
 
 
-def _recall(strategy: CompactionStrategy | None, bench: Workbench, pins_tools: bool) -> Recall | None:
+def _recall(strategy: CompactionStrategy | None, bench: BuildContext, pins_tools: bool) -> Recall | None:
     records = maf.find_nested_strategy(strategy, maf.ToolResultAnchoredSummarizationCompactionStrategy)
     if records is None:
         return None

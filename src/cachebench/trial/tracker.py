@@ -6,16 +6,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from cachebench.prefix import PrefixIndex, first_difference
-from cachebench.prompt import Prompt
-from cachebench.tokens import Tokenizer, memo_key
+from cachebench.prompts.prefix import PrefixIndex, first_difference
+from cachebench.prompts.prompt import Prompt
+from cachebench.prompts.tokens import Tokenizer, memo_key
 from cachebench.workloads.model import Fact
 
 _EXCERPT_CHARACTERS = 60
 
 
 @dataclass(frozen=True)
-class Sighting:
+class PromptDiff:
     prompt: Prompt
     tokens: int
     reusable_tokens: int
@@ -28,7 +28,7 @@ class Sighting:
     removed_tokens: int = 0
 
 
-class PromptWatch:
+class PromptTracker:
     def __init__(self, facts: Sequence[Fact], tokenizer: Tokenizer) -> None:
         self._facts = facts
         self._tokenizer = tokenizer
@@ -41,21 +41,21 @@ class PromptWatch:
         """Note what the agent was given, so that a fact dropped before it was ever sent is seen to leave."""
         self._known |= self._facts_in(text)
 
-    def look(self, prompt: Prompt, *, of_agent: bool) -> Sighting:
+    def look(self, prompt: Prompt, *, of_agent: bool) -> PromptDiff:
         tokens, reusable = prompt.tokens(self._tokenizer), self._index.longest(prompt.segments)
         if not of_agent:
-            return Sighting(prompt, tokens, reusable)
+            return PromptDiff(prompt, tokens, reusable)
         present = frozenset[str]().union(*map(self._facts_in, prompt.segments))
         left = tuple(fact.id for fact in self._facts if fact.id in self._known and fact.id not in present)
-        sighting = Sighting(prompt, tokens, reusable, facts=present, facts_left=left)
-        return self._against(self._previous, sighting) if self._previous else sighting
+        diff = PromptDiff(prompt, tokens, reusable, facts=present, facts_left=left)
+        return self._against(self._previous, diff) if self._previous else diff
 
-    def _against(self, previous: Prompt, sighting: Sighting) -> Sighting:
-        count, before, now = self._tokenizer.count_tokens, previous.segments, sighting.prompt.segments
+    def _against(self, previous: Prompt, diff: PromptDiff) -> PromptDiff:
+        count, before, now = self._tokenizer.count_tokens, previous.segments, diff.prompt.segments
         position = first_difference(before, now)
         unchanged = sum(map(count, before[:position]))
         if position is None:
-            return replace(sighting, unchanged_tokens=unchanged, carried_tokens=unchanged)
+            return replace(diff, unchanged_tokens=unchanged, carried_tokens=unchanged)
         earlier, carried, last_carried = Counter(before[position:]), unchanged, position
         for index, segment in enumerate(now[position:], position):
             if earlier[segment]:
@@ -63,14 +63,14 @@ class PromptWatch:
                 carried, last_carried = carried + count(segment), index + 1
         # What stands before the last carried message is the old conversation, summaries included.
         removed = max(sum(map(count, before)) - sum(map(count, now[:last_carried])), 0)
-        sizes = replace(sighting, unchanged_tokens=unchanged, carried_tokens=carried, removed_tokens=removed)
+        sizes = replace(diff, unchanged_tokens=unchanged, carried_tokens=carried, removed_tokens=removed)
         return replace(sizes, changed_at=position, changed=_describe(previous, position))
 
-    def answered(self, sighting: Sighting, *, continues_conversation: bool) -> None:
+    def answered(self, diff: PromptDiff, *, continues_conversation: bool) -> None:
         """The provider has seen this prompt. Probes all follow the conversation, not each other."""
-        self._index.add(sighting.prompt.segments)
+        self._index.add(diff.prompt.segments)
         if continues_conversation:
-            self._previous, self._known = sighting.prompt, sighting.facts
+            self._previous, self._known = diff.prompt, diff.facts
 
     def _facts_in(self, text: str) -> frozenset[str]:
         key = memo_key(text)

@@ -9,11 +9,11 @@ from typing import Any
 
 from agent_framework import Agent, AgentResponse, AgentSession, Message, included_messages
 
-from cachebench.prompt import PromptMessage, flatten
+from cachebench.prompts.prompt import PromptMessage, flatten
 from cachebench.records.schema import Persistence
 from cachebench.settings.experiment import CellSettings
+from cachebench.strategies.bundle import StrategyBundle
 from cachebench.strategies.library import RECALL_PROMPT_KEY, maf
-from cachebench.strategies.rig import Rig
 from cachebench.strategies.tally import Tally
 from cachebench.trial.history import stored_messages, take_for_replay
 from cachebench.trial.session_store import SessionStore
@@ -26,7 +26,7 @@ class Snapshot:
     """The session is pickled, because loading it for each probe is several times faster than a deep copy."""
 
     pickled_session: bytes
-    rig: dict[str, Any]
+    bundle: dict[str, Any]
     messages: list[PromptMessage]
 
 
@@ -41,36 +41,36 @@ async def _to_the_end(stream: Any) -> Any:
     return await stream.get_final_response()
 
 
-class Host:
+class SessionRunner:
     """Between requests, `--session-mode` keeps everything, keeps only JSON of the session, or keeps only JSON."""
 
     def __init__(
         self,
         settings: CellSettings,
-        build_rig: Callable[[], Rig],
-        assemble: Callable[[Rig], Agent[Any]],
+        build_bundle: Callable[[], StrategyBundle],
+        assemble: Callable[[StrategyBundle], Agent[Any]],
         store: SessionStore | None = None,
     ) -> None:
-        self.rig = build_rig()
+        self.bundle = build_bundle()
         self.session = AgentSession()
         self.store = store or SessionStore(settings.persistence_scenario)
         self.tally = Tally()
         self.requests: list[Persistence] = []
         self._settings = settings
-        self._build_rig = build_rig
+        self._build_bundle = build_bundle
         self._assemble = assemble
-        self._agent = assemble(self.rig)
+        self._agent = assemble(self.bundle)
 
     async def say(
         self, messages: list[Message], options: dict[str, Any], consume: Consumer = _to_the_end
     ) -> AgentResponse[Any]:
         mode = self._settings.session_mode
         if mode == "restart":
-            state, self.rig = self.rig.state(), self._build_rig()
-            self._agent = self._assemble(self.rig)
-            self.rig.restore(state)
-        with self.tally.counting(self.rig):
-            if mode != "memory" and self.rig.recall:
+            state, self.bundle = self.bundle.state(), self._build_bundle()
+            self._agent = self._assemble(self.bundle)
+            self.bundle.restore(state)
+        with self.tally.counting(self.bundle):
+            if mode != "memory" and self.bundle.recall:
                 return await self._say_persisted(messages, options, consume)
             self._round_trip()
             pending = self._run(self.session, messages, options)
@@ -79,11 +79,11 @@ class Host:
             return response
 
     def snapshot(self) -> Snapshot:
-        return Snapshot(pickle.dumps(self.session), self.rig.state(), _next_prompts_opening(self.session))
+        return Snapshot(pickle.dumps(self.session), self.bundle.state(), _next_prompts_opening(self.session))
 
     def restore(self, snapshot: Snapshot) -> None:
         self.session = pickle.loads(snapshot.pickled_session)
-        self.rig.restore(snapshot.rig)
+        self.bundle.restore(snapshot.bundle)
 
     def _run(self, session: AgentSession, messages: list[Message], options: dict[str, Any]) -> Any:
         earlier = take_for_replay(session) if self._settings.history_mode == "replay" else []
@@ -99,7 +99,7 @@ class Host:
         self, messages: list[Message], options: dict[str, Any], consume: Consumer
     ) -> AgentResponse[Any]:
         """Go through maf-compaction's own persistence, with its state inside the stored session."""
-        stack, store = self.rig.stack(), self.store
+        stack, store = self.bundle.stack(), self.store
         registry = maf.SessionCompactionRegistry(lambda: stack)
         self.session.state.setdefault(registry.state_key, stack.to_dict())
         source = self.session.session_id

@@ -20,7 +20,7 @@ _COUNTS = (
 )
 
 
-class Books:
+class UsageTotals:
     def __init__(self, rates: Rates) -> None:
         self._rates = rates
         self._counts: Counter[str] = Counter(dict.fromkeys(_COUNTS, 0))

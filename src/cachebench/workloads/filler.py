@@ -3,8 +3,8 @@
 import random
 import re
 
-from cachebench.prose.vocabulary import SENTENCES, SLOTS
-from cachebench.tokens import Tokenizer
+from cachebench.prompts.tokens import Tokenizer
+from cachebench.workloads.vocabulary import SENTENCES, SLOTS
 
 _FORMS = [re.split(r"[{}]", sentence) for sentence in SENTENCES]
 _HEADING = re.split(r"[{}]", "## {paper}: the {system} in {place}, {month} {small}")

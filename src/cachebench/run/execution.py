@@ -10,7 +10,7 @@ from cachebench.errors import InputError, RunStopped
 from cachebench.records.schema import Record
 from cachebench.run.plan import Job, Plan
 from cachebench.run.station import station_of
-from cachebench.trial.supervisor import Supervisor
+from cachebench.trial.controller import RunController
 
 
 @dataclass
@@ -18,7 +18,7 @@ class Progress:
     """How far a plan has got. Another thread may read it, to draw a bar."""
 
     plan: Plan
-    supervisor: Supervisor
+    controller: RunController
     finished: int = 0
     failures: list[str] = field(default_factory=list)
 
@@ -29,11 +29,11 @@ class Progress:
     @property
     def spend(self) -> str:
         kind = "spent" if self.plan.cells[0].setup.cell.evidence == "live" else "simulated"
-        return f"{usd(self.supervisor.spent)} {kind}"
+        return f"{usd(self.controller.spent)} {kind}"
 
     def note(self, job: Job, error: BaseException | None) -> None:
         if isinstance(error, RunStopped):
-            self.supervisor.stop(str(error))
+            self.controller.stop(str(error))
             return
         self.finished += 1
         if error is not None:
@@ -43,7 +43,7 @@ class Progress:
     def problem(self) -> str | None:
         """Why the run counts as failed, if it does."""
         if self.finished < len(self.plan.jobs):
-            reason = self.supervisor.stop_reason or "interrupted"
+            reason = self.controller.stop_reason or "interrupted"
             return f"The run stopped after {self.done} of {self.plan.trials} trials: {reason}."
         if self.failures:
             return f"{len(self.failures)} of {self.plan.trials} trials failed, the first being {self.failures[0]}."
@@ -51,7 +51,7 @@ class Progress:
 
 
 @dataclass(frozen=True)
-class Conclusion:
+class RunResult:
     report: Report
     problem: str | None
 
@@ -59,7 +59,7 @@ class Conclusion:
 @contextmanager
 def conducting(plan: Plan) -> Iterator[Progress]:
     with station_of(plan.launch) as station:
-        yield Progress(plan, station.supervisor)
+        yield Progress(plan, station.controller)
     if station.board:
         station.board.take_down()
 
@@ -85,9 +85,9 @@ def summarise(plan: Plan) -> Report:
     return build_report(records, expected=expected, detailed=True)
 
 
-def conclude(progress: Progress, summary: Callable[[Plan], Report] = summarise) -> Conclusion:
+def conclude(progress: Progress, summary: Callable[[Plan], Report] = summarise) -> RunResult:
     try:
-        return Conclusion(summary(progress.plan), progress.problem)
+        return RunResult(summary(progress.plan), progress.problem)
     except (InputError, OSError) as error:
         # The store went away during the run, which is no fault of the input.
         raise RunStopped(progress.problem or f"The results could not be read back: {error}") from None

@@ -2,13 +2,13 @@
 
 from collections import Counter
 
+from cachebench.analysis.diagnostics import SUMMARY_FAILURES, WRITES_ASSUMED
 from cachebench.analysis.flags import FLAGS, flag_name
-from cachebench.analysis.marks import SUMMARY_FAILURES, WRITES_ASSUMED
-from cachebench.analysis.measurement import Figures, Measurement, mean_or_none, range_or_none
+from cachebench.analysis.measurement import Measurement, Metrics, mean_or_none, range_or_none
 from cachebench.errors import InputError
 from cachebench.pricing.rates import Prices, Rates
 from cachebench.records.costs import Cost
-from cachebench.records.imported import ImportedRecord
+from cachebench.reference.records import ImportedRecord
 
 
 def measure_imported(record: ImportedRecord, prices: Prices) -> Measurement:
@@ -42,8 +42,8 @@ def measure_imported(record: ImportedRecord, prices: Prices) -> Measurement:
         throttled=record.rate_limit_retries,
         reconnected=record.connection_retries,
         waited_seconds=record.throttled_seconds + record.connection_seconds,
-        marks=+marks,
-        figures=None if failure else _figures(record, prices.agent, run_usd, cache_known),
+        diagnostics=+marks,
+        metrics=None if failure else _figures(record, prices.agent, run_usd, cache_known),
     )
 
 
@@ -78,9 +78,9 @@ def _cost(record: ImportedRecord, part: str, rates: Rates) -> Cost | None:
     )
 
 
-def _figures(record: ImportedRecord, rates: Rates, run_usd: float, cache_known: bool) -> Figures:
+def _figures(record: ImportedRecord, rates: Rates, run_usd: float, cache_known: bool) -> Metrics:
     run, probes, probed = _cost(record, "", rates), _cost(record, "probe_", rates), record.tokens("probe_")
-    return Figures(
+    return Metrics(
         run_usd=run_usd,
         seed_usd=None if probes is None else run_usd - probes.total,
         seed_input_usd=None if run is None or probes is None else run.input - probes.input,

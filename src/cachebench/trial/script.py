@@ -6,7 +6,7 @@ from typing import Any
 
 from agent_framework import ChatContext, ChatMiddleware, Content, FunctionTool
 
-from cachebench.prompt import PromptMessage, ToolCall, ToolSpec
+from cachebench.prompts.prompt import PromptMessage, ToolCall, ToolSpec
 from cachebench.trial.ledger import Ledger
 from cachebench.trial.messages import rich_result
 from cachebench.trial.setup import Setup
@@ -28,7 +28,7 @@ class _PlaybackTool(FunctionTool):
         return {**spec, "function": {**spec["function"], "parameters": self._recorded}}
 
 
-class Director(ChatMiddleware):
+class ScriptedTurnMiddleware(ChatMiddleware):
     """Sets `tool_choice` for each call.
 
     It runs outside the recall middleware, which may take a call for a record. The pin therefore
@@ -50,7 +50,7 @@ class Director(ChatMiddleware):
         self._script = deque(turn.script) if turn and (turn.script or not self._workload.questions) else None
         if turn:
             for message in (*turn.before, PromptMessage("user", turn.text), *turn.after):
-                self._ledger.watch.told(message.text)
+                self._ledger.tracker.told(message.text)
             self.fetched.update(call.name for message in turn.after for call in message.calls)
 
     def tools(self) -> list[FunctionTool]:
@@ -100,7 +100,7 @@ class Director(ChatMiddleware):
                 return _NOT_NOW
             self._due = None
             self.fetched.add(lookup.tool)
-            self._ledger.watch.told(lookup.result)
+            self._ledger.tracker.told(lookup.result)
             plain = self._setup.settings.result_rewrite_profile == "none"
             return lookup.result if plain else rich_result(lookup.result)
 
@@ -110,7 +110,7 @@ class Director(ChatMiddleware):
     def _playback_tool(self, spec: ToolSpec) -> FunctionTool:
         async def play(**_: Any) -> str:
             result = self._results[spec.name].popleft() if self._results[spec.name] else _NOT_NOW
-            self._ledger.watch.told(result)
+            self._ledger.tracker.told(result)
             return result
 
         return _PlaybackTool(spec, play)

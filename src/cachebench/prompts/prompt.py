@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 
 from agent_framework import FunctionTool, Message
 
-from cachebench.tokens import Tokenizer
+from cachebench.prompts.tokens import Tokenizer
 
 
 class ToolCall(NamedTuple):

@@ -23,7 +23,7 @@ class Exchange:
     text: str
 
 
-class Tap:
+class ResponseRecorder:
     """httpx event hooks for one client, whose calls never overlap."""
 
     def __init__(self, clock: Callable[[], float] | None) -> None:

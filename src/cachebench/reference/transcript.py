@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from cachebench.prompt import PromptMessage
-from cachebench.prose.writer import Writer
-from cachebench.tokens import get_tokenizer
+from cachebench.prompts.prompt import PromptMessage
+from cachebench.prompts.tokens import get_tokenizer
+from cachebench.reference.scripted import tool_exchange
 from cachebench.workloads.codes import codes
+from cachebench.workloads.filler import Writer
 from cachebench.workloads.model import Fact, Step, Turn, Workload
-from cachebench.workloads.scripted import tool_exchange
 
 _REVISION = 1
 _SYSTEM_TOKENS = 1200

@@ -1,1 +1,0 @@
-"""Seeded English that reads like an engineering team's documents."""

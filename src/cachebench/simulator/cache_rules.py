@@ -1,0 +1,75 @@
+"""How each provider caches prompts."""
+
+import re
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+
+class CacheRules(BaseModel):
+    """With a `look_back`, a hit must end where an earlier request ended; without, any prefix hits."""
+
+    model_config = ConfigDict(frozen=True)
+
+    family: str
+    minimum: int
+    block: int = 1
+    look_back: int = 0
+    lifetime: float | None = None
+    tool_choice_breaks_cache: bool = False
+    reports_writes: bool = False
+    caches_opening: bool = False
+
+
+FAMILIES = {
+    rules.family: rules
+    for rules in (
+        CacheRules(
+            family="openai",
+            minimum=1024,
+            look_back=20,
+            lifetime=1800,
+            reports_writes=True,
+            caches_opening=True,
+        ),
+        CacheRules(family="openai-earlier", minimum=1024, block=128, lifetime=300),
+        CacheRules(
+            family="anthropic",
+            minimum=1024,
+            look_back=20,
+            lifetime=300,
+            tool_choice_breaks_cache=True,
+            reports_writes=True,
+        ),
+        CacheRules(family="mistral", minimum=64, block=64),
+        CacheRules(family="gemini", minimum=4096),
+        CacheRules(family="deepseek", minimum=64, look_back=1_000_000),
+        CacheRules(family="vllm", minimum=16, block=16),
+        CacheRules(family="llama.cpp", minimum=1),
+    )
+}
+
+# The first pattern found in a model's name gives its family, and what differs from the family's rules.
+_MODELS: tuple[tuple[str, str, dict[str, Any]], ...] = (
+    (r"gpt-(5\.[6-9]|[6-9])", "openai", {}),
+    (r"gpt-5\.5", "openai-earlier", {"block": 2048}),
+    (r"gpt-|(^|/)o\d", "openai-earlier", {}),
+    (r"claude-(haiku-4.5|opus-4.[56])", "anthropic", {"minimum": 4096}),
+    (r"claude-opus-4.7", "anthropic", {"minimum": 2048}),
+    (r"claude-(opus-5|fable)", "anthropic", {"minimum": 512}),
+    (r"claude", "anthropic", {}),
+    (r"stral", "mistral", {}),
+    (r"gemini-2\.5", "gemini", {"minimum": 2048}),
+    (r"gemini", "gemini", {}),
+    (r"deepseek", "deepseek", {}),
+    (r"vllm", "vllm", {}),
+    (r"llama.?cpp", "llama.cpp", {}),
+)
+
+
+def rules_of(model: str) -> CacheRules | None:
+    """Return the cache rules of the provider that serves `model`, if its name tells."""
+    for pattern, family, differences in _MODELS:
+        if re.search(pattern, model.lower()):
+            return FAMILIES[family].model_copy(update=differences)
+    return None
