@@ -10,6 +10,8 @@ from cachebench.records.schema import Cell
 from cachebench.settings.experiment import CellSettings, Operation
 from cachebench.workloads.model import WorkloadSource
 
+_MOST_FOR_THE_PREFIX = 0.95
+
 
 @dataclass(frozen=True)
 class RecordedModel:
@@ -18,6 +20,7 @@ class RecordedModel:
     target: Target
     prices: Prices
     token_scale: float
+    prefix_tokens: int
 
 
 @dataclass(frozen=True)
@@ -36,14 +39,27 @@ class Setup:
     token_scale: float = 1.0
     recorded_models: Mapping[int, RecordedModel] = field(default_factory=dict)
 
-    def for_seed(self, seed: int) -> "Setup":
-        """Each recorded conversation keeps its own model, prices and token scale."""
-        if (model := self.recorded_models.get(seed)) is None:
-            return self
+    def for_seed(self, seed: int | None) -> "Setup":
+        """Return what one trial runs with, or with None what a shipped agent needs for any of them.
+
+        A recorded conversation keeps its own model, prices and token scale. Strategies count only messages,
+        so the window that they are told leaves out the workload's instructions and tool schemas.
+        """
+        largest = max(self.recorded_models.values(), key=lambda model: model.prefix_tokens, default=None)
+        model = largest if seed is None else self.recorded_models.get(seed)
+        if model is None:
+            return self._without_prefix(self.cell.workload.get("prefix_tokens", 0))
         summarizer = model.target if self.summarizer == self.agent else self.summarizer
-        return replace(
+        own = replace(
             self, agent=model.target, summarizer=summarizer, prices=model.prices, token_scale=model.token_scale
         )
+        return own._without_prefix(model.prefix_tokens)
+
+    def _without_prefix(self, tokens: int) -> "Setup":
+        # Where the prefix alone fills the window, strategies still need a budget with which to overflow it.
+        taken = min(tokens, int(self.settings.input_budget * _MOST_FOR_THE_PREFIX))
+        window = {"context_window": self.settings.context_window - taken}
+        return replace(self, settings=self.settings.model_copy(update=window)) if taken else self
 
     @property
     def tokenizer(self) -> Tokenizer:
