@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from cachebench.settings.base import Positive, Usd
 from cachebench.settings.prices import PriceSettings
@@ -15,15 +15,24 @@ class _Frozen(BaseModel):
 
 
 class Tier(_Frozen):
-    """USD per million tokens."""
+    """USD per million tokens. `write_1h` is given only where it is not the usual twice the input rate."""
 
     input: Usd
     cached: Usd
     output: Usd
     write: Usd | None = None
+    write_1h: Usd | None = Field(default=None, exclude_if=lambda rate: rate is None)
 
-    def input_usd(self, tokens: int, cached: int, written: int | None) -> float:
-        """Price a prompt of `tokens`, which include its cache reads and writes.
+    def write_rate(self, *, one_hour: bool = False) -> float:
+        """Return the rate of a token that goes into the cache. Without a write fee, that is the input rate."""
+        if self.write is None:
+            return self.input
+        if not one_hour:
+            return self.write
+        return max(self.write, 2 * self.input) if self.write_1h is None else self.write_1h
+
+    def input_usd(self, tokens: float, cached: float, written: float | None, written_1h: float = 0) -> float:
+        """Price a prompt of `tokens`, which include its cache reads and writes. `written` includes `written_1h`.
 
         Where writes have a price and none are reported, all uncached input counts as written.
         """
@@ -31,9 +40,10 @@ class Tier(_Frozen):
         if self.write is None:
             return (fresh * self.input + cached * self.cached) / 1e6
         written = fresh if written is None else min(written, fresh)
-        return ((fresh - written) * self.input + written * self.write + cached * self.cached) / 1e6
+        surcharge = min(written_1h, written) * (self.write_rate(one_hour=True) - self.write) if written_1h else 0
+        return ((fresh - written) * self.input + written * self.write + cached * self.cached + surcharge) / 1e6
 
-    def output_usd(self, tokens: int) -> float:
+    def output_usd(self, tokens: float) -> float:
         return tokens * self.output / 1e6
 
 
@@ -45,7 +55,7 @@ class Rates(_Frozen):
     long: Tier | None = None
     long_above: Positive | None = None
 
-    def tier(self, input_tokens: int) -> Tier:
+    def tier(self, input_tokens: float) -> Tier:
         """A call above the line is billed whole at the long rates."""
         if self.long is not None and self.long_above is not None and input_tokens > self.long_above:
             return self.long
@@ -92,22 +102,30 @@ class Prices(_Frozen):
 
     def warnings(self) -> list[str]:
         """Say where a missing cached rate makes cache reads cost as much as fresh input."""
+        tiers = [
+            ("agent's", self.agent, self.agent.base, "--price-cached"),
+            ("agent's long-context", self.agent, self.agent.long, "--price-long-cached"),
+        ]
+        if self.summarizer:
+            tiers.append(("summarizer's", self.summarizer, self.summarizer.base, "--summarizer-price-cached"))
         return [
             f"The {name} rates from {rates.source} give cache reads no discount, so keeping the cache "
-            f"earns nothing here. If the provider gives one, pass the price flags with {fix}."
-            for name, rates, fix in (
-                ("agent's", self.agent, "--price-cached"),
-                ("summarizer's", self.summarizer, "--summarizer-price-cached"),
-            )
-            if rates is not None and 0 < rates.base.input <= rates.base.cached
+            f"earns nothing {'here' if tier is rates.base else f'above {rates.long_above:,} tokens'}. "
+            f"If the provider gives one, pass the price flags with {fix}."
+            for name, rates, tier, fix in tiers
+            if tier is not None and 0 < tier.input <= tier.cached
         ]
 
 
-def tier_of(input: float, cached: float | None, output: float | None, write: float | None) -> Tier:
+def tier_of(
+    input: float, cached: float | None, output: float | None, write: float | None, write_1h: float | None = None
+) -> Tier:
     """Build a tier in which a missing cached or output price is the input price."""
     return Tier(
         input=input,
         cached=input if cached is None else cached,
         output=input if output is None else output,
         write=write,
+        # Leaving out the usual rate keeps a tier equal to the one in records that have no one-hour rate.
+        write_1h=None if write_1h == 2 * input else write_1h,
     )
