@@ -1,15 +1,19 @@
 """A request as a provider sees it, whatever client or wire format carried it."""
 
+from __future__ import annotations
+
 import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-from agent_framework import FunctionTool, Message
+# Reading logs uses these types too, and should not wait for the framework to load.
+if TYPE_CHECKING:
+    from agent_framework import Message
 
-from cachebench.prompts.tokens import Tokenizer
+    from cachebench.prompts.tokens import Tokenizer
 
 
 class ToolCall(NamedTuple):
@@ -45,6 +49,8 @@ class Prompt:
     @classmethod
     def of(cls, messages: Sequence[Message], options: Mapping[str, Any], held: Sequence[PromptMessage] = ()) -> Self:
         """Flatten a request that follows what the server `held`. Reasoning and media are not prompt text."""
+        from agent_framework import FunctionTool
+
         instructions = options.get("instructions")
         opening = [PromptMessage("system", instructions)] if instructions else []
         tools = [tool for tool in options.get("tools") or () if isinstance(tool, FunctionTool)]

@@ -1,11 +1,25 @@
-"""The two tokenizers, with memoised counts."""
+"""The two tokenizers, with memoised counts, and their scale to a model's own count."""
 
+import re
 from collections.abc import Callable
 from functools import cache
 
 from cachebench.errors import InputError
 
 _MEMO_ENTRIES = 200_000
+
+# Billed tokens for each of o200k, at the top of the range seen in real sessions: docs/providers.md has the ranges.
+# Counting too many compacts a little early, whereas counting too few overflows the window.
+_TOKEN_SCALES = (
+    (r"claude-(instant|[23])|(opus|sonnet|haiku)-4(?![.-][7-9]\b)", 1.4),
+    (r"claude|\b(opus|sonnet|haiku|fable)\b", 2.0),
+    (r"gemini", 1.3),
+)
+
+
+def usual_token_scale(model: str) -> float:
+    """Return how many tokens `model` may count for each of ours, or 1 if its name does not tell."""
+    return next((scale for pattern, scale in _TOKEN_SCALES if re.search(pattern, model.lower())), 1.0)
 
 
 def memo_key(text: str) -> tuple[int, int]:

@@ -15,6 +15,7 @@ from agent_framework import FunctionInvocationConfiguration, SupportsChatGetResp
 from cachebench.errors import RunStopped
 from cachebench.providers.response_recorder import ResponseRecorder
 from cachebench.providers.routes import SIM, Target, upstream_order
+from cachebench.settings.agent import AgentSettings
 from cachebench.simulator.client import SimulatorClient
 from cachebench.simulator.engine import Simulator
 
@@ -34,6 +35,7 @@ class ClientConfig:
     largest_request_tokens: int
     clock: Callable[[], float]
     closing: AsyncExitStack
+    settings: AgentSettings = field(default_factory=AgentSettings)
 
 
 @dataclass

@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -12,7 +11,7 @@ from email.utils import parsedate_to_datetime
 from typing import Any, Literal
 
 from cachebench.providers.response_recorder import Exchange
-from cachebench.providers.routes import SECRET_VARIABLES
+from cachebench.secrets import mask
 
 type Kind = Literal["throttled", "failed", "unreachable", "overflow", "rejected", "fatal"]
 
@@ -21,7 +20,6 @@ _OVERFLOW = re.compile(
     r"context.(length|window|size)|prompt is too long|too large for model|exceeds the maximum number of tokens"
 )
 _THROTTLE = re.compile(r"rate.limit|slow_down|too.many.requests|overloaded_error")
-_KEY_LIKE = re.compile(r"\bsk-[\w*-]{6,}|(?<=Bearer )\S+|(?<=://)[^/\s@]+(?=@)")
 _FATAL_STATUSES = {
     401: "the key or credential was refused",
     402: "the account is out of credit",
@@ -49,11 +47,7 @@ def fault_of(exchange: Exchange | None, error: BaseException | None) -> Fault | 
 
 def redact(text: str) -> str:
     """Return `text` on one bounded line, without any key."""
-    for variable in SECRET_VARIABLES:
-        # A placeholder such as "x" is no secret, and replacing it would shred the message.
-        if len(secret := os.environ.get(variable, "").strip()) >= 6:
-            text = text.replace(secret, "[key]")
-    return " ".join(_KEY_LIKE.sub("[key]", text).split()).encode(errors="replace").decode()[:400]
+    return " ".join(mask(text).split()).encode(errors="replace").decode()[:400]
 
 
 def _from_response(exchange: Exchange, reported: Any) -> Fault:

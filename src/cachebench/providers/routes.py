@@ -9,8 +9,11 @@ from urllib.parse import urlsplit
 import httpx
 
 from cachebench.errors import InputError, RunStopped
+from cachebench.prompts.tokens import usual_token_scale
+from cachebench.settings.agent import AgentSettings
 from cachebench.settings.base import normal_name, suggestion
-from cachebench.simulator.profile import STAND_IN_MODEL, Profile
+from cachebench.settings.experiment import Experiment
+from cachebench.simulator.profile import STAND_IN_MODEL, Profile, profile_for
 from cachebench.simulator.server import IDENTITY_HEADER, IDENTITY_PATH
 
 SIM = "sim"
@@ -94,7 +97,6 @@ ROUTES = {
         input_leaves_cache_out=True,
     ),
 }
-SECRET_VARIABLES = frozenset({route.key_variable for route in ROUTES.values()} - {""} | {"OLLAMA_API_KEY"})
 
 
 @dataclass(frozen=True)
@@ -116,6 +118,11 @@ class Target:
     @property
     def is_claude(self) -> bool:
         return self.provider == "anthropic" or "claude" in self.model.lower()
+
+    @property
+    def has_cache_lifetime(self) -> bool:
+        """Whether a request can choose how long its prompt is cached."""
+        return self.is_claude and self.provider in (SIM, "anthropic", "openrouter")
 
     @property
     def needs_steady_tool_choice(self) -> bool:
@@ -147,6 +154,23 @@ def parse_target(spec: str) -> Target:
     if not model:
         raise InputError(f"{provider} needs a model: write {provider}:MODEL, or set {variable}.")
     return Target(provider, model)
+
+
+def token_scale(target: Target, settings: AgentSettings) -> float:
+    """Return the provider's tokens for each that our tokenizer counts."""
+    return settings.token_scale or usual_token_scale(target.model)
+
+
+def simulator_profile(target: Target, experiment: Experiment) -> Profile:
+    """Return the simulator that stands in for `target`: it counts and caches as the real requests would."""
+    return profile_for(
+        target.model,
+        experiment,
+        tokenizer=experiment.tokenizer,
+        reply_tokens=experiment.assumed_reply_tokens,
+        token_scale=token_scale(target, experiment),
+        one_hour_cache=experiment.cache_lifetime == "1h" and target.has_cache_lifetime,
+    )
 
 
 def check_environment(target: Target) -> None:

@@ -8,6 +8,7 @@ from agent_framework import ChatResponse
 
 from cachebench.providers.response_recorder import Exchange
 from cachebench.providers.routes import Route
+from cachebench.simulator.client import WRITTEN_1H
 
 
 class Usage(NamedTuple):
@@ -19,6 +20,7 @@ class Usage(NamedTuple):
     output: int | None = None
     charged_usd: float | None = None
     impossible: str = ""
+    written_1h: int | None = None
 
 
 def usage_of(response: ChatResponse | None, exchange: Exchange | None, route: Route) -> Usage:
@@ -51,7 +53,9 @@ def usage_of(response: ChatResponse | None, exchange: Exchange | None, route: Ro
     if (cached or 0) > sent:
         return Usage(sent, None, None, output, charged, f"{cached:,} cached tokens in a prompt of {sent:,}")
     # A cache that is written and read in one request may count its tokens as both.
-    return Usage(sent, cached, None if written is None else min(written, sent - (cached or 0)), output, charged)
+    written = None if written is None else min(written, sent - (cached or 0))
+    hour = _first(details.get(WRITTEN_1H), (wire.get("cache_creation") or {}).get("ephemeral_1h_input_tokens"))
+    return Usage(sent, cached, written, output, charged, written_1h=min(hour or 0, written or 0) or None)
 
 
 def upstream_of(exchange: Exchange | None) -> str | None:

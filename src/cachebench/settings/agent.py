@@ -1,10 +1,14 @@
 """Settings of the agent, and of the requests that it sends."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
-from cachebench.settings.base import Group, setting
+from cachebench.settings.base import Group, Positive, setting
+
+ReasoningEffort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+
+_LIFETIME_SPELLINGS = {"300": "5m", "300s": "5m", "3600": "1h", "3600s": "1h", "60m": "1h"}
 
 
 class AgentSettings(Group):
@@ -14,6 +18,16 @@ class AgentSettings(Group):
     tokenizer: Literal["estimator", "tiktoken"] = setting(
         "estimator", "What sizes the workload and what strategies count with: 4 characters a token, or o200k."
     )
+    token_scale: Annotated[float, Field(ge=0.25, le=8)] | None = setting(
+        None, "The provider's tokens for each that --tokenizer counts. Default: the most seen for the model's family."
+    )
+    reasoning_effort: ReasoningEffort | None = setting(
+        None, "How hard the model thinks: none, minimal, low, medium, high, xhigh or max. Default: the model's own."
+    )
+    cache_lifetime: Literal["5m", "1h"] = setting(
+        "5m", "How long Claude is asked to keep a prompt. A write for an hour costs twice the input rate."
+    )
+    summary_max_tokens: Positive = setting(1024, "Cap on a summary, unless the strategy sets its own.")
     summarizer_provider: str | None = setting(None, "PROVIDER[:MODEL] for summaries. Default: the agent's.")
     scripted_tools: bool = setting(False, "Write each lookup call for the model, if it cannot call tools.")
     force_tool_calls: bool = setting(True, "Pin each lookup with tool_choice.")
@@ -22,3 +36,13 @@ class AgentSettings(Group):
     turn_gap: Annotated[float, Field(ge=0)] = setting(
         0.0, "Seconds that the user thinks before each turn. Only a real provider is really waited for."
     )
+
+    @field_validator("cache_lifetime", mode="before")
+    @classmethod
+    def _lifetime_in_any_unit(cls, given: Any) -> Any:
+        return _LIFETIME_SPELLINGS.get(str(given).strip().lower().removesuffix(".0"), given)
+
+    @field_validator("reasoning_effort", mode="before")
+    @classmethod
+    def _effort_in_any_case(cls, given: Any) -> Any:
+        return given.strip().lower() if isinstance(given, str) else given

@@ -11,8 +11,11 @@ from cachebench.prompts.prompt import Prompt
 from cachebench.simulator.engine import Completion, Request, Simulator
 from cachebench.simulator.model import AUTO, Reply
 
-# An option with which a recorded reply is billed in place of the model's own.
+# Options with which a recorded reply, and its recorded size, are billed in place of the model's own.
 SCRIPTED_REPLY = "scripted_reply"
+SCRIPTED_OUTPUT_TOKENS = "scripted_output_tokens"
+# The framework has no name for this part of the usage.
+WRITTEN_1H = "cache_creation_1h_input_token_count"
 
 
 class SimulatorClient(BufferedClient):
@@ -25,7 +28,13 @@ class SimulatorClient(BufferedClient):
         choice = options.get("tool_choice") or AUTO
         if isinstance(choice, Mapping):
             choice = choice.get("required_function_name") or choice["mode"]
-        request = Request(Prompt.of(messages, options), choice, options.get("max_tokens"), self._clock())
+        request = Request(
+            Prompt.of(messages, options),
+            choice,
+            options.get("max_tokens"),
+            self._clock(),
+            output_tokens=options.get(SCRIPTED_OUTPUT_TOKENS),
+        )
         if scripted := options.get(SCRIPTED_REPLY):
             request = replace(request, scripted_reply=Reply(scripted.text, scripted.calls))
         return _as_response(self._simulator.complete(request))
@@ -39,6 +48,8 @@ def _as_response(completion: Completion) -> ChatResponse:
     usage["cache_read_input_token_count"] = completion.cached_tokens
     if completion.written_tokens is not None:
         usage["cache_creation_input_token_count"] = completion.written_tokens
+    if completion.written_1h_tokens:
+        cast("dict[str, int]", usage)[WRITTEN_1H] = completion.written_1h_tokens
     return ChatResponse(
         messages=[Message("assistant", contents)],
         usage_details=usage,

@@ -7,17 +7,21 @@ from cachebench.prompts.prompt import Prompt
 from cachebench.prompts.tokens import get_tokenizer
 from cachebench.simulator.cache import CacheUse, PromptCache
 from cachebench.simulator.model import AUTO, Model, Reply
-from cachebench.simulator.profile import Profile
+from cachebench.simulator.profile import ONE_HOUR, Profile
 
 
 @dataclass(frozen=True)
 class Request:
+    """A `scripted_reply` is given in place of the model's own, and `output_tokens` is billed in place of its count."""
+
     prompt: Prompt
     tool_choice: str = AUTO
     max_tokens: int | None = None
     clock: float = 0.0
     use_cache: bool = True
+    one_hour_cache: bool = False
     scripted_reply: Reply | None = None
+    output_tokens: int | None = None
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,7 @@ class Completion:
     input_tokens: int
     cached_tokens: int
     written_tokens: int | None
+    written_1h_tokens: int
     output_tokens: int
 
     @property
@@ -39,14 +44,18 @@ class Simulator:
         self.profile = profile
         self.tokenizer = get_tokenizer(profile.tokenizer, profile.token_scale or 1.0)
         self._cache = PromptCache(profile.cache, self.tokenizer)
+        self._one_hour_cache = PromptCache(profile.cache.model_copy(update={"lifetime": ONE_HOUR}), self.tokenizer)
         self._model = Model(profile.habits, self.tokenizer)
         self._lock = threading.Lock()
 
     def complete(self, request: Request) -> Completion:
-        use = CacheUse(0, 0)
+        rules, use = self.profile.cache, CacheUse(0, 0)
+        # Only Claude sells a longer lifetime.
+        for_an_hour = rules.family == "anthropic" and (request.one_hour_cache or (rules.lifetime or 0) >= ONE_HOUR)
         if request.use_cache:
+            cache = self._one_hour_cache if for_an_hour and request.one_hour_cache else self._cache
             with self._lock:
-                use = self._cache.use(request.prompt, request.tool_choice, request.clock)
+                use = cache.use(request.prompt, request.tool_choice, request.clock)
         whole = request.scripted_reply or self._model.reply(request.prompt, request.tool_choice)
         reply = whole if request.max_tokens is None else self._cut(whole, request.max_tokens)
         return Completion(
@@ -54,8 +63,9 @@ class Simulator:
             cut=reply != whole,
             input_tokens=request.prompt.tokens(self.tokenizer),
             cached_tokens=use.read,
-            written_tokens=use.written if self.profile.cache.reports_writes else None,
-            output_tokens=self.output_tokens(reply),
+            written_tokens=use.written if rules.reports_writes else None,
+            written_1h_tokens=use.written if for_an_hour and rules.reports_writes else 0,
+            output_tokens=self.output_tokens(reply) if request.output_tokens is None else request.output_tokens,
         )
 
     def output_tokens(self, reply: Reply) -> int:

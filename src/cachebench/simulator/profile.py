@@ -9,7 +9,8 @@ from cachebench.simulator.behaviour import ModelBehaviour
 from cachebench.simulator.cache_rules import FAMILIES, CacheRules, rules_of
 
 # Raised whenever the same request would get another answer, so that old and new records do not pool.
-REVISION = 1
+REVISION = 2
+ONE_HOUR = 3600.0
 
 STAND_IN_MODEL = "gpt-5.6-luna"
 STAND_IN_RATES = Rates(source="the simulator's defaults", base=Tier(input=0.20, cached=0.02, output=1.20))
@@ -25,7 +26,15 @@ class Profile(BaseModel):
     habits: ModelBehaviour
 
 
-def profile_for(model: str, overrides: SimulatorSettings, *, tokenizer: str, reply_tokens: int) -> Profile:
+def profile_for(
+    model: str,
+    overrides: SimulatorSettings,
+    *,
+    tokenizer: str,
+    reply_tokens: int,
+    token_scale: float = 1.0,
+    one_hour_cache: bool = False,
+) -> Profile:
     rules = rules_of(model) if overrides.sim_cache == "model" else FAMILIES[overrides.sim_cache]
     if rules is None:
         raise InputError(
@@ -38,6 +47,9 @@ def profile_for(model: str, overrides: SimulatorSettings, *, tokenizer: str, rep
     }
     return Profile(
         tokenizer=tokenizer,
-        cache=CacheRules.model_validate(rules.model_dump() | given),
+        token_scale=None if token_scale == 1 else token_scale,
+        cache=CacheRules.model_validate(
+            rules.model_dump() | ({"lifetime": ONE_HOUR} if one_hour_cache else {}) | given
+        ),
         habits=ModelBehaviour.model_validate({"reply_tokens": reply_tokens} | given),
     )

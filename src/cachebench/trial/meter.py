@@ -37,7 +37,8 @@ class ModelRequest:
     """A call to make.
 
     `keep` names options that are the strategy's own, and so may not be dropped. An `overhead` call
-    serves the measurement, not the conversation, and is booked with the probes.
+    serves the measurement, not the conversation, and is booked with the probes. A `discarded` answer is
+    never read, so it does not matter how it ends.
     """
 
     role: Role
@@ -46,6 +47,7 @@ class ModelRequest:
     stream: bool = False
     keep: Sequence[str] = ()
     overhead: bool = False
+    discarded: bool = False
 
 
 class Meter:
@@ -148,6 +150,7 @@ class Meter:
                 input=usage.input,
                 cached=usage.cached,
                 written=usage.written,
+                written_1h=usage.written_1h,
                 output=usage.output,
                 charged_usd=usage.charged_usd,
                 prompt_tokens=diff.tokens,

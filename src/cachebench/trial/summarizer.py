@@ -8,16 +8,14 @@ from agent_framework import ChatResponse, Message
 from cachebench.buffered_client import BufferedClient
 from cachebench.trial.meter import Meter, ModelRequest
 
-_SUMMARY_MAX_TOKENS = 1024
-
 
 class SummarizerClient(BufferedClient):
     """`meter` is called on first use, since most strategies never summarise."""
 
-    def __init__(self, meter: Callable[[], Meter], temperature: float | None) -> None:
+    def __init__(self, meter: Callable[[], Meter], temperature: float | None, max_tokens: int = 1024) -> None:
         super().__init__()
         self._meter = meter
-        self._defaults = {"temperature": temperature, "max_tokens": _SUMMARY_MAX_TOKENS}
+        self._defaults = {"temperature": temperature, "max_tokens": max_tokens}
 
     async def respond(self, messages: Sequence[Message], options: Mapping[str, Any], stream: bool) -> ChatResponse:
         request = ModelRequest("summarizer", messages, {**self._defaults, **options}, stream, keep=list(options))
