@@ -3,10 +3,11 @@
 import sys
 
 from cachebench.reports.escaping import for_terminal
+from cachebench.secrets import mask
 
 
 def say(text: str) -> None:
-    print(for_terminal(text), file=sys.stderr, flush=True)
+    print(for_terminal(mask(text)), file=sys.stderr, flush=True)
 
 
 def warn(text: str) -> None:

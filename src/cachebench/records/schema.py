@@ -194,6 +194,7 @@ class Record(_Part):
     error: str | None = None
     prices: Prices
     min_correctness: Ratio
+    min_passages_pct: Amount | None = None
     turns_done: Tokens
     turns_total: Tokens
     lookups_done: Tokens

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from cachebench.settings.base import Count, Group, Positive, ShareBelowOne, setting
+from cachebench.settings.base import Group, Positive, ShareBelowOne, setting
 
 Fill = Annotated[float, Field(ge=0, le=10)]
 
@@ -19,7 +19,7 @@ class SizeSettings(Group):
     max_output_tokens: Positive = setting(2048, "Cap on each reply, and the part of the window kept for it.")
     answer_max_tokens: Positive = setting(4000, "Cap on each answer to a closing question.")
     tool_share: ShareBelowOne = setting(0.6, "Share of the fill in tool results; 0 uses --tool-result-tokens.")
-    filler_turns: Count = setting(6, "Filler turns, with --fill 0.")
+    filler_turns: Annotated[int, Field(ge=0, le=10_000)] = setting(6, "Filler turns, with --fill 0.")
     filler_tokens: Positive = setting(2000, "Size of a filler turn; with a fill, the size to aim for.")
     tool_result_tokens: Positive = setting(4000, "Size of a tool result, with --fill 0 or --tool-share 0.")
     assumed_reply_tokens: Positive = setting(150, "The model's usual reply length, for solving the fill.")
@@ -28,10 +28,13 @@ class SizeSettings(Group):
 class WorkloadSettings(Group):
     """Workload."""
 
-    workload: Literal["planted", "memory"] = setting(
-        "planted", "Facts in tool results among filler, or fifty turns with facts in what the user says."
+    workload: Literal["planted", "memory", "agentic"] = setting(
+        "planted",
+        "Facts in tool results among filler, facts in what the user says, or a coding agent's session.",
     )
-
+    wait_for_pauses: bool = setting(
+        False, "On a real provider, wait out the agentic workload's pauses, so that the cache really expires."
+    )
     tool_turns: Annotated[int, Field(ge=3, le=1000)] = setting(6, "Lookups that return codes.")
     markers_per_tool: Annotated[int, Field(ge=1, le=1000)] = setting(8, "Codes in each of those results.")
     filler_tool_turns: Annotated[int, Field(ge=0, le=1000)] = setting(0, "Further lookups, without codes.")
@@ -43,8 +46,10 @@ class WorkloadSettings(Group):
     )
     retrieval_guidance: bool = setting(True, "Instruct the agent to quote exactly and admit absence.")
     sweeping_question: bool = setting(False, "Ask one question for all facts, instead of one for each source.")
-    probe_repeats: Positive = setting(3, "Times each scoped question is asked.")
-    combined_repeats: Count = setting(5, "Times the question for everything at once is asked.")
+    probe_repeats: Annotated[int, Field(gt=0, le=1000)] = setting(3, "Times each scoped question is asked.")
+    combined_repeats: Annotated[int, Field(ge=0, le=1000)] = setting(
+        5, "Times the question for everything at once is asked."
+    )
 
 
 class LifecycleSettings(Group):

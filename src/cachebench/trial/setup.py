@@ -14,7 +14,7 @@ _MOST_FOR_THE_PREFIX = 0.95
 
 
 @dataclass(frozen=True)
-class RecordedModel:
+class SeedModel:
     """The model that one recorded conversation is replayed on."""
 
     target: Target
@@ -36,8 +36,9 @@ class Setup:
     summarizer: Target
     prices: Prices
     min_correctness: float
+    min_passages_pct: float | None = None
     token_scale: float = 1.0
-    recorded_models: Mapping[int, RecordedModel] = field(default_factory=dict)
+    seed_models: Mapping[int, SeedModel] = field(default_factory=dict)
 
     def for_seed(self, seed: int | None) -> "Setup":
         """Return what one trial runs with, or with None what a shipped agent needs for any of them.
@@ -45,8 +46,8 @@ class Setup:
         A recorded conversation keeps its own model, prices and token scale. Strategies count only messages,
         so the window that they are told leaves out the workload's instructions and tool schemas.
         """
-        largest = max(self.recorded_models.values(), key=lambda model: model.prefix_tokens, default=None)
-        model = largest if seed is None else self.recorded_models.get(seed)
+        largest = max(self.seed_models.values(), key=lambda model: model.prefix_tokens, default=None)
+        model = largest if seed is None else self.seed_models.get(seed)
         if model is None:
             return self._without_prefix(self.cell.workload.get("prefix_tokens", 0))
         summarizer = model.target if self.summarizer == self.agent else self.summarizer

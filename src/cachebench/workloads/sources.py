@@ -34,5 +34,7 @@ class PlantedSource:
 
 
 @lru_cache(maxsize=16)
-def source_for(settings: CellSettings) -> WorkloadSource:
+def source_for(settings: CellSettings, token_scale: float = 1.0) -> WorkloadSource:
+    """Sizes are in the provider's tokens, of which there are `token_scale` for each of ours."""
+    settings = settings.model_copy(update={"token_scale": token_scale})
     return MemorySource.solved(settings) if settings.workload == "memory" else PlantedSource(settings, solve(settings))
