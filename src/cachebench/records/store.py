@@ -1,21 +1,23 @@
 """Where records live: one .jsonl file, or a folder or fsspec URL with one file for each record."""
 
+import io
 import os
 import re
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import IO
 
 import fsspec
-from filelock import FileLock
+from filelock import BaseFileLock, FileLock
 from fsspec.implementations.local import LocalFileSystem
 from fsspec.implementations.memory import MemoryFileSystem
 
-from cachebench.errors import InputError
+from cachebench.errors import CachebenchError, InputError
 from cachebench.records.reading import AnyRecord, Warn, read_records
 from cachebench.records.schema import Record
+from cachebench.secrets import mask
 from cachebench.text_files import encoding_of
 
 _SUFFIX = ".jsonl"
@@ -24,35 +26,39 @@ _LOCK_SECONDS = 60
 
 class Store:
     def __init__(self, location: str) -> None:
-        self.location = location
+        self.name = mask(location)
         try:
             self.files, self.path = fsspec.url_to_fs(location)
-        except (ImportError, ValueError) as error:
-            hint = "install cachebench's s3 extra" if location.startswith("s3") else str(error).rstrip(".")
-            raise InputError(f"The results location {location} cannot be opened: {hint}.") from None
+        except Exception as error:  # Each fsspec backend has its own errors, and some connect at once.
+            lacks_extra = isinstance(error, ImportError) and location.startswith("s3")
+            hint = "install cachebench's s3 extra" if lacks_extra else cause_of(error)
+            raise InputError(f"The results location {self.name} cannot be opened: {hint}.") from None
         self.is_local = isinstance(self.files, LocalFileSystem)
         self.is_shared = not isinstance(self.files, MemoryFileSystem)
-        self._is_one_file = self.is_local and (
+        self.is_one_file = self.is_local and (
             Path(self.path).is_file() or (self.path.lower().endswith(_SUFFIX) and not Path(self.path).is_dir())
         )
+        self._files_seen: set[str] = set()
+        self._bytes_seen = 0
 
     def check_writable(self) -> None:
         """Raise an InputError now if a record could not be saved later."""
         try:
-            if self._is_one_file:
+            if self.is_one_file:
                 self._append(b"")
             else:
                 probe = f"{self.path}/.write-test-{uuid.uuid4().hex}"
                 self.put(probe, b"")
                 self.files.rm_file(probe)
         except Exception as error:  # Each fsspec backend has its own errors.
-            reason = getattr(error, "strerror", None) or error
-            raise InputError(f"Results cannot be written to {self.location} ({reason}): change --results.") from None
+            raise InputError(
+                f"Results cannot be written to {self.name} ({cause_of(error)}): change --results."
+            ) from None
 
     def save(self, record: Record) -> None:
         """Store `record` durably. Safe between processes."""
         line = record.to_line().encode() + b"\n"
-        if self._is_one_file:
+        if self.is_one_file:
             self._append(line)
         else:
             self.put(
@@ -61,24 +67,63 @@ class Store:
             )
 
     def exists(self) -> bool:
-        return bool(self.files.exists(self.path))
+        with self.reading():
+            try:
+                self.files.info(self.path)
+            except (FileNotFoundError, NotADirectoryError) as error:
+                # Over HTTP, a server that cannot be reached is reported as a missing file.
+                if isinstance(error.__cause__, OSError):
+                    raise error.__cause__ from None
+                return False
+            return True
 
     def read(self, warn: Warn, *, trial: tuple[str, str, int] | None = None) -> Iterator[AnyRecord]:
         """Yield every record. Given a `trial` (cell, strategy, seed), others may be left out."""
-        for path in self._paths(f"{_trial_name(*trial)}-" if trial else ""):
-            name = self.location if path == self.path else f"{self.location.rstrip('/')}{path.removeprefix(self.path)}"
+        yield from self._read_files(self._record_files(f"{_trial_name(*trial)}-" if trial else ""), warn)
+
+    def follow(self, warn: Warn) -> Iterator[AnyRecord]:
+        """Yield every record, and let `read_added` go on from here."""
+        self._bytes_seen = self._size() if self.is_one_file else 0
+        paths = self._record_files("")
+        self._files_seen = set(paths)
+        yield from self._read_files(paths, warn)
+
+    def read_added(self) -> list[AnyRecord]:
+        """Return the records stored since the last look. One may be returned twice."""
+        if not self.is_one_file:
+            paths = [path for path in self.listing(self.path) if path not in self._files_seen and _is_records(path)]
+            self._files_seen.update(paths)
+            return list(self._read_files(paths, lambda _: None))
+        with self.reading(), Path(self.path).open("rb") as file:
+            start, self._bytes_seen = file.seek(self._bytes_seen), self._size()
+            added = io.BytesIO(file.read(max(self._bytes_seen - start, 0)))
+        return list(read_records(added, self.name, lambda _: None))
+
+    def listing(self, folder: str) -> list[str]:
+        """Return the paths in `folder` as it is now, or none if it does not exist."""
+        with self.reading():
+            self.files.invalidate_cache()
             try:
-                with self.files.open(path, "rb") as file:
-                    yield from read_records(file, name, warn)
-            except OSError as error:
-                raise InputError(f"{name} cannot be read: {error.strerror or error}.") from None
+                return list(self.files.ls(folder, detail=False))
+            except FileNotFoundError:
+                return []
+
+    @contextmanager
+    def reading(self, name: str | None = None) -> Iterator[None]:
+        """Turn whatever the backend raises into a sentence."""
+        try:
+            yield
+        except CachebenchError:
+            raise
+        except Exception as error:  # Each fsspec backend has its own errors.
+            raise InputError(f"{name or self.name} cannot be read: {cause_of(error)}.") from None
 
     def beside(self, name: str) -> str:
         """Return the path of a hidden working file or folder kept with the records."""
-        return f"{self.path}.{name}" if self._is_one_file else f"{self.path}/.{name}"
+        return f"{self.path}.{name}" if self.is_one_file else f"{self.path}/.{name}"
 
-    def put(self, path: str, content: bytes) -> None:
-        """Write one whole file, so that a reader sees all of it or none."""
+    def put(self, path: str, content: bytes, *, durable: bool = True) -> None:
+        """Write one whole file, so that a reader sees all of it or none. A `durable` one survives a power cut."""
         if not self.is_local:
             self.files.pipe_file(path, content)
             return
@@ -87,35 +132,60 @@ class Store:
         partial = target.with_name(f".{uuid.uuid4().hex}.partial")
         try:
             with partial.open("wb") as file:
-                _write_through(file, content)
+                _write(file, content, durable=durable)
             partial.replace(target)
         finally:
             partial.unlink(missing_ok=True)
-        _sync_folder(target.parent)
+        if durable:
+            _sync_folder(target.parent)
 
-    def _paths(self, name_start: str) -> list[str]:
-        self.files.invalidate_cache()
-        if self.files.isfile(self.path):
-            return [self.path]
-        found = ((path, path.rpartition("/")[2]) for path in self.files.find(self.path))
-        # macOS leaves "._name" companions on foreign disks.
-        return sorted(
-            path
-            for path, name in found
-            if name.lower().endswith(_SUFFIX) and name.startswith(name_start) and not name.startswith("._")
-        )
+    def overwrite(self, path: str, content: bytes, *, durable: bool) -> None:
+        """Replace a small file's content with as much again. On a disk this needs no free space."""
+        if self.is_local and Path(path).exists():
+            with Path(path).open("r+b") as file:
+                _write(file, content, durable=durable)
+        else:
+            self.put(path, content, durable=durable)
+
+    def _record_files(self, name_start: str) -> list[str]:
+        with self.reading():
+            self.files.invalidate_cache()
+            if self.files.isfile(self.path):
+                return [self.path]
+            found = self.files.find(self.path)
+        return sorted(path for path in found if _is_records(path) and path.rpartition("/")[2].startswith(name_start))
+
+    def _read_files(self, paths: Iterable[str], warn: Warn) -> Iterator[AnyRecord]:
+        for path in paths:
+            name = self.name if path == self.path else f"{self.name.rstrip('/')}{path.removeprefix(self.path)}"
+            with self.reading(name), self.files.open(path, "rb") as file:
+                yield from read_records(file, name, warn)
+
+    def _lock(self) -> BaseFileLock:
+        return FileLock(f"{self.path}.lock", timeout=_LOCK_SECONDS)
+
+    def _size(self) -> int:
+        """Return the file's size between two appends, which is at the end of a line."""
+        with self.reading(), self._lock():
+            return Path(self.path).stat().st_size
 
     def _append(self, line: bytes) -> None:
         path = Path(self.path)
         path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(f"{path}.lock", timeout=_LOCK_SECONDS), path.open("a+b") as file:
-            file.seek(0)
-            if not encoding_of(file.read(4)).startswith("utf-8"):
-                raise OSError("it is not UTF-8, so new records cannot be added to it")
-            if line and file.seek(0, os.SEEK_END):
-                file.seek(-1, os.SEEK_END)
-                line = line if file.read(1) == b"\n" else b"\n" + line
-            _write_through(file, line)
+        with self._lock():
+            with path.open("a+b") as file:
+                file.seek(0)
+                if not encoding_of(file.read(4)).startswith("utf-8"):
+                    raise OSError("it is not UTF-8, so new records cannot be added to it")
+                size = file.seek(0, os.SEEK_END)
+                file.seek(max(size - 1, 0))
+                is_torn = file.read(1) not in (b"", b"\n")
+            try:
+                with path.open("ab") as file:
+                    _write(file, b"\n" + line if line and is_torn else line, durable=True)
+            except OSError:
+                os.truncate(path, size)  # A full disk would leave half a record.
+                raise
         _sync_folder(path.parent)
 
 
@@ -124,18 +194,31 @@ def read_all(locations: Iterable[str], warn: Warn) -> Iterator[AnyRecord]:
     for location in locations:
         store = Store(location)
         if not store.exists():
-            raise InputError(f"{location} does not exist: give a .jsonl file of records, or a folder of them.")
+            raise InputError(f"{store.name} does not exist: give a .jsonl file of records, or a folder of them.")
         yield from store.read(warn)
+
+
+def cause_of(error: BaseException) -> str:
+    """Describe a storage error in a few words, with no secret in them."""
+    cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
+    return mask(" ".join(cause.split())).rstrip(".")
+
+
+def _is_records(path: str) -> bool:
+    name = path.rpartition("/")[2]
+    # macOS leaves "._name" companions on foreign disks.
+    return name.lower().endswith(_SUFFIX) and not name.startswith("._")
 
 
 def _trial_name(cell: str, strategy: str, seed: int) -> str:
     return f"{cell}-{re.sub(r'[^\w.]+', '_', strategy, flags=re.ASCII)[-80:]}-seed{seed}"
 
 
-def _write_through(file: Any, content: bytes) -> None:
+def _write(file: IO[bytes], content: bytes, *, durable: bool) -> None:
     file.write(content)
     file.flush()
-    os.fsync(file.fileno())
+    if durable:
+        os.fsync(file.fileno())
 
 
 def _sync_folder(folder: Path) -> None:
