@@ -9,7 +9,7 @@ from functools import lru_cache
 from cachebench.prompts.prefix import PrefixIndex, first_difference
 from cachebench.prompts.prompt import Prompt
 from cachebench.prompts.tokens import Tokenizer, memo_key
-from cachebench.workloads.model import Fact
+from cachebench.workloads.model import Fact, Workload
 
 _EXCERPT_CHARACTERS = 60
 
@@ -26,6 +26,8 @@ class PromptDiff:
     unchanged_tokens: int = 0
     carried_tokens: int = 0
     removed_tokens: int = 0
+    removed: tuple[str, ...] = ()
+    added: tuple[str, ...] = ()
 
 
 class PromptTracker:
@@ -36,6 +38,10 @@ class PromptTracker:
         self._facts_by_text = _searches(tuple(facts))
         self._known: frozenset[str] = frozenset()
         self._previous: Prompt | None = None
+
+    @classmethod
+    def of(cls, workload: Workload, tokenizer: Tokenizer, *, scorer: int | None) -> "PromptTracker":
+        return cls(workload.watched_facts, tokenizer)
 
     def told(self, text: str) -> None:
         """Note what the agent was given, so that a fact dropped before it was ever sent is seen to leave."""

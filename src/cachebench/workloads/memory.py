@@ -67,7 +67,7 @@ class MemorySource:
         return {"kind": "memory", "revision": _REVISION, **sizes}
 
     def workload(self, seed: int) -> Workload:
-        story, writer = _Story(seed), Writer(f"memory:{seed}", get_tokenizer(self.settings.tokenizer))
+        story, writer = _Story(seed), Writer(f"memory:{seed}", get_tokenizer(self.settings.tokenizer, self.settings.token_scale or 1.0))
         turns, checkpoints = [], []
         for number, event in enumerate(story.events(), 1):
             label = story.tell(*event) if event else None

@@ -9,12 +9,18 @@ from cachebench.prompts.prompt import PromptMessage, ToolSpec
 
 @dataclass(frozen=True)
 class Fact:
-    """Something the agent is told and needs later. A `whole_word` value does not count inside a longer one."""
+    """Something the agent is told and needs later. `context` shows it in the words that it came in.
+
+    A fact with a `tool` means nothing without that tool's name. A `whole_word` value does not count
+    inside a longer one. A `fresh` fact is only ever used while the live turn still holds it.
+    """
 
     id: str
     value: str
     tool: str | None = None
     whole_word: bool = False
+    context: str = ""
+    fresh: bool = False
 
     def found_in(self, lowered_text: str) -> bool:
         value = self.value.lower()
@@ -24,6 +30,14 @@ class Fact:
             return True
         # In JSON arguments, a value may follow the letter of an escape such as \n.
         return bool(re.search(rf"(?:(?<!\w)|(?<=\\[nrt])){re.escape(value)}(?!\w)", lowered_text))
+
+
+@dataclass(frozen=True)
+class Passage:
+    """Lines that the agent is shown, and later quotes or edits. `fresh` is as for a fact."""
+
+    lines: tuple[str, ...]
+    fresh: bool = False
 
 
 @dataclass(frozen=True)
@@ -38,7 +52,9 @@ class Step:
     """A reply that is written beforehand, with the results of its tool calls.
 
     `billing` says what becomes of the request: the model answers it and is ignored, the simulator
-    bills it as if it had given this reply, or it is not sent. `needs` names facts that it uses.
+    bills it as if it had given this reply, or it is not sent. `needs` names the facts that it uses,
+    and `quotes` gives its passages by their place in the workload's. `gap` is the pause before the call,
+    `instructions` replace the workload's for it, and `output_tokens` is what its reply was really billed.
     """
 
     reply: PromptMessage
@@ -46,6 +62,9 @@ class Step:
     results: tuple[str, ...] = ()
     needs: tuple[str, ...] = ()
     gap: float | None = None
+    quotes: tuple[int, ...] = ()
+    instructions: str | None = None
+    output_tokens: int | None = None
 
 
 @dataclass(frozen=True)
@@ -68,6 +87,10 @@ class Turn:
     script: tuple[Step, ...] = ()
     media: Literal["image", "pdf"] | None = None
     labels: tuple[Label, ...] = ()
+
+    @property
+    def messages(self) -> tuple[PromptMessage, ...]:
+        return (*self.before, PromptMessage("user", self.text), *self.after)
 
 
 @dataclass(frozen=True)
@@ -111,6 +134,7 @@ class Workload:
     tools: tuple[ToolSpec, ...] = ()
     checkpoints: tuple[Checkpoint, ...] = ()
     discarded_reply_tokens: int = 16
+    passages: tuple[Passage, ...] = ()
 
     @property
     def lookups(self) -> list[Lookup]:

@@ -34,7 +34,7 @@ class _Script:
     def __init__(self, settings: CellSettings, sizes: Sizes, seed: int) -> None:
         self._settings = settings
         self._sizes = sizes
-        self._tokenizer = get_tokenizer(settings.tokenizer)
+        self._tokenizer = get_tokenizer(settings.tokenizer, settings.token_scale or 1.0)
         self._writer = Writer(f"filler:{seed}", self._tokenizer)
         attached: tuple[Literal["image", "pdf"], ...] = () if settings.media_profile == "none" else ("image", "pdf")
         self._media = iter(attached)

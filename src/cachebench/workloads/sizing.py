@@ -72,7 +72,7 @@ def _fit(settings: CellSettings, target: int) -> Sizes:
 
 
 def predicted_tokens(settings: CellSettings, workload: Workload) -> int:
-    count = get_tokenizer(settings.tokenizer).count_tokens
+    count = get_tokenizer(settings.tokenizer, settings.token_scale or 1.0).count_tokens
     opening = count(workload.instructions) + _TOKENS_PER_TOOL_SCHEMA * len(workload.lookups)
     if settings.agent == "harness":
         opening += _HARNESS_INSTRUCTION_TOKENS
@@ -83,5 +83,5 @@ def predicted_tokens(settings: CellSettings, workload: Workload) -> int:
 
 
 def _tool_tokens(settings: CellSettings, workload: Workload) -> int:
-    count = get_tokenizer(settings.tokenizer).count_tokens
+    count = get_tokenizer(settings.tokenizer, settings.token_scale or 1.0).count_tokens
     return sum(count(lookup.result) + _TOKENS_PER_TOOL_CALL for lookup in workload.lookups)
