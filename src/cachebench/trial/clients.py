@@ -14,7 +14,8 @@ from agent_framework import (
 
 from cachebench.buffered_client import BufferedClient
 from cachebench.prompts.prompt import flatten
-from cachebench.simulator.client import SCRIPTED_REPLY
+from cachebench.providers.routes import SIM
+from cachebench.simulator.client import SCRIPTED_OUTPUT_TOKENS, SCRIPTED_REPLY
 from cachebench.trial.ledger import Ledger
 from cachebench.trial.messages import as_message
 from cachebench.trial.meter import Meter, ModelRequest
@@ -79,11 +80,11 @@ class AgentClient(FunctionInvocationLayer[Any], ChatMiddlewareLayer[Any], Buffer
         stage = self._stage
         if step.billing != "none":
             stage.steps_played += 1
-            stage.ledger.skipped_seconds += step.gap or 0.0
-            played = {SCRIPTED_REPLY: step.reply, "max_tokens": None}
+            is_played = step.billing == "script" and stage.meter.connection.target.provider == SIM
+            played = {SCRIPTED_REPLY: step.reply, SCRIPTED_OUTPUT_TOKENS: step.output_tokens, "max_tokens": None}
             ignored = {"max_tokens": stage.workload.discarded_reply_tokens}
-            options = {**request.options, **(played if step.billing == "script" else ignored)}
-            await stage.meter.call(replace(request, options=options))
+            options = {**request.options, **(played if is_played else ignored)}
+            await stage.meter.call(replace(request, options=options, discarded=not is_played))
             if step.needs:
                 present = stage.ledger.last_diff.facts
                 stage.needs_met[stage.steps_played] = tuple(fact for fact in step.needs if fact not in present)

@@ -42,6 +42,7 @@ class ScriptedTurnMiddleware(ChatMiddleware):
         self._ledger = ledger
         self._due: Lookup | None = None
         self._script: deque[Step] | None = None
+        self._pause_is_over = False
         self._results: defaultdict[str, deque[str]] = defaultdict(deque)
 
     def begin(self, turn: Turn | None) -> None:
@@ -49,7 +50,7 @@ class ScriptedTurnMiddleware(ChatMiddleware):
         self._due = turn.lookup if turn else None
         self._script = deque(turn.script) if turn and (turn.script or not self._workload.questions) else None
         if turn:
-            for message in (*turn.before, PromptMessage("user", turn.text), *turn.after):
+            for message in turn.messages:
                 self._ledger.tracker.told(message.text)
             self.fetched.update(call.name for message in turn.after for call in message.calls)
 
@@ -62,6 +63,10 @@ class ScriptedTurnMiddleware(ChatMiddleware):
         ended = self._script is not None and not self._script
         if ended:
             context.kwargs.pop("compaction_strategy", None)
+        elif self._script:
+            await self._pause_before(self._script[0])
+            if self._script[0].instructions is not None:
+                options["instructions"] = self._script[0].instructions
         if ended or self._ledger.phase == "probe":
             options["tool_choice"] = "none"
         elif options.get("tool_choice") != "none":  # The framework's way to end an endless tool loop.
@@ -73,6 +78,7 @@ class ScriptedTurnMiddleware(ChatMiddleware):
         """Return the reply that the harness writes for this call, if it writes one."""
         if self._script is not None:
             step = self._script.popleft() if self._script else _END_OF_SCRIPT
+            self._pause_is_over = False
             for call, result in zip(step.reply.calls, step.results, strict=True):
                 self._results[call.name].append(result)
             return step
@@ -87,6 +93,14 @@ class ScriptedTurnMiddleware(ChatMiddleware):
         pins_recall = for_recall and isinstance(choice, Mapping) and choice != self._choice()
         steady = self._setup.scripts_tools and not pins_recall
         return {**options, "tool_choice": ("auto" if steady else choice) if options.get("tools") else None}
+
+    async def _pause_before(self, step: Step) -> None:
+        """The pause passes before the strategy runs, which may act on a cache that has expired."""
+        if self._pause_is_over or not step.gap:
+            return
+        self._pause_is_over = True
+        if self._setup.agent.simulator:
+            self._ledger.skipped_seconds += step.gap
 
     def _choice(self) -> str | dict[str, str]:
         if self._due is None or not self._setup.settings.force_tool_calls:
