@@ -1,6 +1,9 @@
+from datetime import UTC, datetime
+
 import pytest
 
-from cachebench.pricing.rates import Prices, Rates
+from cachebench.pricing.lists import listed_rates, listed_window
+from cachebench.pricing.rates import Prices, Rates, Tier
 from cachebench.records.costs import cost_of
 from cachebench.settings.prices import PriceSettings
 from tests.made_records import call
@@ -55,6 +58,63 @@ def test_omitted_prices_fall_back():
 
 def test_a_missing_cached_rate_is_warned_of_before_the_run(live):
     assert "--price-cached" in live(price_input=1).err.splitlines()[0]
+
+
+def test_a_long_context_rate_without_a_cached_rate_is_warned_of():
+    flags = {"price_input": 1, "price_cached": 0.1, "long_context_threshold": 1000, "price_long_input": 2}
+    [warning] = prices(**flags).warnings()
+    assert "above 1,000 tokens" in warning
+    assert "--price-long-cached" in warning
+    assert prices(**flags, price_long_cached=0.2).warnings() == []
+
+
+@pytest.mark.parametrize(
+    "rates",
+    [
+        Prices(agent=listed_rates("claude-sonnet-5", None)),
+        prices(price_input=2, price_cached=0.2, price_cache_write=2.5),
+    ],
+)
+def test_a_one_hour_write_costs_twice_the_input_rate(rates):
+    made = call(input=10_000, cached=4000, written=5000, written_1h=3000, output=0)
+    assert cost_of(made, rates).total == pytest.approx((1000 * 2 + 4000 * 0.2 + 2000 * 2.5 + 3000 * 4) / 1e6)
+
+
+def test_a_list_may_have_its_own_one_hour_rate():
+    tier = Tier(input=1, cached=0.1, output=5, write=1.25, write_1h=3)
+    assert Tier.model_validate_json(tier.model_dump_json()).input_usd(1e6, 0, 1e6, 1e6) == 3
+
+
+def test_rates_are_those_of_the_calls_date():
+    before, after = (listed_rates("gpt-5.6-luna", None, datetime(2026, 7, day, tzinfo=UTC)) for day in (29, 30))
+    assert (before.base.input, after.base.input) == (1, 0.2)
+    assert listed_rates("claude-sonnet-4-6", None, datetime(2026, 3, 1, tzinfo=UTC)).tier(200_001).input == 6
+    assert listed_rates("claude-sonnet-4-6", None, datetime(2026, 4, 1, tzinfo=UTC)).tier(200_001).input == 3
+
+
+@pytest.mark.parametrize(
+    ("spelling", "name"),
+    [
+        ("claude-sonnet-4.6", "claude-sonnet-4-6"),
+        ("anthropic/Claude-Sonnet-4.6", "claude-sonnet-4-6"),
+        ("github-copilot/claude-opus-4.5", "claude-opus-4-5"),
+        ("claude-opus-4-5-20251101", "claude-opus-4-5"),
+        ("google/gemini-3-pro-preview", "gemini-3-pro-preview"),
+        ("models/gemini-2.5-pro", "gemini-2.5-pro"),
+        ("openai/gpt-5.4-2026-03-05", "gpt-5.4"),
+    ],
+)
+def test_a_logs_spelling_finds_the_model(spelling, name):
+    assert listed_rates(spelling, None) == listed_rates(name, None) is not None
+
+
+def test_a_models_window_is_listed_under_the_same_spellings():
+    assert [listed_window(name) for name in ("anthropic/claude-opus-4.5", "unheard-of")] == [200_000, None]
+
+
+def test_a_resellers_id_has_its_prices_and_a_local_or_unknown_model_has_none():
+    assert "aws" in listed_rates("us.anthropic.claude-sonnet-4-5-20250929-v1:0", None).source
+    assert [listed_rates(name, None) for name in ("ollama/deepseek-chat", "gpt-5.3-codex-spark", "")] == [None] * 3
 
 
 def test_a_listed_model_gets_its_rates_and_their_source(live, serve):

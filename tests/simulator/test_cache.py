@@ -6,6 +6,7 @@ from cachebench.prompts.prefix import PrefixIndex
 from cachebench.prompts.prompt import Prompt, PromptMessage, ToolSpec
 from cachebench.prompts.tokens import Tokenizer
 from cachebench.settings.simulator import SimulatorSettings
+from cachebench.simulator.cache import PromptCache
 from cachebench.simulator.cache_rules import rules_of
 from cachebench.simulator.engine import Request, Simulator
 from cachebench.simulator.profile import profile_for
@@ -34,12 +35,12 @@ def test_a_prefix_cache_has_a_minimum_and_rounds_down_to_blocks():
 
 def test_a_shared_prefix_that_ends_inside_a_message_earns_nothing_on_a_breakpoint_cache():
     seconds = {}
-    for model in ("gpt-4o", "gpt-5.6-luna"):
+    for model in ("vllm", "gpt-5.6-luna"):
         provider = simulator(model)
         send(provider, tokens(5000) + "one")
         seconds[model] = send(provider, tokens(5000) + "two")
-    assert seconds["gpt-4o"].cached_tokens == 4992
-    assert (seconds["gpt-5.6-luna"].cached_tokens, seconds["gpt-4o"].written_tokens) == (0, None)
+    assert seconds["vllm"].cached_tokens == 5008
+    assert (seconds["gpt-5.6-luna"].cached_tokens, seconds["vllm"].written_tokens) == (0, None)
     assert seconds["gpt-5.6-luna"].written_tokens == seconds["gpt-5.6-luna"].input_tokens
 
 
@@ -52,11 +53,78 @@ def test_a_breakpoint_is_found_only_within_the_look_back(added, hits):
     assert second.cached_tokens + second.written_tokens == second.input_tokens
 
 
-@pytest.mark.parametrize("model", ["gpt-4o", "claude-sonnet-5"])
-def test_a_prefix_expires_unless_a_read_renews_it(model):
-    provider = simulator(model)
+def test_a_prefix_expires_unless_a_read_renews_it():
+    provider = simulator("claude-sonnet-5")
     hits = [bool(send(provider, tokens(2000), clock=clock).cached_tokens) for clock in (0, 299, 598, 900)]
     assert hits == [False, True, True, False]
+
+
+def share_read(model, pause, **overrides):
+    provider = simulator(model, **overrides)
+    first = send(provider, tokens(50_000))
+    return send(provider, tokens(50_000), "more", clock=pause).cached_tokens / first.input_tokens
+
+
+def test_gpt_5_5_expires_gradually_and_reads_in_blocks_of_128():
+    shares = [share_read("gpt-5.5", pause) for pause in (1, 299, 450, 1000, 3600)]
+    assert 0.97 < shares[0] == shares[1] < 0.995
+    assert shares[2:] == [pytest.approx(0.6, abs=0.1), pytest.approx(0.2, abs=0.1), 0]
+    provider = simulator("gpt-5.5")
+    reads = [send(provider, tokens(3000), *["more " * 300] * n, clock=400 * n).cached_tokens for n in range(1, 6)]
+    assert all(read % 128 == 0 for read in reads)
+    assert any(read % 2048 for read in reads)
+
+
+def test_gemini_reads_part_of_a_kept_prefix():
+    assert share_read("gemini-3.1-pro-preview", 0) == pytest.approx(0.85, abs=0.02)
+
+
+def test_gpt_5_6_reads_all_or_nothing():
+    assert [share_read("gpt-5.6-luna", pause) for pause in (0, 1799, 1801)] == [1, 1, 0]
+
+
+def test_a_pause_within_claudes_hour_mostly_hits():
+    shares = [share_read("claude-opus-4-6", pause, sim_cache_lifetime=3600) for pause in (0, 1800, 3601)]
+    assert shares == [1, pytest.approx(0.92, abs=0.04), 0]
+
+
+@pytest.mark.parametrize("model", ["gpt-5.5", "gemini-3.1-pro-preview", "claude-sonnet-5"])
+def test_equal_prompts_read_the_same_whatever_their_words(model):
+    reads = set()
+    for letter in "abcdef":
+        provider = simulator(model)
+        reads.add(tuple(send(provider, tokens(9000, letter), clock=200 * n).cached_tokens for n in range(4)))
+    assert len(reads) == 1
+
+
+def test_each_part_of_a_prefix_ages_from_its_own_last_use():
+    provider = simulator("gpt-5.5")
+    send(provider, tokens(10_000), tokens(10_000, "b"))
+    send(provider, tokens(10_000), "another branch", clock=500)
+    read = send(provider, tokens(10_000), tokens(10_000, "b"), clock=570).cached_tokens
+    assert read == pytest.approx(10_000 + 10_000 / 2, rel=0.04)
+
+
+def prompt(*texts):
+    return Prompt((), (OPENING, *(PromptMessage("user", text) for text in texts)))
+
+
+def cache(model, **differences):
+    return PromptCache(rules_of(model).model_copy(update=differences), Tokenizer(len))
+
+
+def test_an_entry_lasts_as_long_as_the_request_that_stored_it_asked():
+    claude = cache("claude-sonnet-5")
+    claude.use(prompt(tokens(2000)), "auto", 0, lifetime=3600)
+    assert [bool(claude.use(prompt(tokens(2000)), "auto", now).read) for now in (3000, 3400)] == [True, False]
+
+
+def test_a_warm_opening_is_read_at_once_and_may_outlast_the_conversations_own_cache():
+    claude = cache("claude-sonnet-5", warm_opening=4000, lifetime=3600)
+    first, kept, expired = (claude.use(prompt(tokens(2000)), "auto", now) for now in (0, 0, 9000))
+    assert (first.read, kept.written) == (4000, 0)
+    assert 2000 < expired.read < 4000
+    assert claude.use(prompt(tokens(2000, "b")), "auto", 9000).read == 0
 
 
 @pytest.mark.parametrize(("model", "survives"), [("gpt-5.6-luna", True), ("claude-sonnet-5", False)])

@@ -28,6 +28,7 @@ class _Listing:
     def __init__(self, vendor: str, model: "ModelInfo") -> None:
         self._vendor = vendor
         self._model = model
+        self.window = model.context_window
         self._converted: dict[int, Rates | None] = {}
 
     def rates(self, at: datetime) -> Rates | None:
@@ -62,6 +63,12 @@ def listed_rates(model: str, vendor: str | None, at: datetime | None = None) -> 
     """
     listing = _listing(model, vendor)
     return listing and listing.rates(at or datetime.now(UTC))
+
+
+def listed_window(model: str) -> int | None:
+    """Return the context window of `model`, spelled as a log may spell it."""
+    listing = _listing(model, None)
+    return listing.window if listing else None
 
 
 @lru_cache(maxsize=1024)

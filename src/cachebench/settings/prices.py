@@ -4,7 +4,8 @@ from typing import Self
 
 from pydantic import model_validator
 
-from cachebench.settings.base import Group, Positive, Share, Usd, flag, setting
+from cachebench.settings.base import Group, Positive, Usd, flag, setting
+from cachebench.settings.verdict import VerdictSettings
 
 
 class PriceSettings(Group):
@@ -37,14 +38,6 @@ class PriceSettings(Group):
             if missing := [flag(need) for need in needs if need not in given]:
                 raise ValueError(f"{flag(name)} needs {' and '.join(missing)} too: price lists are not mixed.")
         return self
-
-
-class VerdictSettings(Group):
-    """Verdict."""
-
-    min_correctness: Share | None = setting(
-        None, "The bar: a strategy's acc1 over the control's. Default: as recorded, or 0.9."
-    )
 
 
 class Reading(PriceSettings, VerdictSettings):

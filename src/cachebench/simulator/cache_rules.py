@@ -1,9 +1,12 @@
-"""How each provider caches prompts."""
+"""How each provider caches prompts. benchmarks/bills.py fits the figures that come from real bills."""
 
+import math
 import re
-from typing import Any
+from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict
+
+FIVE_MINUTES, ONE_HOUR = 300.0, 3600.0
 
 
 class CacheRules(BaseModel):
@@ -16,9 +19,52 @@ class CacheRules(BaseModel):
     block: int = 1
     look_back: int = 0
     lifetime: float | None = None
+    half_life: float = 0.0
+    """Seconds in which the chance of a hit halves once the lifetime is over. At 0 the expiry is sharp."""
+    miss_share: float = 0.0
+    """The share of a stored prefix that is not read even without a pause."""
+    pause_miss_share: float = 0.0
+    """What a pause within the lifetime adds to that share. It grows evenly over the first five minutes."""
+    opening_interval: float | None = None
+    """Mean seconds between other conversations' uses of a shared opening. None where bills show no sharing."""
+    warm_opening: int = 0
+    """Tokens at the start of the first prompt that other conversations share, and have just stored."""
     tool_choice_breaks_cache: bool = False
     reports_writes: bool = False
     caches_opening: bool = False
+
+    @property
+    def sells_one_hour(self) -> bool:
+        """Whether a request can choose between five minutes and an hour, at two prices."""
+        return self.family == "anthropic"
+
+    @property
+    def one_hour_writes(self) -> bool:
+        return self.sells_one_hour and self.lifetime is not None and self.lifetime > FIVE_MINUTES
+
+    @property
+    def opening_chance(self) -> float:
+        """The chance that another conversation has used the shared opening within the lifetime."""
+        if self.opening_interval is None or self.lifetime is None:
+            return 0.0
+        mean_lifetime = self.lifetime + self.half_life / math.log(2)
+        return 1 - math.exp(-mean_lifetime / self.opening_interval)
+
+    def lasting(self, lifetime: float | None) -> Self:
+        """Return these rules with another lifetime, if one is given."""
+        return self if lifetime in (None, self.lifetime) else self.model_copy(update={"lifetime": lifetime})
+
+    def hit_chance(self, idle: float) -> float:
+        """Return the chance that a prefix is read, `idle` seconds after its last use."""
+        chance = 1 - self.miss_share - self.pause_miss_share * min(max(idle, 0.0) / FIVE_MINUTES, 1.0)
+        if self.lifetime is None or idle <= self.lifetime:
+            return chance
+        return chance * math.pow(0.5, (idle - self.lifetime) / self.half_life) if self.half_life else 0.0
+
+    def cacheable(self, tokens: int) -> int:
+        """Return how much of a prefix of `tokens` can be stored."""
+        rounded = tokens - tokens % self.block
+        return rounded if rounded >= self.minimum else 0
 
 
 FAMILIES = {
@@ -32,17 +78,27 @@ FAMILIES = {
             reports_writes=True,
             caches_opening=True,
         ),
-        CacheRules(family="openai-earlier", minimum=1024, block=128, lifetime=300),
+        CacheRules(
+            family="openai-earlier",
+            minimum=1024,
+            block=128,
+            lifetime=300,
+            half_life=270,
+            miss_share=0.015,
+            opening_interval=1200,
+        ),
         CacheRules(
             family="anthropic",
             minimum=1024,
             look_back=20,
             lifetime=300,
+            pause_miss_share=0.08,
+            opening_interval=1200,
             tool_choice_breaks_cache=True,
             reports_writes=True,
         ),
         CacheRules(family="mistral", minimum=64, block=64),
-        CacheRules(family="gemini", minimum=4096),
+        CacheRules(family="gemini", minimum=4096, miss_share=0.15),
         CacheRules(family="deepseek", minimum=64, look_back=1_000_000),
         CacheRules(family="vllm", minimum=16, block=16),
         CacheRules(family="llama.cpp", minimum=1),
@@ -52,14 +108,13 @@ FAMILIES = {
 # The first pattern found in a model's name gives its family, and what differs from the family's rules.
 _MODELS: tuple[tuple[str, str, dict[str, Any]], ...] = (
     (r"gpt-(5\.[6-9]|[6-9])", "openai", {}),
-    (r"gpt-5\.5", "openai-earlier", {"block": 2048}),
     (r"gpt-|(^|/)o\d", "openai-earlier", {}),
     (r"claude-(haiku-4.5|opus-4.[56])", "anthropic", {"minimum": 4096}),
     (r"claude-opus-4.7", "anthropic", {"minimum": 2048}),
-    (r"claude-(opus-5|fable)", "anthropic", {"minimum": 512}),
+    (r"claude-(opus-5|fable|(sonnet|haiku)-5[.-]5(?!\d))", "anthropic", {"minimum": 512}),
     (r"claude", "anthropic", {}),
     (r"stral", "mistral", {}),
-    (r"gemini-2\.5", "gemini", {"minimum": 2048}),
+    (r"gemini-(2\.5|3-pro)", "gemini", {"minimum": 2048}),
     (r"gemini", "gemini", {}),
     (r"deepseek", "deepseek", {}),
     (r"vllm", "vllm", {}),
