@@ -6,6 +6,7 @@ from typing import Any
 
 from cachebench.settings.experiment import CellSettings
 from cachebench.workloads import wording
+from cachebench.workloads.agentic.source import AgenticSource
 from cachebench.workloads.memory import MemorySource
 from cachebench.workloads.model import Workload, WorkloadSource
 from cachebench.workloads.planted import planted_workload
@@ -37,4 +38,6 @@ class PlantedSource:
 def source_for(settings: CellSettings, token_scale: float = 1.0) -> WorkloadSource:
     """Sizes are in the provider's tokens, of which there are `token_scale` for each of ours."""
     settings = settings.model_copy(update={"token_scale": token_scale})
+    if settings.workload == "agentic":
+        return AgenticSource.sized(settings)
     return MemorySource.solved(settings) if settings.workload == "memory" else PlantedSource(settings, solve(settings))

@@ -1,0 +1,158 @@
+"""Write one session: the user's requests, and the agent's replies, tool calls and results."""
+
+import json
+import random
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import count
+from typing import NamedTuple
+
+from cachebench.prompts.prompt import PromptMessage, ToolCall, ToolSpec
+from cachebench.prompts.tokens import Tokenizer
+from cachebench.workloads.agentic import shape
+from cachebench.workloads.agentic.codebase import Codebase, Line
+from cachebench.workloads.filler import Writer
+from cachebench.workloads.model import Step, Turn
+
+
+def _tool(name: str, description: str, *arguments: str) -> ToolSpec:
+    properties = {argument: {"type": "string"} for argument in arguments}
+    return ToolSpec(name, description, {"type": "object", "properties": properties, "required": list(arguments)})
+
+
+TOOLS = (
+    _tool("shell", "Run a command in the project's folder.", "command"),
+    _tool("read", "Print a file with its line numbers.", "path"),
+    _tool("edit", "Replace some exact lines of a file.", "path", "old", "new"),
+    _tool("search", "List the lines of the project that match a pattern.", "pattern"),
+)
+
+
+class _ToolUse(NamedTuple):
+    name: str
+    arguments: dict[str, str]
+    result: str
+
+
+class SessionWriter:
+    """Everything that the agent uses, it was shown earlier: mostly just now, and sometimes long ago."""
+
+    def __init__(self, seed: int, tokenizer: Tokenizer, *, largest_result: int) -> None:
+        self._chance = random.Random(f"agentic:{seed}")
+        self._codebase = Codebase(self._chance)
+        self._prose = Writer(f"agentic:{seed}", tokenizer)
+        self._count = tokenizer.count_tokens
+        self._largest_result = largest_result
+        self._ids = count(1)
+        self._room = 0
+        # For each kind of value, those of each result so far.
+        self._shown: defaultdict[str, list[list[str]]] = defaultdict(list)
+        self._read: list[tuple[str, list[str]]] = []
+
+    def turns(self, tokens: int) -> tuple[Turn, ...]:
+        """Return a conversation whose last prompt has about `tokens`."""
+        self._room, turns = tokens, list[Turn]()
+        while self._room > 0:
+            request = self._request()
+            steps = []
+            for _ in range(max(round(shape.CALLS_PER_TURN.draw(self._chance)) - 1, 1)):
+                if self._room > 0:
+                    steps.append(self._tool_step())
+            steps.append(self._report())
+            steps[0] = replace(steps[0], gap=round(shape.PAUSE_SECONDS.draw(self._chance)) if turns else 0.0)
+            turns.append(Turn(request, script=tuple(steps)))
+        return tuple(turns)
+
+    def _request(self) -> str:
+        ticket, function = self._codebase.ticket(), self._codebase.function()
+        self._shown["ticket"].append([ticket])
+        self._shown["function"].append([function])
+        text = f"Please fix ticket {ticket}, which is about {function}. {self._say(shape.REQUEST_TOKENS)}".strip()
+        self._spend(PromptMessage("user", text))
+        return text
+
+    def _tool_step(self) -> Step:
+        # Calls of one reply cannot use each other's results, so parallel ones are all reads.
+        parallel = self._shown["path"] and self._chance.random() < shape.PARALLEL_SHARE
+        uses = [self._read_file(), self._read_file()] if parallel else [self._use_a_tool()]
+        calls = tuple(ToolCall(f"call{next(self._ids):05d}", use.name, json.dumps(use.arguments)) for use in uses)
+        text = self._say(shape.NARRATION_TOKENS) if self._chance.random() < shape.NARRATED_SHARE else ""
+        return self._step(PromptMessage("assistant", text, calls), [use.result for use in uses])
+
+    def _report(self) -> Step:
+        cited = [
+            f"The {kind} to look at is {self._recall(kind)}."
+            for kind in ("ticket", "function", "test", "commit", "build")
+            if self._shown[kind] and self._chance.random() < 0.6
+        ]
+        return self._step(PromptMessage("assistant", " ".join(["Done.", *cited, self._say(shape.REPORT_TOKENS)])), [])
+
+    def _step(self, reply: PromptMessage, results: Sequence[str]) -> Step:
+        self._spend(reply, *(PromptMessage("tool", result) for result in results))
+        return Step(reply, "script", tuple(results), gap=round(shape.LOOP_SECONDS.draw(self._chance), 1))
+
+    def _use_a_tool(self) -> _ToolUse:
+        (name,) = self._chance.choices(list(shape.TOOL_WEIGHTS), list(shape.TOOL_WEIGHTS.values()))
+        if name == "search" or not self._shown["path"]:
+            return self._search()
+        if name == "shell":
+            return self._shell()
+        return self._edit() if name == "edit" and self._read else self._read_file()
+
+    def _search(self) -> _ToolUse:
+        pattern = self._recall("function")
+        lines = self._output("search", "path", self._codebase.matches(pattern))
+        return _ToolUse("search", {"pattern": pattern}, "\n".join(lines))
+
+    def _read_file(self) -> _ToolUse:
+        path = self._recall("path")
+        # A file that is read again has not changed, but for the agent's own edits.
+        lines = next((lines for name, lines in self._read if name == path), None)
+        if lines is None or self._count("\n".join(lines)) > self._room:
+            lines = self._output("read", "function", self._codebase.source())
+        self._read.append((path, lines))
+        return _ToolUse("read", {"path": path}, "\n".join(f"{row}\t{line}" for row, line in enumerate(lines, 1)))
+
+    def _edit(self) -> _ToolUse:
+        path, lines = self._reach_back(self._read)
+        start = self._chance.randrange(len(lines))
+        old = lines[start : start + 1 + int(shape.EDITED_LINES.draw(self._chance))]
+        new = [*old[:-1], *(self._codebase.statement() for _ in range(1 + int(shape.EDITED_LINES.draw(self._chance))))]
+        lines[start : start + len(old)] = new
+        arguments = {"path": path, "old": "\n".join(old), "new": "\n".join(new)}
+        return _ToolUse("edit", arguments, f"{path} was changed from line {start + 1}.")
+
+    def _shell(self) -> _ToolUse:
+        kind, listing, inspecting, lines = self._chance.choice(
+            (
+                ("test", "pytest -v", "pytest -v --stepwise-from {}", self._codebase.test_results),
+                ("commit", "git log", "git log {}", self._codebase.commits),
+                ("build", "ci list", "ci list --after {}", self._codebase.builds),
+            )
+        )
+        command = inspecting.format(self._recall(kind)) if self._shown[kind] else listing
+        return _ToolUse("shell", {"command": command}, "\n".join(self._output("shell", kind, lines())))
+
+    def _output(self, tool: str, kind: str, endless: Iterable[Line]) -> list[str]:
+        """Take a result's worth of lines, and note the values that they show."""
+        room = min(shape.RESULT_TOKENS[tool].draw(self._chance), self._largest_result, self._room)
+        lines = []
+        for line in endless:
+            lines.append(line)
+            if (room := room - self._count(line.text) - 1) <= 0:
+                break
+        self._shown[kind].append([line.value for line in lines])
+        return [line.text for line in lines]
+
+    def _recall(self, kind: str) -> str:
+        return self._chance.choice(self._reach_back(self._shown[kind]))
+
+    def _reach_back[T](self, earlier: Sequence[T]) -> T:
+        return earlier[-1 - int(shape.REACH.draw(self._chance)) % len(earlier)]
+
+    def _say(self, size: shape.LogNormal) -> str:
+        return self._prose.paragraph(int(min(size.draw(self._chance), self._largest_result)))
+
+    def _spend(self, *messages: PromptMessage) -> None:
+        self._room -= sum(self._count(message.rendered()) for message in messages)
