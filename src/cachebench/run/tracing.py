@@ -1,98 +1,202 @@
 """Plan a run on the user's recorded conversations."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Self
 
-from cachebench.analysis.breaks import conversation_calls
+from cachebench.english import counted
 from cachebench.errors import InputError
 from cachebench.pricing.lists import listed_rates
-from cachebench.providers.routes import SIM, parse_target
+from cachebench.prompts.tokens import get_tokenizer
+from cachebench.providers.routes import SIM, parse_target, token_scale
 from cachebench.records.reading import Warn
 from cachebench.records.schema import Origin
-from cachebench.reports.appendix import Appendix
+from cachebench.run.cell import set_up
 from cachebench.run.plan import CellPlan, plan_cell
-from cachebench.settings.experiment import CONTROL, Experiment
+from cachebench.settings.base import flag
+from cachebench.settings.experiment import Experiment
+from cachebench.settings.traces import TraceSettings
 from cachebench.simulator.cache_rules import rules_of
-from cachebench.traces.files import read_recordings
-from cachebench.traces.source import TraceSource
+from cachebench.traces.model import Trace
+from cachebench.traces.reading import read_traces
+from cachebench.traces.recorded_model import RecordedModel
+from cachebench.traces.replay import replay_of
+from cachebench.traces.source import Conversation, TraceSource
+from cachebench.traces.supplements import Supplements
+from cachebench.trial.setup import SeedModel, Setup
 
-_USAGE_ROWS_SHOWN = 20
+_NAMES_SHOWN = 3
 
 
 @dataclass(frozen=True)
 class Traces:
-    paths: tuple[str, ...]
-    facts: tuple[str, ...]
+    """`experiment` has the settings that the user left open filled in, and `choices` says how."""
+
     source: TraceSource
+    experiment: Experiment
+    choices: tuple[str, ...]
+    command: tuple[str, ...]
 
     @classmethod
-    def read(cls, paths: Sequence[str], facts: Sequence[str], experiment: Experiment, warn: Warn) -> "Traces":
+    def read(
+        cls,
+        paths: Sequence[str],
+        experiment: Experiment,
+        settings: TraceSettings,
+        *,
+        facts: Sequence[str] = (),
+        given: Collection[str],
+        warn: Warn,
+    ) -> Self:
+        """`given` names the settings that the user gave or sweeps: the recordings decide the others."""
         if parse_target(experiment.provider).provider != SIM:
             raise InputError("Recordings are billed by the simulator: give --provider sim:MODEL, not a real provider.")
-        source = TraceSource.of(
-            read_recordings(paths, warn),
-            facts,
-            tokenizer=experiment.tokenizer,
-            reply_tokens=experiment.assumed_reply_tokens,
-            warn=warn,
-        )
-        return cls(tuple(paths), tuple(facts), source)
-
-    def choices(self, experiment: Experiment, given: Collection[str], say: Warn) -> dict[str, object]:
-        """Choose what the user left open, and say so."""
-        source, chosen = self.source, dict[str, object](repeats=len(self.source.traces), seed_offset=0)
-        window = experiment.context_window if "context_window" in given else source.suggested_window()
-        if "context_window" not in given:
-            chosen["context_window"] = window
-            say(f"Using a context window of {window:,} tokens, at which compaction fires (--context-window).")
-        if "max_output_tokens" not in given:
-            chosen["max_output_tokens"] = source.suggested_reserve(window)
-            say(f"Keeping {chosen['max_output_tokens']:,} tokens for the reply and tool schemas (--max-output-tokens).")
-        if "record_target_tokens" not in given:
-            chosen["record_target_tokens"] = min(experiment.record_target_tokens, max(window // 16, 1))
-        models = {trace.model.rpartition("/")[2] for trace in source.traces if trace.model}
-        if not models or "provider" in given:
-            return chosen
-        if len(models) == 1 and rules_of(model := min(models)) and listed_rates(model, None):
-            chosen["provider"] = f"{SIM}:{model}"
-            say(f"Using the cache rules and prices of the recorded model, {chosen['provider']} (--provider).")
-        else:
-            say(
-                f"Using the cache rules and prices of {parse_target(SIM).model}, though the recordings name "
-                f"{', '.join(sorted(models)):.200}: to choose, give --provider sim:MODEL."
-            )
-        return chosen
+        supplements = Supplements.read(settings, facts)
+        conversations = tuple(_conversations(paths, supplements, experiment, given, warn))
+        if not conversations:
+            raise InputError("No conversation has a user message to replay. For usage alone, run `cachebench audit`.")
+        found = {fact.id for one in conversations for fact in one.replay.workload.facts}
+        if unseen := [value for value in supplements.facts if value not in found]:
+            raise InputError(f"The fact {unseen[0]!r} is in no prompt of these conversations: check its spelling.")
+        source = TraceSource(conversations, squeezed="context_window" not in given)
+        filled = Experiment.parse(experiment.model_dump() | _open_settings(source, experiment, given))
+        for warning in _warnings(source, filled, given):
+            warn(warning)
+        options = {"provider": experiment.provider if "provider" in given else None}
+        options |= {name: getattr(settings, name) for name in ("instructions_file", "tools_file")}
+        command = ("trace", *paths, *(f"--fact={fact}" for fact in supplements.facts))
+        command += tuple(f"{flag(name)}={value}" for name, value in options.items() if value)
+        command += ("--turn-gap=0",) if "turn_gap" in given and not experiment.turn_gap else ()
+        return cls(source, filled, tuple(_choices(source, filled, given)), command)
 
     def plan(self, experiment: Experiment, run_id: str, *, offline: bool = False) -> CellPlan:
-        facts = (f"--fact={fact}" for fact in self.facts)
-        origin = Origin(command=("trace", *self.paths, *facts, "--provider", experiment.provider))
-        return plan_cell(experiment, run_id, source=self.source, offline=offline, origin=origin)
+        """Plan one cell, in which each conversation is billed as its own model would."""
+        cell = plan_cell(experiment, run_id, source=self.source, offline=offline, origin=Origin(command=self.command))
 
-    def appendices(self, plan: CellPlan, *, show_facts: bool) -> Iterator[Appendix]:
-        traces = list(enumerate(self.source.traces, 1))
-        rows = [
-            {"conversation": f"#{seed}", "calls": len(one.usage), "peak_tokens": one.peak_tokens}
-            | {"facts": len(one.workload.facts), "file": one.name}
-            for seed, one in traces
-        ]
-        yield Appendix("conversations", "The conversations.", rows, shown=rows[:_USAGE_ROWS_SHOWN])
-        if show_facts:
-            mined = [
-                {"conversation": f"#{seed}", "facts": ", ".join(fact.value for fact in one.workload.facts)}
-                for seed, one in traces
-            ]
-            yield Appendix("facts", "The facts that each needed.", mined)
-        usage = list(self._usage_beside_ours(plan))
-        title = "Usage as recorded, beside the simulator's prediction without compaction."
-        cut = f" The first {_USAGE_ROWS_SHOWN} calls; --format json has all." * (len(usage) > _USAGE_ROWS_SHOWN)
-        yield Appendix("recorded_usage", title + cut, usage, shown=usage[:_USAGE_ROWS_SHOWN])
+        @cache
+        def setup_on(provider: str, one_hour: bool) -> Setup:
+            own = {"provider": provider, "cache_lifetime": "1h" if one_hour else experiment.cache_lifetime}
+            return set_up(experiment.model_copy(update=own), self.source, run_id, offline=True)
 
-    def _usage_beside_ours(self, plan: CellPlan) -> Iterator[dict[str, object]]:
-        controls = {one.seed: one for one in plan.stored(lambda _: None) if one.strategy == CONTROL and one.scores}
-        for seed, record in sorted(controls.items()):
-            pairs = zip(self.source.traces[seed - 1].usage, conversation_calls(record), strict=True)
-            for number, (recorded, call) in enumerate(pairs, 1):
-                if recorded:
-                    inputs = {"recorded_input": recorded.input, "predicted_input": call.input}
-                    reads = {"recorded_cached": recorded.cached, "predicted_cached": call.cached}
-                    yield {"conversation": f"#{seed}", "call": number, **inputs, **reads}
+        models = {}
+        for seed, conversation in enumerate(self.source.conversations, 1):
+            setup, replay = setup_on(conversation.provider, conversation.one_hour_cache), conversation.replay
+            assert setup.agent.simulator is not None
+            rules = setup.agent.simulator.cache.model_copy(update={"warm_opening": replay.warm_tokens})
+            profile = setup.agent.simulator.model_copy(update={"token_scale": replay.token_scale, "cache": rules})
+            prices = setup.prices.model_copy(update={"summarizer": cell.setup.prices.summarizer})
+            target = replace(setup.agent, simulator=profile)
+            models[seed] = SeedModel(target, prices, replay.token_scale, replay.prefix_tokens)
+        return replace(cell, setup=replace(cell.setup, seed_models=models))
+
+
+def _conversations(
+    paths: Sequence[str], supplements: Supplements, experiment: Experiment, given: Collection[str], warn: Warn
+) -> Iterator[Conversation]:
+    incomplete, empty, remarks = [], [], dict[str, Counter[str]]()
+    for trace in read_traces(paths, warn):
+        supplements.complete(trace)
+        conversation = _conversation(trace, supplements.facts, experiment, given)
+        if conversation is None:
+            empty.append(trace.name)
+            continue
+        if not conversation.replay.sized_to_usage and (missing := _missing_from(trace)):
+            incomplete.append((trace.name, missing))
+        for remark, number in (+trace.remarks).items():
+            remarks.setdefault(remark, Counter())[trace.name] += number
+        yield conversation
+    if empty:
+        warn(f"{_some_of(empty)}: left out, since there is no call to replay.")
+    for remark, numbers in remarks.items():
+        warn(f"{_some_of(list(numbers))}: {remark} ({numbers.total()}).")
+    if incomplete:
+        parts = dict(part for _, missing in incomplete for part in missing.items())
+        warn(
+            f"{_some_of([name for name, _ in incomplete])}: there is no usage and no {' or '.join(parts)}, so prompts "
+            f"are smaller than those that were really sent. Supply them with {' and '.join(parts.values())}."
+        )
+
+
+def _conversation(
+    trace: Trace, facts: Sequence[str], experiment: Experiment, given: Collection[str]
+) -> Conversation | None:
+    recorded, provider = RecordedModel.of(trace), experiment.provider
+    if "provider" not in given and recorded.name and _can_simulate(recorded.name, experiment):
+        provider = f"{SIM}:{recorded.name}"
+        others = sum(call.model not in (recorded.name, None) for call in trace.calls)
+        trace.remarks["calls to other models, priced as the conversation's main model"] += others
+    replay = replay_of(
+        trace,
+        facts,
+        get_tokenizer(experiment.tokenizer),
+        usual_scale=token_scale(parse_target(provider), experiment),
+        reply_tokens=experiment.assumed_reply_tokens,
+        recorded_times="turn_gap" not in given,
+    )
+    own_lifetime = not {"cache_lifetime", "sim_cache_lifetime"} & set(given)
+    return Conversation(replay, recorded, provider, recorded.one_hour_cache and own_lifetime) if replay else None
+
+
+def _can_simulate(model: str, experiment: Experiment) -> bool:
+    has_rules = experiment.sim_cache != "model" or rules_of(model) is not None
+    return has_rules and (experiment.price_input is not None or listed_rates(model, None) is not None)
+
+
+def _missing_from(trace: Trace) -> dict[str, str]:
+    """Map what the trace lacks to the flag that supplies it."""
+    missing = {} if trace.instructions else {"instructions": "--instructions-file"}
+    calls_tools = any(message.calls for message in trace.messages)
+    return missing | ({"tool schemas": "--tools-file"} if calls_tools and not trace.tools else {})
+
+
+def _open_settings(source: TraceSource, experiment: Experiment, given: Collection[str]) -> dict[str, object]:
+    window = experiment.context_window if "context_window" in given else source.suggested_window()
+    chosen = {
+        "provider": Counter(one.provider for one in source.conversations).most_common(1)[0][0],
+        "context_window": window,
+        "max_output_tokens": source.suggested_reserve(window),
+        "record_target_tokens": min(experiment.record_target_tokens, max(source.room(window) // 16, 1)),
+    }
+    if all(one.one_hour_cache for one in source.conversations):
+        chosen["cache_lifetime"] = "1h"
+    seeds = {"repeats": len(source.conversations), "seed_offset": 0}
+    return {name: value for name, value in chosen.items() if name not in given} | seeds
+
+
+def _choices(source: TraceSource, experiment: Experiment, given: Collection[str]) -> Iterator[str]:
+    conversations = source.conversations
+    if source.squeezed:
+        window = experiment.context_window
+        yield f"Using a context window of {window:,} tokens, at which compaction fires (--context-window)."
+    if "max_output_tokens" not in given:
+        yield f"Keeping {experiment.max_output_tokens:,} tokens for the reply (--max-output-tokens)."
+    if own := sorted({one.provider for one in conversations if one.provider == f"{SIM}:{one.recorded.name}"}):
+        which = "model" if len(own) == 1 else "models"
+        yield f"Using the cache rules and prices of the recorded {which}, {', '.join(own):.300} (--provider)."
+    if hourly := sum(one.one_hour_cache for one in conversations):
+        yield f"Using the one-hour cache for {counted(hourly, 'conversation')}, as recorded (--cache-lifetime)."
+    if sized := sum(one.replay.sized_to_usage for one in conversations):
+        yield f"Sizing {counted(sized, 'conversation')} to the recorded usage, with the prefix that the log leaves out."
+    if "turn_gap" in given and any(call.time is not None for one in conversations for call in one.replay.calls):
+        yield f"--turn-gap replaces the recorded times: {experiment.turn_gap:g} s pass before each turn."
+
+
+def _warnings(source: TraceSource, experiment: Experiment, given: Collection[str]) -> Iterator[str]:
+    unknown = {one.recorded.name or "" for one in source.conversations if one.provider == SIM} - {""}
+    if unknown and "provider" not in given:
+        yield (
+            f"The recordings name {', '.join(sorted(unknown)):.200}, whose cache rules or prices are unknown, so those "
+            f"of {parse_target(SIM).model} stand in: give --provider sim:MODEL, or --sim-cache and the price flags."
+        )
+    if crowded := [one.name for one in source.replays if one.prefix_tokens >= experiment.input_budget]:
+        yield (
+            f"{_some_of(crowded)}: the instructions and tool schemas alone fill the window, so no strategy can fit. "
+            f"They take up to {max(one.prefix_tokens for one in source.replays):,} tokens: raise --context-window."
+        )
+
+
+def _some_of(names: Sequence[str]) -> str:
+    more = len(names) - _NAMES_SHOWN
+    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")

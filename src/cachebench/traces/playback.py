@@ -1,102 +1,131 @@
-"""Turn a recording into turns whose replies and tool results play back."""
+"""Turn a trace into turns whose replies and tool results play back."""
 
 from dataclasses import dataclass, field
+from itertools import count
 
-from cachebench.prompts.prompt import PromptMessage, ToolCall, ToolSpec
-from cachebench.traces.model import Entry, RecordedUsage, Recording
+from cachebench.prompts.prompt import PromptMessage, ToolSpec
+from cachebench.traces.model import Trace, TraceCall
 from cachebench.workloads.filler import Writer
+from cachebench.workloads.model import Step, Turn
 
 NO_USER_MESSAGE = "(continue)"
 
 
-@dataclass
-class RecordedCall:
-    """One call to the model: its reply, and the results of the tools that the reply called."""
+@dataclass(frozen=True)
+class Playback:
+    """`calls` has the recorded call behind each step that is billed."""
 
-    text: str
-    calls: list[ToolCall]
-    time: float | None
-    usage: RecordedUsage | None
+    turns: tuple[Turn, ...]
+    tools: tuple[ToolSpec, ...]
+    calls: tuple[TraceCall, ...]
+
+
+@dataclass
+class _Reply:
+    """Without a `call`, it was not billed in this trace. `results` are by the position of their tool call."""
+
+    message: PromptMessage
+    call: TraceCall | None
     results: dict[int, str] = field(default_factory=dict)
 
+    @property
+    def texts(self) -> tuple[str, ...]:
+        return tuple(self.results.get(index, "") for index in range(len(self.message.calls)))
 
-@dataclass
-class RecordedTurn:
-    said: list[PromptMessage]
-    calls: list[RecordedCall] = field(default_factory=list)
-
-
-def turns_of(recording: Recording, writer: Writer, reply_tokens: int) -> list[RecordedTurn]:
-    """Group messages by the call that first saw them. `writer` supplies replies where none are recorded."""
-    turns: list[RecordedTurn] = []
-    waiting: list[PromptMessage] = []
-    for entry in _with_replies(recording, writer, reply_tokens):
-        message = entry.message
-        if message.role == "tool" and _attach(message, turns):
-            continue
-        if message.role == "tool":
-            recording.remarks["tool results without a call, played as user messages"] += 1
-            waiting.append(PromptMessage("user", message.text))
-        elif message.role != "assistant" or not (turns or message.calls or _has_user(waiting)):
-            waiting.append(message)
-        else:
-            if waiting or not turns:
-                turns.append(RecordedTurn(_ending_in_user(waiting, recording)))
-                waiting = []
-            _add_reply(entry, turns[-1])
-    recording.remarks["closing messages not sent, since no call followed them"] += len(waiting)
-    unanswered = sum(len(call.calls) - len(call.results) for turn in turns for call in turn.calls)
-    recording.remarks["tool calls without a result, given an empty one"] += unanswered
-    return turns
+    def as_history(self) -> list[PromptMessage]:
+        pairs = zip(self.message.calls, self.texts, strict=True)
+        return [self.message, *(PromptMessage("tool", text, answers_call=call.id) for call, text in pairs)]
 
 
-def tools_of(recording: Recording, turns: list[RecordedTurn]) -> tuple[ToolSpec, ...]:
-    """Return the recorded schemas, and a bare one for each tool that was called without."""
-    tools = {tool.name: tool for tool in recording.tools}
-    for name in (tool.name for turn in turns for call in turn.calls for tool in call.calls):
+def play_back(trace: Trace, writer: Writer, reply_tokens: int) -> Playback:
+    """`writer` supplies replies where none are recorded. Whatever is changed is counted in the trace's remarks."""
+    items = _paired(trace) if trace.calls else _with_made_up_replies(trace, writer, reply_tokens)
+    replies = [item for item in items if isinstance(item, _Reply)]
+    _renumber(replies)
+    tools = {tool.name: tool for tool in trace.tools}
+    for name in (call.name for reply in replies for call in reply.message.calls):
         tools.setdefault(name, ToolSpec(name, "", {}))
-    return tuple(tools.values())
+    calls = tuple(reply.call for reply in replies if reply.call)
+    return Playback(_turns(items, trace), tuple(tools.values()), calls)
 
 
-def _with_replies(recording: Recording, writer: Writer, reply_tokens: int) -> list[Entry]:
-    if any(entry.message.role == "assistant" for entry in recording.entries):
-        return recording.entries
-    entries = []
-    for entry in recording.entries:
-        entries.append(entry)
-        if entry.message.role == "user":
-            recording.remarks[f"replies of {reply_tokens} tokens made up, since none are recorded"] += 1
-            entries.append(Entry(PromptMessage("assistant", writer.paragraph(reply_tokens)), entry.time))
-    return entries
+def _paired(trace: Trace) -> list[PromptMessage | _Reply]:
+    """Give each result to the nearest earlier call that has its id and no result yet, since ids can repeat."""
+    calls = {call.reply: call for call in trace.calls}
+    items: list[PromptMessage | _Reply] = []
+    unanswered: list[tuple[str, _Reply, int]] = []
+    for position, message in enumerate(trace.messages):
+        if message.role == "assistant":
+            items.append(reply := _Reply(message, calls.get(position)))
+            unanswered += reversed([(call.id, reply, index) for index, call in enumerate(message.calls)])
+        elif message.role != "tool":
+            items.append(message)
+        elif (found := _find_call(unanswered, message.answers_call)) is not None:
+            _, reply, index = unanswered.pop(found)
+            reply.results[index] = message.text
+        else:
+            trace.remarks["tool results without a call, played as user messages"] += 1
+            items.append(PromptMessage("user", message.text))
+    trace.remarks["tool calls without a result, given an empty one"] += len(unanswered)
+    return items
 
 
-def _has_user(messages: list[PromptMessage]) -> bool:
-    return any(message.role == "user" for message in messages)
+def _find_call(unanswered: list[tuple[str, _Reply, int]], wanted: str) -> int | None:
+    newest_first = reversed(range(len(unanswered)))
+    return next((at for at in newest_first if not wanted or unanswered[at][0] in (wanted, "")), None)
 
 
-def _ending_in_user(waiting: list[PromptMessage], recording: Recording) -> list[PromptMessage]:
-    if _has_user(waiting):
-        return waiting
-    recording.remarks[f"user messages of {NO_USER_MESSAGE!r} added where a turn had none"] += 1
-    return [*waiting, PromptMessage("user", NO_USER_MESSAGE)]
+def _with_made_up_replies(trace: Trace, writer: Writer, reply_tokens: int) -> list[PromptMessage | _Reply]:
+    items: list[PromptMessage | _Reply] = []
+    for position, message in enumerate(trace.messages) if "assistant" not in {m.role for m in trace.messages} else ():
+        items.append(message)
+        if message.role == "user":
+            trace.remarks[f"replies of {reply_tokens} tokens made up, since none are recorded"] += 1
+            reply = PromptMessage("assistant", writer.paragraph(reply_tokens))
+            items.append(_Reply(reply, TraceCall(time=trace.prompt_times.get(position))))
+    return items
 
 
-def _add_reply(entry: Entry, turn: RecordedTurn) -> None:
-    """Some layouts write one reply as several items, with no tool result between them."""
-    if turn.calls and not turn.calls[-1].results:
-        last = turn.calls[-1]
-        last.text = "\n".join(filter(None, (last.text, entry.message.text)))
-        last.calls += entry.message.calls
-        last.time, last.usage = last.time or entry.time, entry.usage or last.usage
-    else:
-        turn.calls.append(RecordedCall(entry.message.text, list(entry.message.calls), entry.time, entry.usage))
+def _renumber(replies: list[_Reply]) -> None:
+    numbers = count(1)
+    for reply in replies:
+        calls = tuple(call._replace(id=f"call{next(numbers):05d}") for call in reply.message.calls)
+        reply.message = reply.message._replace(calls=calls)
 
 
-def _attach(result: PromptMessage, turns: list[RecordedTurn]) -> bool:
-    """Give `result` to the nearest earlier call that has its id and no result yet: ids can repeat."""
-    for call in (call for turn in reversed(turns) for call in reversed(turn.calls)):
-        for index, tool in enumerate(call.calls):
-            if index not in call.results and (tool.id == result.answers_call or not (tool.id and result.answers_call)):
-                call.results[index] = result.text
-                return True
-    return False
+def _turns(items: list[PromptMessage | _Reply], trace: Trace) -> tuple[Turn, ...]:
+    """Group messages by the call that first saw them."""
+    turns: list[tuple[list[PromptMessage], list[Step]]] = []
+    waiting: list[PromptMessage] = []
+    previous_time = None
+    for item in items:
+        if isinstance(item, PromptMessage):
+            waiting.append(item)
+            continue
+        in_tool_loop = bool(turns) and not waiting and bool(turns[-1][1][-1].reply.calls)
+        if item.call is None and not in_tool_loop:
+            waiting += item.as_history()
+            continue
+        if not in_tool_loop:
+            turns.append((waiting, []))
+            waiting = []
+        turns[-1][1].append(_step(item, previous_time))
+        previous_time = item.call.time if item.call and item.call.time is not None else previous_time
+    trace.remarks["closing messages not sent, since no call followed them"] += len(waiting)
+    return tuple(_turn(said, steps, trace) for said, steps in turns)
+
+
+def _step(reply: _Reply, previous_time: float | None) -> Step:
+    call = reply.call
+    if call is None:
+        return Step(reply.message, "none", reply.texts)
+    gap = None if call.time is None or previous_time is None else max(call.time - previous_time, 0.0)
+    return Step(reply.message, "script", reply.texts, gap=gap, instructions=call.instructions)
+
+
+def _turn(said: list[PromptMessage], steps: list[Step], trace: Trace) -> Turn:
+    if all(message.role != "user" for message in said):
+        trace.remarks[f"user messages of {NO_USER_MESSAGE!r} added where a turn had none"] += 1
+        said = [*said, PromptMessage("user", NO_USER_MESSAGE)]
+    last = max(index for index, message in enumerate(said) if message.role == "user")
+    return Turn(said[last].text, before=tuple(said[:last]), after=tuple(said[last + 1 :]), script=tuple(steps))

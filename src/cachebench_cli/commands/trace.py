@@ -6,14 +6,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
-from cachebench.settings.base import Group, setting
 from cachebench.settings.config_file import load_settings
+from cachebench.settings.traces import TraceSettings
 from cachebench.settings.workload import SizeSettings, WorkloadSettings
-from cachebench.text_files import read_text
 from cachebench_cli.console import say, warn
 from cachebench_cli.flags import Config, RunOptions, takes_settings
 
 if TYPE_CHECKING:
+    from cachebench.analysis.report import Report
+    from cachebench.run.plan import CellPlan
     from cachebench.run.tracing import Traces
 
 Facts = Annotated[
@@ -21,7 +22,6 @@ Facts = Annotated[
     Parameter(help="A value that must stay in the prompt once it has appeared. May be repeated.", negative=[]),
 ]
 
-_MAX_FACTS_BYTES = 1_000_000
 _DEFAULTS = {"strategies": "all"}
 _NOT_FOR_TRACES = {*WorkloadSettings.model_fields, *SizeSettings.model_fields} - {
     "max_output_tokens",
@@ -38,14 +38,7 @@ _NOT_FOR_TRACES |= {
 }
 
 
-class Tracing(Group):
-    """Traces."""
-
-    facts_file: str | None = setting(None, "A file with one such value on each line.")
-    show_facts: bool = setting(False, "List the facts that were found.")
-
-
-class TraceOptions(Tracing, RunOptions):
+class TraceOptions(TraceSettings, RunOptions):
     pass
 
 
@@ -61,27 +54,26 @@ def command(
     **flags: Any,
 ) -> int:
     """Replay recorded conversations under each strategy. Nothing leaves this machine unless you name a summarizer."""
+    from cachebench.reports.replays import replay_tables
     from cachebench_cli.one_cell import measure_cell
     from cachebench_cli.output import print_report
     from cachebench_cli.running import how_to_resume
 
     traces, options = read_traces(files, fact or [], load_settings(TraceOptions, config, flags, _DEFAULTS))
-    return measure_cell(
-        options,
-        partial(traces.plan, options.experiment, offline=options.dry_run),
-        show=lambda cell, report: print_report(
-            report, options, list(traces.appendices(cell, show_facts=options.show_facts))
-        ),
-        advice=how_to_resume(options.experiment),
-    )
+
+    def show(cell: "CellPlan", report: "Report") -> None:
+        tables = replay_tables(traces.source.replays, cell.stored(lambda _: None), show_facts=options.show_facts)
+        print_report(report, options, tables)
+
+    plan = partial(traces.plan, options.experiment, offline=options.dry_run)
+    return measure_cell(options, plan, show=show, advice=how_to_resume(options.experiment))
 
 
 def read_traces[T: TraceOptions](files: Sequence[str], facts: Sequence[str], options: T) -> tuple["Traces", T]:
     """Read the conversations, and fill in the settings that depend on them."""
     from cachebench.run.tracing import Traces
 
-    listed = read_text(options.facts_file, max_bytes=_MAX_FACTS_BYTES).split("\n") if options.facts_file else []
-    own = list(dict.fromkeys(filter(None, (fact.strip() for fact in (*facts, *listed)))))
-    traces = Traces.read(files, own, options.experiment, warn)
-    chosen = traces.choices(options.experiment, options.model_fields_set, say)
-    return traces, options.parse(options.model_dump() | chosen)
+    traces = Traces.read(files, options.experiment, options, facts=facts, given=options.model_fields_set, warn=warn)
+    for choice in traces.choices:
+        say(choice)
+    return traces, options.parse(options.model_dump() | traces.experiment.model_dump())

@@ -1,0 +1,59 @@
+"""Size a replay to its recorded usage: a call's billed input is a hidden prefix plus a multiple of its visible text."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from cachebench.traces.model import TraceCall
+
+# Real bills lie between 1 and 2. Far outside that, the usage is not of this text.
+_SMALLEST_SCALE, _LARGEST_SCALE = 0.4, 4.0
+# With less growth than this, the framing of a few messages would decide the scale.
+_LEAST_GROWTH_TOKENS = 200
+# A prompt that shrinks this much was compacted, whether or not the log says so.
+_COMPACTED_BELOW = 0.6
+# Some clients log a stream's first count of output tokens, and never its last.
+_UNDER_LOGGED_BELOW = 0.7
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """`scale` is billed tokens for each of ours. `hidden_tokens`, by our count, are what the log leaves out."""
+
+    scale: float
+    hidden_tokens: int
+
+
+def calibrate(calls: Sequence[TraceCall], visible: Sequence[int]) -> Calibration | None:
+    """`visible` counts each call's prompt without compaction. Return None without usage that fits the text."""
+    stretches = _between_compactions(calls, visible)
+    if not stretches:
+        return None
+    seen = [ours - stretch[0][0] for stretch in stretches for ours, _ in stretch]
+    billed = [theirs - stretch[0][1] for stretch in stretches for _, theirs in stretch]
+    scale = sum(billed) / sum(seen) if max(seen) >= _LEAST_GROWTH_TOKENS and sum(seen) > 0 else 1.0
+    scale = min(max(scale, _SMALLEST_SCALE), _LARGEST_SCALE)
+    ours, theirs = (fmean(column) for column in zip(*stretches[0], strict=True))
+    scale = round(min(scale, theirs / ours), 4)
+    return Calibration(scale, max(round(theirs / scale - ours), 0)) if scale >= _SMALLEST_SCALE else None
+
+
+def billed_outputs(calls: Sequence[TraceCall], visible: Sequence[int]) -> list[int | None]:
+    """Return each call's recorded output, which has its reasoning too, or None where its text is the better count."""
+    pairs = [(call.output, ours) for call, ours in zip(calls, visible, strict=True)]
+    logged, written = sum(theirs or 0 for theirs, _ in pairs), sum(ours for theirs, ours in pairs if theirs)
+    under_logged = logged < _UNDER_LOGGED_BELOW * written
+    return [None if not theirs or (under_logged and theirs < ours) else theirs for theirs, ours in pairs]
+
+
+def _between_compactions(calls: Sequence[TraceCall], visible: Sequence[int]) -> list[list[tuple[int, int]]]:
+    stretches: list[list[tuple[int, int]]] = []
+    compacted = True
+    for call, ours in zip(calls, visible, strict=True):
+        compacted |= call.compacted
+        if call.input:
+            if compacted or call.input < _COMPACTED_BELOW * stretches[-1][-1][1]:
+                stretches.append([])
+            stretches[-1].append((ours, call.input))
+            compacted = False
+    return stretches
