@@ -1,0 +1,307 @@
+"""A compaction strategy that calls no model, and decides when to cut from the price of the prompt cache."""
+
+import copy
+import json
+import logging
+import math
+import time
+from collections import Counter
+from collections.abc import Awaitable, Callable, MutableMapping, Sequence
+from contextvars import ContextVar
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal, NamedTuple, Self
+
+from agent_framework import ChatContext, ChatMiddleware, ChatResponse, FunctionTool, Message, TokenizerProtocol
+
+from cachebench_agent.calls import input_tokens, instructions_of, model_of, on_response, tools_of
+from cachebench_agent.cut import TOOL_NAME, Cut, History
+from cachebench_agent.fetch import fetch_tool
+from cachebench_agent.notes import write_digest
+from cachebench_agent.tokens import Calibration, TokenCounter
+
+STATE_KEY = "cachebench_digest"
+
+# Of the room for messages, a cut leaves at most this share, so that cuts stay rare.
+_KEPT_SHARE = 0.6
+# Of what a cut leaves, the digest gets this share and the tail the rest.
+_DIGEST_SHARE = 0.45
+# A step too large for the tail squeezes the digest down to this share of the room, and is then clipped.
+_LEAST_DIGEST_SHARE = 0.2
+# Text that has not been billed yet may prove this much larger than its estimate.
+_ESTIMATE_ERROR = 0.2
+# A cut that is not forced must remove at least this share of the messages, since every cut loses something.
+_LEAST_REMOVED_SHARE = 0.2
+_SHORTEST_CLIP_CHARACTERS = 200
+
+logger = logging.getLogger("cachebench_agent")
+
+
+@dataclass
+class _State:
+    """What one conversation carries from call to call."""
+
+    calls: int = 0
+    last_call: float | None = None
+    avoidable_cost: float = 0.0
+    """What has been paid, since the last cut, to read tokens that a cut would have removed."""
+    calibration: Calibration = field(default_factory=Calibration)
+    cut: Cut | None = None
+
+    @classmethod
+    def load(cls, saved: dict[str, Any] | None) -> Self:
+        if not saved:
+            return cls()
+        parts: dict[str, Any] = {
+            "calibration": Calibration(**saved["calibration"]),
+            "cut": saved["cut"] and Cut(**saved["cut"]),
+        }
+        return cls(**saved | parts)
+
+
+@dataclass
+class _Call:
+    """One model call, as far as the way in which Digest was installed lets it see."""
+
+    session_state: MutableMapping[str, Any] | None = None
+    fixed_tokens: int = 0
+    drops_thinking: bool = True
+    history: Sequence[Message] = ()
+    state: _State = field(default_factory=_State)
+    counted: int = 0
+
+    def load(self) -> None:
+        if self.session_state is not None:
+            self.state = _State.load(self.session_state.get(STATE_KEY))
+        else:
+            saved = filter(None, (message.additional_properties.get(STATE_KEY) for message in self.history))
+            self.state = _State.load(max(saved, key=lambda state: state["calls"], default=None))
+
+    def save(self) -> None:
+        """Without the session, the state rides on the run's own input, which is stored with the history.
+
+        Where history is stored after each call, that is the newest message. Otherwise it is the user's.
+        """
+        if self.session_state is not None:
+            self.session_state[STATE_KEY] = asdict(self.state)
+            return
+        requests = [message for message in self.history if message.role == "user"]
+        saved = asdict(self.state)
+        for message in (*requests[-1:], *self.history[-1:]):
+            message.additional_properties[STATE_KEY] = saved
+
+
+class _Original(NamedTuple):
+    """Left on a prompt's first message. A tool loop that appends to the prompt then does not lose the history."""
+
+    history: Sequence[Message]
+    prompt_length: int
+
+
+_current_call: ContextVar[_Call] = ContextVar("cachebench_digest_call")
+
+
+class Digest(ChatMiddleware):
+    """Keeps an agent's prompt within `max_input_tokens`, and smaller still when that is cheaper.
+
+    Add it as `Agent(..., middleware=[Digest(100_000)])`. Between cuts the prompt only grows, so the cache holds. A cut
+    replaces the older messages with excerpts of them, and leaves the recent ones whole. Stored history never changes.
+
+    It also works as `compaction_strategy=`, where it cannot see instructions, tools or billed usage: the budget is
+    then for the messages alone, by its own count.
+
+    Args:
+        max_input_tokens: The largest prompt to send, instructions and tools included.
+        keep_tokens: How much of the conversation a cut leaves, if the budget allows. Less is cheaper, and forgets more.
+        read_price: The price of a cached input token, in any unit. Only its ratio to `write_price` matters.
+        write_price: The price of an input token that is not yet cached. Without prices, a read costs 8% of a write.
+        cache_lifetime: Seconds of silence after which the cache is gone, so that a cut costs nothing.
+        price_line: The prompt size above which the provider charges more. Digest cuts to stay below it.
+        tokenizer: Counts text in place of the built-in estimate. Billed usage corrects either.
+        clock: Gives the time in seconds.
+    """
+
+    def __init__(
+        self,
+        max_input_tokens: int,
+        *,
+        keep_tokens: int = 48_000,
+        read_price: float | None = None,
+        write_price: float | None = None,
+        cache_lifetime: float = 3600,
+        price_line: int | None = None,
+        tokenizer: TokenizerProtocol | None = None,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        sizes = {"max_input_tokens": max_input_tokens, "keep_tokens": keep_tokens, "cache_lifetime": cache_lifetime}
+        for name, value in (sizes | ({} if price_line is None else {"price_line": price_line})).items():
+            if not value > 0:
+                raise ValueError(f"{name} must be above zero, not {value}")
+        if (read_price is None) != (write_price is None):
+            raise ValueError("Give both read_price and write_price, or neither")
+        if read_price is None or write_price is None:
+            read_price, write_price = 0.1, 1.25
+        if not 0 <= read_price <= write_price < math.inf:
+            raise ValueError(f"read_price must be from zero up to write_price, not {read_price} against {write_price}")
+        self.max_input_tokens = max_input_tokens
+        self.keep_tokens = keep_tokens
+        self.read_price = read_price
+        self.write_price = write_price
+        self.cache_lifetime = cache_lifetime
+        self.price_line = price_line
+        self.counters: Counter[str] = Counter()
+        """Cuts by their reason, and clips, over all conversations."""
+        self._counter = TokenCounter(tokenizer)
+        self._clock = clock
+        self._fetch_tool: FunctionTool | None = None
+        self._warned: set[str] = set()
+
+    def fetch_tool(self) -> FunctionTool:
+        """Return a tool, for the agent's `tools`, that gives back the whole text of any earlier step."""
+        self._fetch_tool = self._fetch_tool or fetch_tool(lambda: _current_call.get(_Call()).history)
+        return self._fetch_tool
+
+    async def process(self, context: ChatContext, call_next: Callable[[], Awaitable[None]]) -> None:
+        options = context.options or {}
+        if options.get("store", getattr(context.client, "STORES_BY_DEFAULT", False)):
+            self._warn('Digest cannot compact history that the service stores: set default_options={"store": False}.')
+        fixed_part = instructions_of(options) + json.dumps(tools_of(options), default=str)
+        call = _Call(
+            session_state=context.session.state if context.session else None,
+            fixed_tokens=self._counter.text(fixed_part),
+            # Gemini refuses a call that has lost its thought signature.
+            drops_thinking="gemini" not in (model_of(context) or "").lower(),
+        )
+        _current_call.set(call)
+
+        async def compact(messages: list[Message]) -> bool:
+            return self._compact(messages, call)
+
+        def calibrate(response: ChatResponse[Any]) -> None:
+            if call.counted and (billed := input_tokens(response)):
+                call.state.calibration.observe(call.counted, billed)
+                call.save()
+
+        # History may be loaded below this middleware. Only the call's strategy is sure to be given all of it.
+        context.kwargs["compaction_strategy"] = compact
+        await call_next()
+        on_response(context, calibrate)
+
+    async def __call__(self, messages: list[Message]) -> bool:
+        # After a turn, the framework offers the stored history, which ends in a reply and is not to be changed.
+        if not messages or messages[-1].role == "assistant":
+            return False
+        return self._compact(messages, _Call())
+
+    def _compact(self, messages: list[Message], call: _Call) -> bool:
+        if messages and isinstance(original := messages[0].raw_representation, _Original):
+            call.history = [*original.history, *messages[original.prompt_length :]]
+        else:
+            call.history = list(messages)
+        history = History(call.history)
+        call.load()
+        state, now = call.state, self._clock()
+        if state.cut and not history.matches(state.cut):
+            state.cut = None
+        prompt = history.prompt(state.cut, drops_thinking=call.drops_thinking)
+        tokens = self._counter.messages(prompt)
+        if (reason := self._reason_to_cut(call, tokens, now)) and (cut := self._plan(history, call, reason, tokens)):
+            state.cut, state.avoidable_cost = cut, 0.0
+            prompt = history.prompt(cut, drops_thinking=call.drops_thinking)
+            tokens = self._counter.messages(prompt)
+            self.counters[f"cuts_{reason}"] += 1
+            self.counters["clips"] += cut.clip_characters is not None
+        call.counted = call.fixed_tokens + tokens
+        if state.calibration.to_billed(call.counted) > self.max_input_tokens:
+            self._warn("Digest cannot meet its budget: the instructions, tools and current request leave no room.")
+        state.calls, state.last_call = state.calls + 1, now
+        call.save()
+        if state.cut is None:
+            return False
+        prompt[0] = copy.copy(prompt[0])
+        prompt[0].raw_representation = _Original(call.history, len(prompt))
+        # Another strategy may have marked messages as excluded. They count here, so they are sent.
+        messages[:] = map(_included, prompt)
+        return True
+
+    def _room(self, call: _Call, limit: float) -> float:
+        """Return how many counted tokens of messages make a prompt that is billed as `limit`."""
+        return call.state.calibration.to_counted(limit) - call.fixed_tokens
+
+    def _soft_limit(self, call: _Call) -> int:
+        """Return the price line, if it is below the budget and leaves the conversation room to work in."""
+        line = min(self.price_line or self.max_input_tokens, self.max_input_tokens)
+        return line if self._room(call, line) * call.state.calibration.scale > line / 4 else self.max_input_tokens
+
+    def _kept(self, call: _Call) -> float:
+        room = self._room(call, self._soft_limit(call))
+        return max(min(self.keep_tokens / call.state.calibration.scale, room * _KEPT_SHARE), 0)
+
+    def _reason_to_cut(self, call: _Call, tokens: int, now: float) -> Literal["forced", "free", "paying"] | None:
+        state = call.state
+        unbilled = max(call.fixed_tokens + tokens - state.calibration.counted, 0)
+        if tokens + unbilled * _ESTIMATE_ERROR > self._room(call, self._soft_limit(call) * 0.99):
+            return "forced"
+        kept = self._kept(call)
+        removable = max(tokens - kept, 0)
+        # The rule for renting against buying: cut once the reads that a cut would have saved equal its price.
+        state.avoidable_cost += removable * self.read_price
+        if removable < tokens * _LEAST_REMOVED_SHARE:
+            return None
+        if state.last_call is not None and now - state.last_call > self.cache_lifetime:
+            return "free"
+        return "paying" if state.avoidable_cost > kept * (self.write_price - self.read_price) else None
+
+    def _plan(self, history: History, call: _Call, reason: str, tokens: int) -> Cut | None:
+        """Return the cut to make, or None if no cut would shorten the prompt enough."""
+        boundaries, kept = history.boundaries(), self._kept(call)
+        if not boundaries:
+            return None
+
+        def size(cut: Cut) -> int:
+            return self._counter.messages(history.prompt(cut, drops_thinking=call.drops_thinking))
+
+        cut = history.cut_at(self._tail_start(history, boundaries, kept * (1 - _DIGEST_SHARE)))
+        undigested = size(cut)
+        if reason != "forced" and undigested + kept * _DIGEST_SHARE > tokens * (1 - _LEAST_REMOVED_SHARE / 2):
+            return None
+        room = self._room(call, self.max_input_tokens) / (1 + _ESTIMATE_ERROR)
+        allowed = min(max(kept - undigested, kept * _DIGEST_SHARE), max(room - undigested, room * _LEAST_DIGEST_SHARE))
+        cut.clip_characters = _SHORTEST_CLIP_CHARACTERS
+        allowed = min(allowed, room - size(cut))
+        cut.clip_characters = None
+        instructions, request = history.kept_whole(cut)
+        digested = set(range(history.replies[cut.first_kept])).difference(instructions, request)
+        tool = TOOL_NAME if self._fetch_tool else None
+        cut.user_words, cut.notes = write_digest(
+            history.messages, digested, int(allowed) - 40, self._counter.count, tool
+        )
+        if size(cut) > room:
+            fits, too_long = _SHORTEST_CLIP_CHARACTERS, int(max(room, 0) * 8)
+            while too_long - fits > max(fits // 50, 1):
+                cut.clip_characters = (fits + too_long) // 2
+                fits, too_long = (cut.clip_characters, too_long) if size(cut) <= room else (fits, cut.clip_characters)
+            cut.clip_characters = fits
+        return cut if size(cut) < tokens else None
+
+    def _tail_start(self, history: History, boundaries: Sequence[int], tokens: float) -> int:
+        """Return the earliest boundary whose tail has at most `tokens`. The newest step is kept in any case."""
+        start, end = boundaries[-1], len(history.messages)
+        for number in reversed(boundaries):
+            tokens -= self._counter.messages(history.messages[history.replies[number] : end])
+            if tokens < 0:
+                break
+            start, end = number, history.replies[number]
+        return start
+
+    def _warn(self, text: str) -> None:
+        if text not in self._warned:
+            self._warned.add(text)
+            logger.warning(text)
+
+
+def _included(message: Message) -> Message:
+    if not message.additional_properties.get("_excluded"):
+        return message
+    included = copy.copy(message)
+    included.additional_properties = {**message.additional_properties, "_excluded": False}
+    return included
