@@ -11,10 +11,10 @@ from cachebench.reports.escaping import as_markdown_code, for_markdown, for_term
 from cachebench.reports.text import paragraph
 from cachebench.run.forecast import forecast
 from cachebench.run.plan import plan_cell
+from cachebench.run.shipping import code_to_ship
 from cachebench.run.tuning import Candidate, Choice, Tuning
 from cachebench.settings.experiment import Experiment
 from cachebench.settings.output import Output
-from cachebench.strategies.wiring import wiring
 from cachebench_cli.console import emit
 from cachebench_cli.output import draw, print_tables
 
@@ -87,14 +87,11 @@ def _advice(choice: Choice, experiment: Experiment, max_loss_pct: float) -> Advi
         else f"It is unchecked, since there was no {unit} to check it on."
     )
     name = chosen.line.row.strategy
-    entry = next(entry for entry in chosen.plan.entries if entry.name == name)
     command, price = _confirmation(chosen, experiment)
     window = chosen.plan.setup.settings.context_window
     scope = f"That holds for a window of {window:,} tokens, which the code assumes; --context-window sets it."
     text = f"{given}Use {chosen.name}: it {_performance(chosen)}. {check}{failed} {scope}"
-    return Advice(
-        text, name, dict(chosen.point), checked is not None, wiring(entry, chosen.plan.setup.settings), command, price
-    )
+    return Advice(text, name, dict(chosen.point), checked is not None, code_to_ship(chosen.plan, name), command, price)
 
 
 def _performance(candidate: Candidate) -> str:

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from cachebench.strategies import hooks
+from cachebench.strategies.maf import media
 from cachebench.trial.session_store import SessionStore
 from tests.support import CACHEBENCH
 
@@ -51,7 +52,7 @@ async def describing_nothing(content, message):
         ),
         (
             "media_select_pdf",
-            ("setattr", hooks, "_hold_other_media", lambda messages: None),
+            ("setattr", media, "_hold_other_media", lambda messages: None),
             {"rejected_media_preserved"},
         ),
         (

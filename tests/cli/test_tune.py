@@ -1,67 +1,11 @@
-import asyncio
-import itertools
 import json
 import shlex
 from pathlib import Path
 
 import pytest
-from agent_framework import AgentSession, ChatMiddlewareLayer, FunctionInvocationLayer
 
-from cachebench.settings.experiment import CellSettings
-from cachebench.settings.simulator import SimulatorSettings
-from cachebench.simulator.client import SimulatorClient
-from cachebench.simulator.engine import Simulator
-from cachebench.simulator.profile import profile_for
-from cachebench.strategies import catalog
-from cachebench.strategies.wiring import wiring
-from tests.support import COMPOSED, ROOT, records, small_cell
+from tests.support import records, small_cell
 from tests.traces.test_trace import save, support_call
-
-
-class UsersClient(FunctionInvocationLayer, ChatMiddlewareLayer, SimulatorClient):
-    def __init__(self):
-        profile = profile_for("gpt-4o", SimulatorSettings(), tokenizer="estimator", reply_tokens=20)
-        super().__init__(simulator=Simulator(profile))
-
-    async def respond(self, messages, options, stream):
-        response = await super().respond(messages, options, stream)
-        self.last_input = response.usage_details["input_token_count"]
-        return response
-
-
-def last_prompt_tokens(python):
-    """Run the printed code as a user would, on a conversation that outgrows a window of 12,000."""
-    namespace, session, entries = {}, AgentSession(), itertools.count(1000)
-    exec(python, namespace)
-
-    def read_log():
-        """Read the log."""
-        return f"Entry AB-{next(entries)}. " + "All is well. " * 400
-
-    agent = namespace["build_agent"](client := UsersClient(), "Be brief.", [read_log])
-
-    async def converse():
-        for _ in range(12):
-            await agent.run("Please call read_log now. " + "Some context. " * 100, session=session)
-
-    asyncio.run(converse())
-    return client.last_input
-
-
-@pytest.fixture(scope="module")
-def uncompacted():
-    return last_prompt_tokens(wiring(catalog.find("none"), CellSettings()))
-
-
-@pytest.mark.parametrize("name", [*list(catalog.CATALOG)[1:], "notes", f"{ROOT}/examples/observation_masking.py:build"])
-def test_the_python_for_each_strategy_runs_and_compacts(name, uncompacted):
-    settings = CellSettings(
-        context_window=12_000,
-        max_output_tokens=512,
-        record_target_tokens=200,
-        tokenizer="tiktoken" if name == COMPOSED else "estimator",
-    )
-    assert last_prompt_tokens(wiring(catalog.find(name), settings)) < 0.95 * uncompacted
 
 
 def tune(cli, *arguments, **flags):

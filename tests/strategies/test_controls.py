@@ -7,9 +7,8 @@ from pathlib import Path
 import pytest
 
 from cachebench.run.plan import plan_cell
-from cachebench.settings import strategies as tuning
-from cachebench.settings.base import Group
 from cachebench.settings.experiment import Experiment
+from cachebench.settings.strategies import built_in_specs
 from cachebench.trial.controller import RunController
 from cachebench.trial.trial import run_trial
 from tests.support import COMPOSED, SMALL, error, records
@@ -84,8 +83,8 @@ def behaviour(strategy, settings):
 
 
 def test_no_tuning_flag_is_left_out_of_these_tests():
-    groups = [kind for kind in vars(tuning).values() if isinstance(kind, type) and issubclass(kind, Group)]
-    assert {name for kind in groups for name in kind.model_fields} == {
+    released = [spec for spec in built_in_specs().values() if spec.position != 50]
+    assert {name for spec in released for name in spec.option_names} == {
         case[0] for case in CASES
     } | WITH_A_FAULTY_PROVIDER
 

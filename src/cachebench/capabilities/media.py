@@ -10,9 +10,10 @@ from cachebench.capabilities.outcome import Outcome
 from cachebench.prompts.tokens import get_tokenizer
 from cachebench.settings.capabilities import CapabilitySettings
 from cachebench.settings.experiment import CellSettings
-from cachebench.strategies import anchored, hooks
+from cachebench.strategies import hooks
 from cachebench.strategies.context import BuildContext
-from cachebench.strategies.library import maf
+from cachebench.strategies.maf.library import maf
+from cachebench.strategies.maf.specs.user_summary import user_summary
 from cachebench.trial.messages import media
 from cachebench.workloads.filler import Writer
 
@@ -42,10 +43,10 @@ async def run_media(scenario: str, options: CapabilitySettings) -> Outcome:
         _SIZES | _EAGER | {"media_profile": profile, "media_tokens": options.media_tokens}
     )
     summarizer, turns = _Summarizer(), _turns()
-    bench = BuildContext.of(settings, summarizer)
+    context = BuildContext.of(settings, summarizer)
     messages, parts = list(turns.values()), _parts(turns)
-    tokens_before = _tokens(bench, messages)
-    changed = await anchored.user_summary(bench)(messages)
+    tokens_before = _tokens(context, messages)
+    changed = await user_summary(context)(messages)
     excluded = [name for name, turn in turns.items() if turn.additional_properties.get(EXCLUDED_KEY)]
     read = "\n".join(summarizer.inputs)
 
@@ -94,6 +95,6 @@ def _parts(turns: Mapping[str, Message]) -> list[dict[str, Any]]:
     return [part.to_dict() for turn in turns.values() for part in turn.contents]
 
 
-def _tokens(bench: BuildContext, messages: Sequence[Message]) -> int:
-    assert isinstance(bench.tokenizer, maf.MediaTokenEstimator)
-    return sum(map(bench.tokenizer.count_message_tokens, messages))
+def _tokens(context: BuildContext, messages: Sequence[Message]) -> int:
+    assert isinstance(context.tokenizer, maf.MediaTokenEstimator)
+    return sum(map(context.tokenizer.count_message_tokens, messages))

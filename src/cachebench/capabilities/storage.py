@@ -17,8 +17,7 @@ from agent_framework import (
 from cachebench.capabilities.outcome import Outcome
 from cachebench.settings.capabilities import CapabilitySettings
 from cachebench.settings.experiment import CellSettings
-from cachebench.strategies.bundle import StrategyBundle
-from cachebench.strategies.catalog import CATALOG
+from cachebench.strategies.catalog import CATALOG, build_bundle
 from cachebench.strategies.context import BuildContext
 from cachebench.trial.agent import build_agent
 from cachebench.trial.history import HISTORY, ORIGINALS, stored_messages
@@ -114,11 +113,11 @@ async def run_storage(scenario: str, options: CapabilitySettings) -> Outcome:
 
 def _planted_host(settings: CellSettings, store: SessionStore) -> SessionRunner:
     model = _Model(store)
-    bench = BuildContext.of(settings, model)
+    context = BuildContext.of(settings, model)
     host = SessionRunner(
         settings,
-        lambda: StrategyBundle(CATALOG[_STRATEGY], bench),
-        lambda bundle: build_agent(model, bundle, bench, instructions="Be brief.", tools=[]),
+        lambda: build_bundle(CATALOG[_STRATEGY], context),
+        lambda bundle: build_agent(model, bundle, context, instructions="Be brief.", tools=[]),
         store,
     )
     host.session.state["host"] = _HOST_VALUE

@@ -92,9 +92,8 @@ class Group(BaseModel):
 
 def groups_of(model: type[Group]) -> dict[str, list[str]]:
     """Map each heading to the settings declared under it, in the order of `model`'s bases."""
-    return {
-        (base.__doc__ or "").strip().rstrip("."): names
-        for base in model.__mro__
-        if issubclass(base, Group)
-        and (names := [name for name in vars(base).get("__annotations__", ()) if name in base.model_fields])
-    }
+    groups: dict[str, list[str]] = {}
+    for base in model.__mro__:
+        if names := [name for name in vars(base).get("__annotations__", ()) if name in model.model_fields]:
+            groups.setdefault((base.__doc__ or "").strip().rstrip("."), []).extend(names)
+    return groups

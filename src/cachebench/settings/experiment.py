@@ -1,21 +1,14 @@
 """The groups of settings, put together."""
 
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
 from cachebench.settings.agent import AgentSettings
-from cachebench.settings.base import Count, Group, Positive, Seconds, normal_name, setting
+from cachebench.settings.base import Count, Group, Positive, Seconds, groups_of, normal_name, setting
 from cachebench.settings.prices import Reading
 from cachebench.settings.simulator import SimulatorSettings
-from cachebench.settings.strategies import (
-    AnchoredTuning,
-    ComposedTuning,
-    FrameworkTuning,
-    RecordTuning,
-    SummaryCallTuning,
-    UserSummaryTuning,
-)
+from cachebench.settings.strategies import option_groups, refuse_duplicates
 from cachebench.settings.workload import LifecycleSettings, SizeSettings, Window, WorkloadSettings
 
 CONTROL = "none"
@@ -85,18 +78,17 @@ class Operation(Group):
     dask_address: str | None = setting(None, "A Dask scheduler, for --runner dask. Default: a local cluster.")
 
 
-class Method(
-    AgentSettings,
-    SizeSettings,
-    WorkloadSettings,
-    FrameworkTuning,
-    AnchoredTuning,
-    RecordTuning,
-    UserSummaryTuning,
-    SummaryCallTuning,
-    ComposedTuning,
-    LifecycleSettings,
-):
+if TYPE_CHECKING:
+
+    class StrategyOptions(Group): ...
+
+else:
+
+    class StrategyOptions(*option_groups()):
+        """The options of every built-in strategy. Read them with `settings.only(group)`."""
+
+
+class Method(AgentSettings, SizeSettings, WorkloadSettings, StrategyOptions, LifecycleSettings):
     """How a trial is run, whatever the window."""
 
 
@@ -119,3 +111,7 @@ class Experiment(Run, CellSettings, Settings):
     def cell_settings(self) -> CellSettings:
         # A cell names its summarizer in full, so spelling out the default changes nothing.
         return self.only(CellSettings).model_copy(update={"summarizer_provider": None})
+
+
+# Without this, a strategy's option would silently share its value with another setting of that name.
+refuse_duplicates("setting", [name for names in groups_of(Experiment).values() for name in names])

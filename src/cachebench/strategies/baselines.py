@@ -1,12 +1,13 @@
-"""Four simple ways to remember, as yardsticks for the memory workload."""
+"""Four simple ways to remember, as yardsticks for the memory workload.
+
+Printed code imports these names from this module, so they must stay here.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from agent_framework import EXCLUDED_KEY, Message, TokenizerProtocol
-
-from cachebench.strategies.context import BuildContext
 
 LABELS_KEY = "cachebench_labels"
 
@@ -75,15 +76,6 @@ def current_labelled_facts(dropped: list[Message]) -> Iterable[str]:
         if label["action"] == "set":
             current[label["key"]] = label["sentence"]
     return current.values()
-
-
-def baseline(remember: Remember | None) -> Callable[[BuildContext], RecentTurns]:
-    def build(bench: BuildContext) -> RecentTurns:
-        budget = int(bench.max_input_tokens * bench.settings.budget_fraction)
-        quota = int(budget * bench.settings.facts_quota) if remember else 0
-        return bench.make(RecentTurns, budget=budget, tokenizer=bench.tokenizer, quota=quota, remember=remember)
-
-    return build
 
 
 def _labels(messages: list[Message]) -> Iterator[dict[str, str]]:

@@ -1,16 +1,14 @@
-"""The host's hooks for media in user turns, and for shortening results that carry more than text."""
+"""The host's hooks for media in user turns, and for shortening results that carry more than text.
+
+Printed code imports these names from this module, so they must stay here.
+"""
 
 from collections.abc import Callable
 from typing import Any
 
 from agent_framework import Content, Message
 
-from cachebench.strategies.library import maf
-
 DESCRIPTION = "A blank {media_type} attachment."
-
-# Not the library's own "user_media", which it releases whenever a describe hook is set.
-_HOLD_REASON = "host_media_selector"
 
 
 async def describe(content: Content, message: Message) -> str | None:
@@ -22,28 +20,6 @@ async def decline(content: Content, message: Message) -> str | None:
 
 
 MEDIA_HOOKS = {"describe": describe, "decline": decline, "select_pdf": describe}
-
-
-class PdfOnlyUserSummary(maf.UserTurnAnchoredSummarizationCompactionStrategy):
-    """Holds back turns with media other than PDF, since maf-compaction 0.9 has no selector of its own.
-
-    The composed strategy bypasses `__call__`, so the two methods that it does call set the holds.
-    """
-
-    async def compact_against(self, messages: list[Message], *, prompt_tokens: int, trigger_tokens: int) -> bool:
-        _hold_other_media(messages)
-        return await super().compact_against(messages, prompt_tokens=prompt_tokens, trigger_tokens=trigger_tokens)
-
-    def replay_summaries(self, messages: list[Message]) -> Any:
-        _hold_other_media(messages)
-        return super().replay_summaries(messages)
-
-
-def _hold_other_media(messages: list[Message]) -> None:
-    for message in messages:
-        parts = (part for part in message.contents if part.type != "text")
-        if message.role == "user" and any(part.media_type != "application/pdf" for part in parts):
-            maf.set_preserved(message, preserved=True, reason=_HOLD_REASON)
 
 
 def rewrite_sole_text(result: Content, text: str) -> bool:
@@ -65,3 +41,12 @@ RESULT_HOOKS: dict[str, Callable[[Content, str], bool]] = {
     "preserve": rewrite_sole_text,
     "invalid": rewrite_dropping_media,
 }
+
+
+def __getattr__(name: str) -> Any:
+    """Code that release 0.1 printed imports this class from here."""
+    if name != "PdfOnlyUserSummary":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from cachebench.strategies.maf.media import PdfOnlyUserSummary
+
+    return PdfOnlyUserSummary

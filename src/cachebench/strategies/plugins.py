@@ -1,5 +1,6 @@
 """The user's own strategies: `module:build`, `file.py:build`, or an entry point."""
 
+import ast
 import hashlib
 import importlib.util
 import sys
@@ -7,16 +8,17 @@ import threading
 import tokenize
 import traceback
 import types
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
 from agent_framework import CompactionStrategy
 
-from cachebench.errors import InputError, SeedFailed
+from cachebench.errors import InputError
 from cachebench.settings.base import normal_name
 from cachebench.strategies.context import StrategyContext
+from cachebench.strategies.crashes import StrategyCrashed
 
 ENTRY_POINT_GROUP = "cachebench.strategies"
 
@@ -38,7 +40,7 @@ class Plugin:
         return hashlib.sha256(self.source.encode()).hexdigest()[:10]
 
     def __call__(self, context: StrategyContext) -> CompactionStrategy:
-        public = StrategyContext(context.max_input_tokens, context.tokenizer, context.summarizer)
+        public = StrategyContext(**{field.name: getattr(context, field.name) for field in fields(StrategyContext)})
         try:
             module = self._module()
             if not hasattr(module, self.attribute):
@@ -47,10 +49,21 @@ class Plugin:
         except InputError:
             raise
         except (Exception, SystemExit) as error:
-            raise SeedFailed(f"building it raised {type(error).__name__}: {error}{self.place_of(error)}") from error
+            raise StrategyCrashed(
+                f"building it raised {type(error).__name__}: {error}{self.place_of(error)}"
+            ) from error
         if not callable(strategy):
-            raise SeedFailed(f"{self.attribute} returned {type(strategy).__name__}, which is not a strategy")
+            raise StrategyCrashed(f"{self.attribute} returned {type(strategy).__name__}, which is not a strategy")
         return strategy
+
+    def imports(self, module: str) -> bool:
+        try:
+            nodes = list(ast.walk(ast.parse(self.source)))
+        except (SyntaxError, ValueError):
+            return False
+        names = [node.module or "" for node in nodes if isinstance(node, ast.ImportFrom)]
+        names += [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+        return any(name.partition(".")[0] == module for name in names)
 
     def place_of(self, error: BaseException) -> str:
         """Name the last line of this plug-in that `error` passed through, if any."""

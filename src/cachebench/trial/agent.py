@@ -1,64 +1,118 @@
-"""Assemble the framework's agent around a strategy."""
+"""The one agent factory. A trial runs the agent that it makes, and agent_code.py prints the calls that it makes."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
-from agent_framework import (
-    Agent,
-    ChatMiddleware,
-    CompactionProvider,
-    ContextProvider,
-    SupportsChatGetResponse,
-    create_harness_agent,
-)
+from agent_framework import Agent, CompactionProvider, SupportsChatGetResponse, create_harness_agent
 
+from cachebench.errors import InputError
+from cachebench.providers.routes import SIM
+from cachebench.settings.strategies import StrategySpec
+from cachebench.simulator.cache_rules import ONE_HOUR, rules_of
 from cachebench.strategies.bundle import StrategyBundle
+from cachebench.strategies.catalog import build_bundle
 from cachebench.strategies.context import BuildContext
-from cachebench.trial.history import HISTORY, NumberedHistory, NumberInputs
+from cachebench.strategies.crashes import StrategyCrashed
+from cachebench.trial.agent_parts import StableHistory, number_inputs
+from cachebench.trial.history import ArchivingHistory
+from cachebench.trial.meter import Meter
+from cachebench.trial.setup import Setup
+from cachebench.trial.summarizer import SummarizerClient
 
 
 def build_agent(
     client: SupportsChatGetResponse[Any],
     bundle: StrategyBundle,
-    bench: BuildContext,
+    context: BuildContext,
     *,
     instructions: str,
     tools: Sequence[Any],
-    outermost: Sequence[ChatMiddleware] = (),
+    options: Mapping[str, Any] | None = None,
+    outermost: Sequence[Any] = (),
 ) -> Agent[Any]:
     """One strategy object serves both before each model call and after each turn."""
-    settings, tokenizer, strategy = bench.settings, bench.tokenizer, bundle.strategy
-    history = NumberedHistory(keeps_originals=settings.history_mode == "replay")
-    middleware = [*outermost, NumberInputs(), *([bundle.recall.middleware] if bundle.recall else [])]
-    tools = [*tools, *([bundle.recall.tool] if bundle.recall else [])]
+    make: Callable[..., Any] = context.make
+    settings, tokenizer, strategy = context.settings, context.tokenizer, bundle.strategy
+    history = make(ArchivingHistory, bundle.transient_key) if settings.history_mode == "replay" else make(StableHistory)
+    shared: dict[str, Any] = {
+        "tools": [*tools, *bundle.tools],
+        "middleware": [*outermost, number_inputs, *bundle.middleware],
+        "default_options": make(dict, options or {}, **bundle.request_options) if bundle.request_options else options,
+        "tokenizer": tokenizer,
+    }
     if settings.agent == "harness":
-        return create_harness_agent(
+        harness: Agent[Any] = make(
+            create_harness_agent,
             client,
             agent_instructions=instructions,
-            tools=tools,
-            middleware=middleware,
+            **shared,
             max_context_window_tokens=settings.context_window,
             max_output_tokens=settings.max_output_tokens,
             history_provider=history,
             before_compaction_strategy=strategy,
             after_compaction_strategy=strategy,
             disable_compaction=strategy is None,
-            tokenizer=tokenizer,
             disable_todo=True,
             disable_mode=True,
             disable_file_memory=True,
             disable_web_search=True,
         )
-    providers: list[ContextProvider] = [history]
-    if strategy is not None:
-        providers.append(CompactionProvider(after_strategy=strategy, tokenizer=tokenizer, history_source_id=HISTORY))
-    return Agent(
+        return harness
+    after_turn = (
+        [make(CompactionProvider, after_strategy=strategy, tokenizer=tokenizer)] if strategy is not None else []
+    )
+    plain: Agent[Any] = make(
+        Agent,
         client,
         instructions,
-        tools=tools,
-        middleware=middleware,
-        context_providers=providers,
+        **shared,
+        context_providers=[history, *after_turn],
         compaction_strategy=strategy,
-        tokenizer=tokenizer,
         require_per_service_call_history_persistence=True,
     )
+    return plain
+
+
+def build_context(
+    setup: Setup, summarizer: SupportsChatGetResponse[Any] | None = None, clock: Callable[[], float] = time.time
+) -> BuildContext:
+    """Without a `summarizer`, strategies can be built but not run."""
+    return BuildContext.of(
+        setup.settings,
+        summarizer or SummarizerClient(_no_meter, None),
+        setup.token_scale,
+        clock=clock,
+        cache_lifetime=_cache_lifetime(setup),
+        prices=setup.prices.agent,
+        can_pin_tools=setup.agent.route.pins_tools,
+    )
+
+
+def check_strategies(setup: Setup, specs: Sequence[StrategySpec]) -> None:
+    """Build each strategy once, so that settings which it refuses are an InputError before anything is spent."""
+    context = build_context(setup.for_seed(None))
+    for spec in specs:
+        # A plug-in that raises crashes its own trials, before their first call.
+        with suppress(StrategyCrashed):
+            build_bundle(spec, context)
+
+
+def largest_request_tokens(setup: Setup) -> int:
+    """Half as much again as the largest prompt, for a tokenizer that counts more than ours, and the reply."""
+    settings = setup.settings
+    largest = max(settings.context_window, setup.source.largest_prompt_tokens)
+    return largest * 3 // 2 + max(settings.answer_max_tokens, settings.max_output_tokens)
+
+
+def _cache_lifetime(setup: Setup) -> float | None:
+    agent = setup.agent
+    if agent.has_cache_lifetime and setup.settings.cache_lifetime == "1h" and agent.provider != SIM:
+        return ONE_HOUR
+    rules = agent.simulator.cache if agent.simulator else rules_of(agent.model)
+    return rules.lifetime if rules else None
+
+
+def _no_meter() -> Meter:
+    raise InputError("A strategy may not call its summarizer while it is being built.")

@@ -1,56 +1,44 @@
-"""The agent's history: numbered messages, and for replay a copy of each as it first was."""
+"""Read the agent's stored history, and for `--history-mode replay` keep a copy of each message as it first was."""
 
 import copy
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from agent_framework import AgentSession, ChatContext, ChatMiddleware, InMemoryHistoryProvider, Message
+from agent_framework import AgentSession, InMemoryHistoryProvider, Message
 
-from cachebench.strategies.library import RECALL_PROMPT_KEY
+from cachebench.trial.agent_parts import StableHistory, number
 
 HISTORY = InMemoryHistoryProvider.DEFAULT_SOURCE_ID
 ORIGINALS = "originals"
 
 
-class NumberedHistory(InMemoryHistoryProvider):
-    """Gives each message an id for life. The framework's fallback ids are positions, which compaction shifts."""
+class ArchivingHistory(StableHistory):
+    """Messages that have the property `transient_key` serve one call, and are not archived."""
 
-    def __init__(self, *, keeps_originals: bool) -> None:
+    def __init__(self, transient_key: str | None) -> None:
         super().__init__()
-        self._keeps_originals = keeps_originals
+        self._transient_key = transient_key
         self._uncompacted: dict[str | None, Message] = {}
 
     async def before_run(self, *, agent: Any, session: Any, context: Any, state: dict[str, Any]) -> None:
-        _number(context.input_messages, state)
-        if self._keeps_originals:
-            archived = {message.message_id for message in state.get(ORIGINALS, ())}
-            new = (message for message in context.input_messages if message.message_id not in archived)
-            self._uncompacted = {message.message_id: copy.deepcopy(message) for message in new}
+        number(context.input_messages, state)
+        archived = {message.message_id for message in state.get(ORIGINALS, ())}
+        new = (message for message in context.input_messages if message.message_id not in archived)
+        self._uncompacted = {message.message_id: copy.deepcopy(message) for message in new}
         await super().before_run(agent=agent, session=session, context=context, state=state)
 
     async def save_messages(
         self, session_id: str | None, messages: Sequence[Message], *, state: dict[str, Any] | None = None, **kwargs: Any
     ) -> None:
         if state is not None:
-            _number(messages, state)
-            if self._keeps_originals:
-                self._archive(messages, state.setdefault(ORIGINALS, []))
+            self._archive(messages, state.setdefault(ORIGINALS, []))
         await super().save_messages(session_id, messages, state=state, **kwargs)
 
     def _archive(self, messages: Sequence[Message], originals: list[Message]) -> None:
         archived = {message.message_id for message in originals}
         for message in messages:
-            if message.message_id not in archived and not message.additional_properties.get(RECALL_PROMPT_KEY):
+            if message.message_id not in archived and self._transient_key not in message.additional_properties:
                 originals.append(self._uncompacted.get(message.message_id) or copy.deepcopy(message))
-
-
-class NumberInputs(ChatMiddleware):
-    """Numbers a call's new messages before the recall middleware can give them positions for ids."""
-
-    async def process(self, context: ChatContext, call_next: Callable[[], Awaitable[None]]) -> None:
-        if context.session is not None:
-            _number(context.messages, context.session.state.setdefault(HISTORY, {}))
-        await call_next()
 
 
 def stored_messages(session: AgentSession) -> list[Message]:
@@ -62,10 +50,3 @@ def take_for_replay(session: AgentSession) -> list[Message]:
     state = session.state.setdefault(HISTORY, {})
     state["messages"] = []
     return copy.deepcopy(list(state.get(ORIGINALS, [])))
-
-
-def _number(messages: Sequence[Message], state: dict[str, Any]) -> None:
-    for message in messages:
-        if not message.message_id:
-            state["numbered"] = state.get("numbered", 0) + 1
-            message.message_id = f"m{state['numbered']}"

@@ -1,4 +1,4 @@
-"""Make a reply the same on every run and route before it joins the history."""
+"""Make a reply's tool calls the same on every run and route before it joins the history."""
 
 import uuid
 from collections.abc import Mapping
@@ -8,12 +8,7 @@ from agent_framework import Message
 
 
 def normalise_reply(reply: Message, place: str) -> None:
-    """Fix what the framework would otherwise fill in later or at random, and so change the measurement."""
-    # Left unnamed, a tool call is given the agent's name after its turn. Chat Completions sends that
-    # name, so the prefix would break before every tool result, whatever the strategy.
-    reply.author_name = ""
-    # Strategies count ids as text. A stream's message id is the provider's, and need not even be unique.
-    reply.message_id = None
+    """Strategies count a tool call's id as text, so a random one would change the measurement."""
     for index, content in enumerate(reply.contents):
         if content.type == "function_call":
             content.id = f"af-call-{uuid.uuid5(uuid.NAMESPACE_OID, f'{place}/{index}/{content.call_id}').hex}"

@@ -3,8 +3,8 @@
 import pickle
 import uuid
 from collections.abc import Awaitable, Callable
-from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from agent_framework import Agent, AgentResponse, AgentSession, Message, included_messages
@@ -13,7 +13,6 @@ from cachebench.prompts.prompt import PromptMessage, flatten
 from cachebench.records.schema import Persistence
 from cachebench.settings.experiment import CellSettings
 from cachebench.strategies.bundle import StrategyBundle
-from cachebench.strategies.library import RECALL_PROMPT_KEY, maf
 from cachebench.strategies.tally import Tally
 from cachebench.trial.history import stored_messages, take_for_replay
 from cachebench.trial.session_store import SessionStore
@@ -30,10 +29,10 @@ class Snapshot:
     messages: list[PromptMessage]
 
 
-def _next_prompts_opening(session: AgentSession) -> list[PromptMessage]:
+def _next_prompts_opening(session: AgentSession, transient_key: str | None) -> list[PromptMessage]:
     """Return the stored history that a next prompt would begin with, if nothing compacted it further."""
     kept = included_messages(stored_messages(session))
-    messages = flatten([message for message in kept if not message.additional_properties.get(RECALL_PROMPT_KEY)])
+    messages = flatten([message for message in kept if transient_key not in message.additional_properties])
     return [message for message in messages if message.role != "system"]
 
 
@@ -70,7 +69,7 @@ class SessionRunner:
             self._agent = self._assemble(self.bundle)
             self.bundle.restore(state)
         with self.tally.counting(self.bundle):
-            if mode != "memory" and self.bundle.recall:
+            if mode != "memory" and self.bundle.persists_itself:
                 return await self._say_persisted(messages, options, consume)
             self._round_trip()
             pending = self._run(self.session, messages, options)
@@ -78,8 +77,13 @@ class SessionRunner:
             self._round_trip()
             return response
 
+    def recall_record(self) -> str | None:
+        """Return the text of the records that the agent wrote and the history still holds."""
+        return self.bundle.record_in(stored_messages(self.session))
+
     def snapshot(self) -> Snapshot:
-        return Snapshot(pickle.dumps(self.session), self.bundle.state(), _next_prompts_opening(self.session))
+        opening = _next_prompts_opening(self.session, self.bundle.transient_key)
+        return Snapshot(pickle.dumps(self.session), self.bundle.state(), opening)
 
     def restore(self, snapshot: Snapshot) -> None:
         self.session = pickle.loads(snapshot.pickled_session)
@@ -98,35 +102,18 @@ class SessionRunner:
     async def _say_persisted(
         self, messages: list[Message], options: dict[str, Any], consume: Consumer
     ) -> AgentResponse[Any]:
-        """Go through maf-compaction's own persistence, with its state inside the stored session."""
-        stack, store = self.bundle.stack(), self.store
-        registry = maf.SessionCompactionRegistry(lambda: stack)
-        self.session.state.setdefault(registry.state_key, stack.to_dict())
-        source = self.session.session_id
+        from cachebench.strategies.maf.persistence import PersistedRequest
+
+        store, source = self.store, self.session.session_id
+        request = PersistedRequest(self.bundle, self.session, store.hooks())
         save_as = uuid.uuid4().hex if store.scenario == "branch" else None
         store.documents, store.events = {}, []
         store.put(source, self.session.to_dict())
-        # Unbinds the middleware from its last session id. Loading puts back all else that this forgets.
-        stack.middleware.forget_pending()
-
-        async def call(session: AgentSession) -> AgentResponse[Any]:
-            with registry.activate(session):
-                response: AgentResponse[Any] = await self._run(session, messages, options)
-                return response
-
-        def stream(session: AgentSession) -> Any:
-            # Not with_consumption_context_manager: the framework applies that to buffered streams only,
-            # so the compaction state would never be saved.
-            active.enter_context(registry.activate(session))
-            return self._run(session, messages, options)
-
-        active, error = ExitStack(), None
+        start, error = partial(self._run, messages=messages, options=options), None
         try:
-            if not self._settings.stream:
-                return await store.persistence(registry).run(source, call, save_as=save_as)
-            async with store.persistence(registry).stream(source, stream, save_as=save_as) as response:
-                with active:
-                    return await consume(response)
+            if self._settings.stream:
+                return await request.stream(start, save_as, consume)
+            return await request.run(start, save_as)
         except Exception as raised:
             error = type(raised).__name__
             raise

@@ -6,7 +6,6 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from cachebench.errors import SeedFailed
-from cachebench.strategies.library import maf
 
 _OLD_ENVELOPE = "old_session"
 _HOOKED = ("after_save", "save_failure", "after_save_failure")
@@ -26,15 +25,15 @@ class SessionStore:
         self.lease_token: object | None = None
         self.token_reached_save = False
 
-    def persistence(self, registry: maf.SessionCompactionRegistry) -> maf.SessionPersistence:
-        return maf.SessionPersistence(
-            registry,
-            load=self.load,
-            save=self.save,
-            lease=self.lease,
-            after_save=self.after_save if self.scenario in _HOOKED else None,
-            migrate=self.migrate if self.scenario in ("migrate", "invalid_migration") else None,
-        )
+    def hooks(self) -> dict[str, Any]:
+        """Return the functions that maf-compaction's persistence takes from a host."""
+        return {
+            "load": self.load,
+            "save": self.save,
+            "lease": self.lease,
+            "after_save": self.after_save if self.scenario in _HOOKED else None,
+            "migrate": self.migrate if self.scenario in ("migrate", "invalid_migration") else None,
+        }
 
     def put(self, session_id: str, data: dict[str, Any]) -> None:
         self.documents[session_id] = json.dumps(data, allow_nan=False)

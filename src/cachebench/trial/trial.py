@@ -14,15 +14,15 @@ from agent_framework import Agent
 from cachebench.errors import CachebenchError, RunStopped, SeedFailed
 from cachebench.providers.clients import ClientConfig
 from cachebench.providers.connection import Connection
-from cachebench.providers.faults import redact
 from cachebench.providers.routes import SIM, Target
 from cachebench.records.schema import FORMAT, RECORD_TYPE, Call, Record, Scores, Status
+from cachebench.secrets import mask, masked
+from cachebench.settings.strategies import StrategySpec
 from cachebench.strategies.bundle import StrategyBundle
-from cachebench.strategies.catalog import Entry
-from cachebench.strategies.context import BuildContext
-from cachebench.strategies.library import maf
+from cachebench.strategies.catalog import build_bundle
+from cachebench.strategies.crashes import StrategyCrashed, ToolErrors, raised_by
 from cachebench.strategies.plugins import Plugin
-from cachebench.trial.agent import build_agent
+from cachebench.trial.agent import build_agent, build_context, largest_request_tokens
 from cachebench.trial.clients import AgentClient, TrialContext
 from cachebench.trial.controller import RunController
 from cachebench.trial.conversation import Conversation
@@ -46,20 +46,20 @@ class Result:
     error: CachebenchError | None
 
 
-def run_trial(setup: Setup, strategy: Entry, seed: int, controller: RunController) -> Result:
+def run_trial(setup: Setup, strategy: StrategySpec, seed: int, controller: RunController) -> Result:
     """Make one attempt, from a cold cache. Clients are built inside, since they die with their event loop."""
     return asyncio.run(_Trial(setup.for_seed(seed), strategy, seed, controller).run())
 
 
 class _Trial:
-    def __init__(self, setup: Setup, strategy: Entry, seed: int, controller: RunController) -> None:
+    def __init__(self, setup: Setup, strategy: StrategySpec, seed: int, controller: RunController) -> None:
         self._setup = setup
         self._strategy = strategy
         self._seed = seed
         self._started = datetime.now(UTC)
         self._salt = new_salt()
         self._workload = setup.source.workload(seed)
-        tracker = PromptTracker(self._workload.watched_facts, setup.tokenizer)
+        tracker = PromptTracker.of(self._workload, setup.tokenizer, scorer=setup.cell.scorer)
         self._ledger = Ledger((setup.cell.id, strategy.name, seed), tracker, setup.prices, controller)
         self._script = ScriptedTurnMiddleware(setup, self._workload, self._ledger)
         self._closing = AsyncExitStack()
@@ -72,45 +72,73 @@ class _Trial:
             async with self._closing:
                 self._conversation = self._assemble()
                 scores = await controller.unless_interrupted(asyncio.create_task(self._conversation.run()))
-        except (Overflow, maf.CompactionBudgetExceeded) as overflow:
-            return Result(self._record("overflowed", error=str(overflow)), None)
         except RunStopped as stop:
             return Result(self._record("stopped", error=str(stop)), controller.stop(str(stop)))
         except Exception as error:  # Whatever broke, the calls were paid for and must be stored.
-            place = build.place_of(error) if isinstance(build := self._strategy.build, Plugin) else ""
-            failure = error if isinstance(error, SeedFailed) else SeedFailed(redact(_named(error) + place))
-            return Result(self._record("failed", error=redact(str(failure))), failure)
+            return self._ended_by(error)
         return Result(self._record("completed", scores=scores), None)
+
+    def _ended_by(self, error: Exception) -> Result:
+        bundle = self._conversation.runner.bundle if self._conversation else StrategyBundle(None)
+        if isinstance(error, (Overflow, *bundle.overflow_errors)):
+            return Result(self._record("overflowed", error=str(error)), None)
+        if isinstance(error, SeedFailed):
+            failure = error
+        else:
+            failure = (StrategyCrashed if raised_by(bundle, error) else SeedFailed)(self._describe(error))
+        status: Status = "crashed" if isinstance(failure, StrategyCrashed) else "failed"
+        return Result(self._record(status, error=str(failure)), failure)
+
+    def _describe(self, error: Exception) -> str:
+        named = str(error) if isinstance(error, CachebenchError) else f"{type(error).__name__}: {error}"
+        return mask(named + (build.place_of(error) if isinstance(build := self._strategy.build, Plugin) else ""))
 
     def _assemble(self) -> Conversation:
         setup = self._setup
-        summarizer = cache(lambda: self._meter(setup.summarizer))
+        summary_meter = cache(lambda: self._meter(setup.summarizer))
         real_writer = setup.agent.provider == SIM and setup.summarizer.provider != SIM and not self._workload.questions
         meter = self._meter(setup.agent)
-        stage = TrialContext(self._workload, meter, self._script, self._ledger, summarizer if real_writer else None)
-        bench = BuildContext.of(setup.settings, SummarizerClient(summarizer, setup.temperature), setup.token_scale)
+        shared = TrialContext(self._workload, meter, self._script, self._ledger, summary_meter if real_writer else None)
+        summarizer = SummarizerClient(summary_meter, setup.temperature, setup.settings.summary_max_tokens)
+        context = build_context(setup, summarizer, self._clock)
 
-        def build_bundle() -> StrategyBundle:
-            return StrategyBundle(self._strategy, bench, pins_tools=setup.agent.route.pins_tools)
+        def new_bundle() -> StrategyBundle:
+            try:
+                return build_bundle(self._strategy, context)
+            except CachebenchError:
+                raise
+            except Exception as error:
+                raise StrategyCrashed(f"building it raised {self._describe(error)}") from error
 
-        def assemble(bundle: StrategyBundle) -> Agent[Any]:
-            client = AgentClient(stage, lambda: bundle.asking_for_record)
-            tools, instructions = self._script.tools(), self._workload.instructions
-            return build_agent(client, bundle, bench, instructions=instructions, tools=tools, outermost=[self._script])
+        def new_agent(bundle: StrategyBundle) -> Agent[Any]:
+            return build_agent(
+                AgentClient(shared, lambda: bundle.asking_for_record),
+                bundle,
+                context,
+                instructions=self._workload.instructions,
+                tools=self._script.tools(),
+                outermost=[self._script, *([ToolErrors(bundle, self._tool_crashed)] if bundle.tools else [])],
+            )
 
-        return Conversation(setup, stage, SessionRunner(setup.settings, build_bundle, assemble))
+        return Conversation(setup, shared, SessionRunner(setup.settings, new_bundle, new_agent))
+
+    def _clock(self) -> float:
+        """The simulator's cache knows only the skipped time, so a strategy must see the same."""
+        return self._ledger.skipped_seconds if self._setup.agent.simulator else self._ledger.now
+
+    def _tool_crashed(self, error: Exception) -> None:
+        self._ledger.end(StrategyCrashed(f"its tool raised {self._describe(error)}"))
 
     def _meter(self, target: Target) -> Meter:
         settings, operation = self._setup.settings, self._setup.operation
-        largest = max(settings.context_window, self._setup.source.largest_prompt_tokens)
         config = ClientConfig(
             target=target,
             routing_key=f"cachebench-{self._salt}",
             timeout=operation.request_timeout,
-            # Half as much again, for a tokenizer that counts more than ours.
-            largest_request_tokens=largest * 3 // 2 + max(settings.answer_max_tokens, settings.max_output_tokens),
+            largest_request_tokens=largest_request_tokens(self._setup),
             clock=lambda: self._ledger.skipped_seconds,
             closing=self._closing,
+            settings=settings,
         )
         meter = Meter(Connection(config), self._ledger, salt=self._salt, retry_scale=operation.retry_delay)
         self._meters.append(meter)
@@ -119,7 +147,7 @@ class _Trial:
     def _record(self, status: Status, *, scores: Scores | None = None, error: str | None = None) -> Record:
         dropped = {name for meter in self._meters for name in meter.connection.dropped}
         conversation = self._conversation
-        return Record(
+        record = Record(
             record_type=RECORD_TYPE,
             format=FORMAT,
             attempt=uuid.uuid4().hex,
@@ -134,18 +162,21 @@ class _Trial:
             error=error,
             prices=self._setup.prices,
             min_correctness=self._setup.min_correctness,
+            min_passages_pct=self._setup.min_passages_pct,
             turns_done=conversation.turns_done if conversation else 0,
             turns_total=len(self._workload.turns),
             lookups_done=len(self._script.fetched),
             dropped_options=tuple(sorted(dropped)),
             counters={**self._ledger.counters, **(conversation.counters if conversation else {})},
             facts={fact.id: fact.value for fact in self._workload.facts},
+            fact_contexts={fact.id: fact.context for fact in self._workload.facts if fact.context},
             calls=tuple(self._calls()),
             probes=tuple(conversation.probes) if conversation else (),
-            recall_record=conversation and conversation.recall_record,
+            recall_record=conversation.recall_record if conversation else None,
             persistence=tuple(conversation.runner.requests) if conversation else (),
             scores=scores,
         )
+        return masked(record)
 
     def _calls(self) -> list[Call]:
         """A model that reports its cache hits, but never a count of zero, is leaving out its misses."""
@@ -158,7 +189,3 @@ class _Trial:
         return [
             replace(call, cached=call.cached or 0) if call.input and model(call) in omitting else call for call in calls
         ]
-
-
-def _named(error: Exception) -> str:
-    return str(error) if isinstance(error, CachebenchError) else f"{type(error).__name__}: {error}"
