@@ -6,6 +6,7 @@ from pydantic import Field, field_validator
 
 from cachebench.settings.base import Group, Positive, setting
 
+TokenScale = Annotated[float, Field(ge=0.25, le=8)]
 ReasoningEffort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 
 _LIFETIME_SPELLINGS = {"300": "5m", "300s": "5m", "3600": "1h", "3600s": "1h", "60m": "1h"}
@@ -18,7 +19,7 @@ class AgentSettings(Group):
     tokenizer: Literal["estimator", "tiktoken"] = setting(
         "estimator", "What sizes the workload and what strategies count with: 4 characters a token, or o200k."
     )
-    token_scale: Annotated[float, Field(ge=0.25, le=8)] | None = setting(
+    token_scale: TokenScale | None = setting(
         None, "The provider's tokens for each that --tokenizer counts. Default: the most seen for the model's family."
     )
     reasoning_effort: ReasoningEffort | None = setting(

@@ -20,12 +20,15 @@ class Request:
     clock: float = 0.0
     use_cache: bool = True
     one_hour_cache: bool = False
+    reasoning_tokens: int = 0
     scripted_reply: Reply | None = None
     output_tokens: int | None = None
 
 
 @dataclass(frozen=True)
 class Completion:
+    """`written_1h_tokens` is part of `written_tokens`, and `reasoning_tokens` of `output_tokens`."""
+
     reply: Reply
     cut: bool
     input_tokens: int
@@ -33,6 +36,7 @@ class Completion:
     written_tokens: int | None
     written_1h_tokens: int
     output_tokens: int
+    reasoning_tokens: int
 
     @property
     def finish_reason(self) -> str:
@@ -57,7 +61,11 @@ class Simulator:
             with self._lock:
                 use = cache.use(request.prompt, request.tool_choice, request.clock)
         whole = request.scripted_reply or self._model.reply(request.prompt, request.tool_choice)
-        reply = whole if request.max_tokens is None else self._cut(whole, request.max_tokens)
+        reply, reasoning = whole, request.reasoning_tokens
+        if request.max_tokens is not None:
+            reasoning = min(reasoning, request.max_tokens)
+            reply = self._cut(whole, request.max_tokens - reasoning)
+        output = reasoning + self.output_tokens(reply)
         return Completion(
             reply=reply,
             cut=reply != whole,
@@ -65,7 +73,8 @@ class Simulator:
             cached_tokens=use.read,
             written_tokens=use.written if rules.reports_writes else None,
             written_1h_tokens=use.written if for_an_hour and rules.reports_writes else 0,
-            output_tokens=self.output_tokens(reply) if request.output_tokens is None else request.output_tokens,
+            output_tokens=output if request.output_tokens is None else request.output_tokens,
+            reasoning_tokens=reasoning,
         )
 
     def output_tokens(self, reply: Reply) -> int:
@@ -73,5 +82,7 @@ class Simulator:
         return sum(self.tokenizer.count_tokens(text) for text in texts if text)
 
     def _cut(self, reply: Reply, tokens: int) -> Reply:
+        if not tokens:
+            return Reply()
         calls = tuple(call._replace(arguments=self.tokenizer.cut(call.arguments, tokens)) for call in reply.calls)
         return Reply(self.tokenizer.cut(reply.text, tokens), calls)

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from cachebench.errors import InputError
+from cachebench.settings.agent import TokenScale
 from cachebench.settings.base import Group, setting
 from cachebench.settings.prices import PriceSettings
 from cachebench.settings.simulator import SimulatorSettings
@@ -20,8 +21,9 @@ class Serving(Group):
     """Server."""
 
     port: Annotated[int, Field(ge=0, le=65535)] = setting(8400, "Port on 127.0.0.1; 0 takes a free one.")
-    model: str = setting("", "The model whose cache rules and prices to use. Default: those of bare sim.")
+    model: str = setting("", "The model whose cache rules, prices and token count to use. Default: those of bare sim.")
     tokenizer: Literal["estimator", "tiktoken"] = setting("estimator", "What the server bills in.")
+    token_scale: TokenScale | None = setting(None, "Tokens billed for each that it counts. Default: the model's.")
 
 
 class ServerOptions(Serving, Conditions, SimulatorSettings, PriceSettings):
@@ -32,6 +34,7 @@ class ServerOptions(Serving, Conditions, SimulatorSettings, PriceSettings):
 def command(**flags: Any) -> int:
     """Serve the simulator over HTTP on loopback. GET /books gives its account of what it served."""
     from cachebench.pricing.rates import Rates
+    from cachebench.prompts.tokens import usual_token_scale
     from cachebench.providers.prices import rates_for
     from cachebench.providers.routes import parse_target
     from cachebench.simulator.profile import profile_for
@@ -40,7 +43,8 @@ def command(**flags: Any) -> int:
     options = ServerOptions.parse(flags)
     target = parse_target(spec := f"sim:{options.model}")
     usual_reply = SizeSettings().assumed_reply_tokens
-    profile = profile_for(target.model, options, tokenizer=options.tokenizer, reply_tokens=usual_reply)
+    scale = options.token_scale or usual_token_scale(target.model)
+    profile = profile_for(target.model, options, tokenizer=options.tokenizer, reply_tokens=usual_reply, token_scale=scale)
     rates = Rates.from_flags(options) or rates_for(target, spec=spec, flags="the --price-* flags", offline=True)
     try:
         server = SimServer(profile, rates, options.only(Conditions), options.port)

@@ -1,23 +1,50 @@
-"""OpenAI Chat Completions, which Azure, OpenRouter and Mistral speak too."""
+"""OpenAI Chat Completions, which Azure, OpenRouter, Mistral, Gemini and DeepSeek speak too."""
 
+import json
 import time
 from collections.abc import Iterator
 
 from cachebench.prompts.prompt import Prompt, PromptMessage, ToolCall, as_json
 from cachebench.simulator.engine import Completion, Request
 from cachebench.simulator.server.dialect import (
+    THOUGHT,
     Dialect,
+    Incoming,
     Json,
+    Refusal,
     cache_details,
+    cache_markers,
+    check_results_follow_calls,
     chunks,
+    openai_error,
     role_of,
+    sign,
     text_of,
     tool_choice_of,
     tools_of,
 )
 
+# What Google documents for a tool call that the model did not write.
+_UNSIGNED = ("skip_thought_signature_validator", "context_engineering_is_the_way_to_go")
+_UNKNOWN_TO_GEMINI = ("prompt_cache_key", "store")
+_GATEWAY_THOUGHT = {"type": "reasoning.text", "index": 0, "text": THOUGHT, "signature": sign(THOUGHT)}
 
-def _read(body: Json) -> Request:
+
+def _service(incoming: Incoming) -> str:
+    """Whose rules apply. OpenRouter translates a request for its upstream, and so has its own."""
+    return "openrouter" if incoming.path.startswith("/api/v1/") else incoming.family.vendor
+
+
+def _thinks(incoming: Incoming) -> bool:
+    if _service(incoming) == "openrouter":
+        return (incoming.body.get("reasoning") or {}).get("effort", "none") != "none"
+    effort = incoming.body.get("reasoning_effort")
+    # Gemini 3 cannot stop thinking.
+    return incoming.family.thinks if effort is None or _service(incoming) == "gemini" else effort != "none"
+
+
+def _read(incoming: Incoming) -> Request:
+    body = incoming.body
     messages = tuple(
         PromptMessage(
             role_of(message),
@@ -30,49 +57,137 @@ def _read(body: Json) -> Request:
         )
         for message in body["messages"]
     )
-    max_tokens = body.get("max_completion_tokens") or body.get("max_tokens")
-    return Request(Prompt(tools_of(body), messages), tool_choice_of(body), max_tokens)
+    check_results_follow_calls(messages)
+    if check := _CHECKS.get(_service(incoming)):
+        check(incoming)
+    markers = cache_markers(body)
+    return Request(
+        Prompt(tools_of(body), messages),
+        tool_choice_of(body),
+        body.get("max_completion_tokens") or body.get("max_tokens"),
+        use_cache=bool(markers) or incoming.family.vendor != "anthropic",
+        one_hour_cache=any(marker.get("ttl") == "1h" for marker in markers),
+    )
 
 
-def _whole(completion: Completion, model: str) -> Json:
+def _check_openai(incoming: Incoming) -> None:
+    if incoming.family.refuses_tools_with_reasoning and incoming.body.get("tools") and _thinks(incoming):
+        raise Refusal(
+            f"Function tools with reasoning_effort are not supported for {incoming.model} in /v1/chat/completions. "
+            "To use function tools, use /v1/responses or set reasoning_effort to 'none'.",
+            param="reasoning_effort",
+        )
+
+
+def _check_gemini(incoming: Incoming) -> None:
+    if unknown := next((name for name in _UNKNOWN_TO_GEMINI if name in incoming.body), None):
+        raise Refusal(f'Invalid JSON payload received. Unknown name "{unknown}": Cannot find field.')
+    for message in _calls_of_this_turn(incoming) if _thinks(incoming) else ():
+        # Of calls made side by side, only the first is signed.
+        call = message["tool_calls"][0]
+        signature = call.get("extra_content", {}).get("google", {}).get("thought_signature")
+        if not signature:
+            raise Refusal(f"Function call `{call['function']['name']}` is missing a thought_signature.")
+        if signature not in (sign(call["id"]), *_UNSIGNED):
+            raise Refusal("Corrupted thought signature.")
+
+
+def _check_deepseek(incoming: Incoming) -> None:
+    if _thinks(incoming) and any("reasoning_content" not in message for message in _calls_of_this_turn(incoming)):
+        raise Refusal("The `reasoning_content` in the thinking mode must be passed back to the API.")
+
+
+def _check_openrouter(incoming: Incoming) -> None:
+    if any(message.get("reasoning_details") not in (None, [_GATEWAY_THOUGHT]) for message in incoming.body["messages"]):
+        raise Refusal("Invalid `signature` in `thinking` block")
+
+
+_CHECKS = {
+    "openai": _check_openai,
+    "gemini": _check_gemini,
+    "deepseek": _check_deepseek,
+    "openrouter": _check_openrouter,
+}
+
+
+def _calls_of_this_turn(incoming: Incoming) -> Iterator[Json]:
+    """Yield the messages with tool calls since the user last spoke."""
+    for message in reversed(incoming.body["messages"]):
+        if message["role"] == "user":
+            return
+        if message.get("tool_calls"):
+            yield message
+
+
+def _message(completion: Completion, incoming: Incoming) -> Json:
     message: Json = {"role": "assistant", "content": completion.reply.text or None}
-    if calls := _calls(completion):
-        message["tool_calls"] = calls
-    choice = {"index": 0, "message": message, "finish_reason": completion.finish_reason}
-    return {**_envelope("chat.completion", model), "choices": [choice], "usage": _usage(completion)}
-
-
-def _stream(completion: Completion, model: str) -> Iterator[Json]:
-    envelope = _envelope("chat.completion.chunk", model)
-    deltas: list[Json] = [
-        {"role": "assistant"},
-        *({"content": text} for text in chunks(completion.reply.text)),
-    ]
-    deltas += [{"tool_calls": [{"index": index, **call}]} for index, call in enumerate(_calls(completion))]
-    for delta in deltas:
-        yield {**envelope, "choices": [{"index": 0, "delta": delta, "finish_reason": None}]}
-    yield {**envelope, "choices": [{"index": 0, "delta": {}, "finish_reason": completion.finish_reason}]}
-    yield {**envelope, "choices": [], "usage": _usage(completion)}
-
-
-def _envelope(kind: str, model: str) -> Json:
-    return {"id": "chatcmpl-simulated", "object": kind, "created": int(time.time()), "model": model}
-
-
-def _calls(completion: Completion) -> list[Json]:
-    return [
+    calls: list[Json] = [
         {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
         for call in completion.reply.calls
     ]
+    match _thinks(incoming) and _service(incoming):
+        case "gemini" if calls:
+            calls[0]["extra_content"] = {"google": {"thought_signature": sign(calls[0]["id"])}}
+        case "deepseek":
+            message["reasoning_content"] = THOUGHT
+        case "openrouter":
+            message["reasoning_details"] = [_GATEWAY_THOUGHT]
+    return message | ({"tool_calls": calls} if calls else {})
 
 
-def _usage(completion: Completion) -> Json:
-    return {
+def _whole(completion: Completion, incoming: Incoming) -> Json:
+    choice = {"index": 0, "message": _message(completion, incoming), "finish_reason": completion.finish_reason}
+    return {**_envelope("chat.completion", incoming), "choices": [choice], "usage": _usage(completion, incoming)}
+
+
+def _stream(completion: Completion, incoming: Incoming) -> Iterator[Json]:
+    envelope = _envelope("chat.completion.chunk", incoming)
+    for delta in _deltas(_message(completion, incoming)):
+        yield {**envelope, "choices": [{"index": 0, "delta": delta, "finish_reason": None}]}
+    yield {**envelope, "choices": [{"index": 0, "delta": {}, "finish_reason": completion.finish_reason}]}
+    yield {**envelope, "choices": [], "usage": _usage(completion, incoming)}
+
+
+def _deltas(message: Json) -> Iterator[Json]:
+    yield {"role": "assistant"}
+    halves = THOUGHT[: len(THOUGHT) // 2], THOUGHT[len(THOUGHT) // 2 :]
+    if "reasoning_content" in message:
+        yield from ({"reasoning_content": half} for half in halves)
+    for detail in message.get("reasoning_details", ()):
+        pieces = [*({"text": half} for half in halves), {"signature": detail["signature"]}]
+        yield from ({"reasoning_details": [{"type": detail["type"], "index": 0, **piece}]} for piece in pieces)
+    yield from ({"content": text} for text in chunks(message["content"] or ""))
+    yield from ({"tool_calls": [{"index": index, **call}]} for index, call in enumerate(message.get("tool_calls", ())))
+
+
+def _envelope(kind: str, incoming: Incoming) -> Json:
+    return {"id": "chatcmpl-simulated", "object": kind, "created": int(time.time()), "model": incoming.model}
+
+
+def _usage(completion: Completion, incoming: Incoming) -> Json:
+    usage: Json = {
         "prompt_tokens": completion.input_tokens,
         "completion_tokens": completion.output_tokens,
         "total_tokens": completion.input_tokens + completion.output_tokens,
         "prompt_tokens_details": cache_details(completion),
     }
+    if _service(incoming) == "gemini":
+        # Its thinking is billed, but shows only in the total.
+        usage["completion_tokens"] -= completion.reasoning_tokens
+    elif _service(incoming) == "deepseek":
+        usage["prompt_cache_hit_tokens"] = completion.cached_tokens
+        usage["prompt_cache_miss_tokens"] = completion.input_tokens - completion.cached_tokens
+    return usage
 
 
-CHAT = Dialect(_read, _whole, _stream, stream_end="data: [DONE]\n\n")
+def _error(refusal: Refusal, incoming: Incoming) -> object:
+    if _service(incoming) == "gemini":
+        return [{"error": {"code": refusal.status, "message": refusal.message, "status": "INVALID_ARGUMENT"}}]
+    error = openai_error(refusal, incoming)
+    if _service(incoming) == "openrouter":
+        metadata = {"raw": json.dumps(error), "provider_name": "Simulator"}
+        return {"error": {"code": refusal.status, "message": "Provider returned error", "metadata": metadata}}
+    return error
+
+
+CHAT = Dialect(_read, _thinks, _whole, _stream, error=_error, stream_end="data: [DONE]\n\n")

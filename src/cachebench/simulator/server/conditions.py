@@ -19,7 +19,8 @@ class Conditions(Group):
     drop_every: Count = setting(0, "Drop the connection on every Nth request.")
     outage_after: Count | None = setting(None, "After this many requests, answer 503.")
     outage_requests: Positive | None = setting(None, "Length of that outage, in requests. Default: for good.")
-    context_limit: Positive | None = setting(None, "Refuse a longer prompt with a context-length 400.")
+    context_limit: Positive | None = setting(None, "Refuse a longer prompt. Default: the model's listed window.")
+    reasoning_tokens: Count = setting(0, "Output tokens billed for the thinking in each answer that has any.")
     api_key: str | None = setting(None, "Refuse any other key with a 401.")
 
     def fault_for(self, number: int) -> tuple[Injected, int] | None:

@@ -1,16 +1,55 @@
 """What a wire format must provide, and the parts that the formats share."""
 
+import base64
+import hashlib
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-from cachebench.prompts.prompt import ToolSpec
+from cachebench.prompts.prompt import PromptMessage, ToolSpec
 from cachebench.simulator.engine import Completion, Request
+from cachebench.simulator.server.families import Family, family_of
 
 type Json = dict[str, Any]
 
+THOUGHT = "I should answer from what the conversation holds."
+UNPAIRED = "A tool call and its result must be sent together."
+
 _CHUNK_CHARACTERS = 400
+_SIGNATURE_BYTES = 192
+
+
+@dataclass(frozen=True)
+class Incoming:
+    """A request as it arrived. Header names are in lower case."""
+
+    path: str
+    headers: Mapping[str, str]
+    body: Json
+
+    @property
+    def model(self) -> str:
+        return str(self.body.get("model", "sim"))
+
+    @cached_property
+    def family(self) -> Family:
+        return family_of(self.model)
+
+
+@dataclass
+class Refusal(Exception):
+    """A request that the real service would not answer."""
+
+    message: str
+    code: str = "invalid_request_error"
+    status: int = 400
+    param: str | None = None
+
+
+def openai_error(refusal: Refusal, incoming: Incoming) -> Json:
+    return {"error": {"type": refusal.code, "code": refusal.code, "message": refusal.message, "param": refusal.param}}
 
 
 def _server_sent_event(event: Json) -> str:
@@ -20,14 +59,37 @@ def _server_sent_event(event: Json) -> str:
 
 @dataclass(frozen=True)
 class Dialect:
-    """`read` parses a request body; `whole` and `stream` answer it, given a completion and the model's name."""
+    """`read` parses a request or raises a Refusal, which `error` words. `whole` and `stream` answer it."""
 
-    read: Callable[[Json], Request]
-    whole: Callable[[Completion, str], Json]
-    stream: Callable[[Completion, str], Iterator[Json]]
+    read: Callable[[Incoming], Request]
+    thinks: Callable[[Incoming], bool]
+    whole: Callable[[Completion, Incoming], Json]
+    stream: Callable[[Completion, Incoming], Iterator[Json]]
+    error: Callable[[Refusal, Incoming], object] = openai_error
     frame: Callable[[Json], str] = _server_sent_event
     stream_end: str = ""
     stream_type: str = "text/event-stream"
+
+
+def sign(*parts: object) -> str:
+    """Return an opaque signature. It depends on `parts` alone, so the server can check it without keeping it."""
+    return base64.b64encode(hashlib.shake_128(ascii(parts).encode()).digest(_SIGNATURE_BYTES)).decode()
+
+
+def check_results_follow_calls(messages: Sequence[PromptMessage]) -> None:
+    """Refuse a history in which the user or the system speaks between a tool call and its result."""
+    waiting = 0
+    for message in messages:
+        if waiting > 0 and message.role not in ("assistant", "tool"):
+            raise Refusal(UNPAIRED)
+        waiting += len(message.calls) - (message.role == "tool")
+
+
+def cache_markers(body: Json) -> list[Json]:
+    """Return each `cache_control` that Claude would see: the request's own, and those on its blocks."""
+    contents = [body.get("tools"), body.get("system"), *(message.get("content") for message in body["messages"])]
+    blocks = [block for content in contents if isinstance(content, list) for block in content]
+    return [holder["cache_control"] for holder in (body, *blocks) if holder.get("cache_control")]
 
 
 def text_of(content: Any) -> str:

@@ -18,7 +18,8 @@ from cachebench.simulator.server import CLOCK_HEADER, IDENTITY_HEADER, IDENTITY_
 from cachebench.simulator.server.anthropic import ANTHROPIC
 from cachebench.simulator.server.chat import CHAT
 from cachebench.simulator.server.conditions import Conditions
-from cachebench.simulator.server.dialect import Dialect, Json
+from cachebench.simulator.server.dialect import UNPAIRED, Dialect, Incoming, Json, Refusal
+from cachebench.simulator.server.families import overflow_error, window_of
 from cachebench.simulator.server.ollama import OLLAMA
 from cachebench.simulator.server.responses import RESPONSES
 from cachebench.simulator.server.usage_totals import UsageTotals
@@ -84,22 +85,30 @@ class Handler(BaseHTTPRequestHandler):
                 self.answer(dialect, body)
         except (InputError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             self.close_connection = True
-            self._refuse(400, "invalid_request_error", f"The request is malformed: {error!r}.")
+            self.server.books.count("refused")
+            self._send_error(400, "invalid_request_error", f"The request is malformed: {error!r}.")
 
     def answer(self, dialect: Dialect, body: Json) -> None:
         conditions = self.server.conditions
         number = self.server.books.count("requests")
-        request = self._with_history(dialect.read(body), body)
+        incoming = Incoming(self._route, {name.lower(): value for name, value in self.headers.items()}, body)
         time.sleep(conditions.latency)
         if fault := conditions.fault_for(number):
             self._inject(*fault)
-        elif refusal := self._refusal(request.prompt):
-            self._refuse(*refusal)
-        else:
-            clock = float(self.headers.get(CLOCK_HEADER) or time.monotonic())
-            completion = self.server.simulator.complete(replace(request, clock=clock))
-            self.server.books.bill(completion)
-            self._send_completion(dialect, body, request, completion)
+            return
+        try:
+            self._check_key(incoming)
+            request = self._with_history(dialect.read(incoming), body)
+            self._check_prompt(request.prompt, incoming)
+        except Refusal as refusal:
+            self.server.books.count("refused")
+            self.send_json(refusal.status, dialect.error(refusal, incoming))
+            return
+        clock = float(self.headers.get(CLOCK_HEADER) or time.monotonic())
+        reasoning = conditions.reasoning_tokens if dialect.thinks(incoming) else 0
+        completion = self.server.simulator.complete(replace(request, clock=clock, reasoning_tokens=reasoning))
+        self.server.books.bill(completion)
+        self._send_completion(dialect, incoming, request, completion)
 
     def _with_history(self, request: Request, body: Json) -> Request:
         if not request.prompt.messages:
@@ -112,20 +121,18 @@ class Handler(BaseHTTPRequestHandler):
             return replace(request, prompt=Prompt(request.prompt.tools, system + kept + added))
         return request
 
-    def _refusal(self, prompt: Prompt) -> tuple[int, str, str] | None:
-        key, limit = self.server.conditions.api_key, self.server.conditions.context_limit
-        offered = (self.headers.get(name, "") for name in ("authorization", "api-key", "x-api-key"))
+    def _check_key(self, incoming: Incoming) -> None:
+        key = self.server.conditions.api_key
+        offered = (incoming.headers.get(name, "") for name in ("authorization", "api-key", "x-api-key"))
         if key is not None and key not in (value.removeprefix("Bearer ") for value in offered):
-            return 401, "invalid_api_key", "The API key is not valid."
+            raise Refusal("The API key is not valid.", "invalid_api_key", 401)
+
+    def _check_prompt(self, prompt: Prompt, incoming: Incoming) -> None:
+        limit = self.server.conditions.context_limit or window_of(incoming.model)
         if limit is not None and (tokens := prompt.tokens(self.server.simulator.tokenizer)) > limit:
-            return (
-                400,
-                "context_length_exceeded",
-                f"{tokens} tokens are over the maximum context length, {limit}.",
-            )
+            raise Refusal(*overflow_error(incoming.family, tokens, limit))
         if unpaired_calls(prompt.messages):
-            return 400, "invalid_request_error", "A tool call and its result must be sent together."
-        return None
+            raise Refusal(UNPAIRED)
 
     def _inject(self, fault: str, status: int) -> None:
         self.server.books.count(fault)
@@ -137,14 +144,14 @@ class Handler(BaseHTTPRequestHandler):
         else:
             self._send_error(status, "server_error", "The server had an error.")
 
-    def _send_completion(self, dialect: Dialect, body: Json, request: Request, completion: Completion) -> None:
-        model = str(body.get("model", "sim"))
+    def _send_completion(self, dialect: Dialect, incoming: Incoming, request: Request, completion: Completion) -> None:
+        body = incoming.body
         if body.get("stream"):
-            events = list(dialect.stream(completion, model))
+            events = list(dialect.stream(completion, incoming))
             response = events[-1].get("response", {})
             content, kind = "".join(map(dialect.frame, events)) + dialect.stream_end, dialect.stream_type
         else:
-            response = dialect.whole(completion, model)
+            response = dialect.whole(completion, incoming)
             content, kind = json.dumps(response), "application/json"
         if dialect is RESPONSES and body.get("store", True):
             self.server.stored[response["id"]] = (
@@ -152,10 +159,6 @@ class Handler(BaseHTTPRequestHandler):
                 PromptMessage("assistant", *completion.reply),
             )
         self.send(200, content, kind)
-
-    def _refuse(self, status: int, code: str, message: str) -> None:
-        self.server.books.count("refused")
-        self._send_error(status, code, message)
 
     def _send_error(self, status: int, code: str, message: str, headers: Mapping[str, str] | None = None) -> None:
         self.send_json(status, {"error": {"type": code, "code": code, "message": message}}, headers)

@@ -5,10 +5,15 @@ from collections.abc import Iterator
 
 from cachebench.prompts.prompt import Prompt, PromptMessage, ToolCall, as_json
 from cachebench.simulator.engine import Completion, Request
-from cachebench.simulator.server.dialect import Dialect, Json, chunks, object_arguments, text_of, tools_of
+from cachebench.simulator.server.dialect import THOUGHT, Dialect, Incoming, Json, chunks, object_arguments, text_of, tools_of
 
 
-def _read(body: Json) -> Request:
+def _thinks(incoming: Incoming) -> bool:
+    return bool(incoming.body.get("think"))
+
+
+def _read(incoming: Incoming) -> Request:
+    body = incoming.body
     messages = []
     for message in body["messages"]:
         functions = [call["function"] for call in message.get("tool_calls") or ()]
@@ -19,12 +24,13 @@ def _read(body: Json) -> Request:
     return Request(Prompt(tools_of(body), tuple(messages)), max_tokens=max_tokens)
 
 
-def _whole(completion: Completion, model: str) -> Json:
+def _whole(completion: Completion, incoming: Incoming) -> Json:
     text, calls = completion.reply
     functions = [{"function": {"name": name, "arguments": object_arguments(given)}} for _, name, given in calls]
+    thinking = {"thinking": THOUGHT} if _thinks(incoming) else {}
     return {
-        "model": model,
-        "message": {"role": "assistant", "content": text, "tool_calls": functions or None},
+        "model": incoming.model,
+        "message": {"role": "assistant", "content": text, "tool_calls": functions or None, **thinking},
         "done": True,
         "done_reason": "length" if completion.cut else "stop",
         "prompt_eval_count": completion.input_tokens,
@@ -32,13 +38,13 @@ def _whole(completion: Completion, model: str) -> Json:
     }
 
 
-def _stream(completion: Completion, model: str) -> Iterator[Json]:
+def _stream(completion: Completion, incoming: Incoming) -> Iterator[Json]:
     for text in chunks(completion.reply.text):
-        yield {"model": model, "message": {"role": "assistant", "content": text}, "done": False}
-    last = _whole(completion, model)
+        yield {"model": incoming.model, "message": {"role": "assistant", "content": text}, "done": False}
+    last = _whole(completion, incoming)
     yield {**last, "message": {**last["message"], "content": ""}}
 
 
 OLLAMA = Dialect(
-    _read, _whole, _stream, frame=lambda event: json.dumps(event) + "\n", stream_type="application/x-ndjson"
+    _read, _thinks, _whole, _stream, frame=lambda event: json.dumps(event) + "\n", stream_type="application/x-ndjson"
 )

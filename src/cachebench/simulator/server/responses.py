@@ -8,17 +8,28 @@ from cachebench.prompts.prompt import Prompt, PromptMessage, ToolCall, as_json
 from cachebench.simulator.engine import Completion, Request
 from cachebench.simulator.server.dialect import (
     Dialect,
+    Incoming,
     Json,
+    Refusal,
     cache_details,
     chunks,
     role_of,
+    sign,
     text_of,
     tool_choice_of,
     tools_of,
 )
 
+_SMALLEST_CAP = 16
 
-def _read(body: Json) -> Request:
+
+def _thinks(incoming: Incoming) -> bool:
+    effort = (incoming.body.get("reasoning") or {}).get("effort")
+    return incoming.family.thinks if effort is None else effort != "none"
+
+
+def _read(incoming: Incoming) -> Request:
+    body = incoming.body
     given = body["input"]
     items: list[Json] = [{"role": "user", "content": given}] if isinstance(given, str) else given
     messages = [PromptMessage("system", body["instructions"])] if body.get("instructions") else []
@@ -31,18 +42,31 @@ def _read(body: Json) -> Request:
                 messages.append(PromptMessage("assistant", "", (call,)))
             case "function_call_output":
                 messages.append(PromptMessage("tool", text_of(item["output"]), answers_call=item["call_id"]))
-    return Request(Prompt(tools_of(body), tuple(messages)), tool_choice_of(body), body.get("max_output_tokens"))
+            case "reasoning" if incoming.family.vendor == "openai":
+                _check_reasoning(item, stored=body.get("store", True))
+    cap = body.get("max_output_tokens")
+    if incoming.family.vendor == "openai" and cap is not None and cap < _SMALLEST_CAP:
+        raise Refusal(f"Invalid 'max_output_tokens': expected a value >= {_SMALLEST_CAP}.", param="max_output_tokens")
+    return Request(Prompt(tools_of(body), tuple(messages)), tool_choice_of(body), cap)
 
 
-def _whole(completion: Completion, model: str) -> Json:
+def _check_reasoning(item: Json, *, stored: bool) -> None:
+    encrypted = item.get("encrypted_content")
+    if not encrypted and not stored:
+        raise Refusal(f"Item with id '{item['id']}' not found. Items are not persisted when `store` is false.", status=404)
+    if encrypted and encrypted != sign(item["id"]):
+        raise Refusal(f"The encrypted content for item {item['id']} could not be verified.", "invalid_encrypted_content")
+
+
+def _whole(completion: Completion, incoming: Incoming) -> Json:
     return {
         "id": f"resp_{uuid.uuid4().hex}",
         "object": "response",
         "created_at": int(time.time()),
-        "model": model,
+        "model": incoming.model,
         "status": "incomplete" if completion.cut else "completed",
         "incomplete_details": {"reason": "max_output_tokens"} if completion.cut else None,
-        "output": _output(completion),
+        "output": [*_reasoning(incoming), *_output(completion)],
         "parallel_tool_calls": True,
         "tool_choice": "auto",
         "tools": [],
@@ -50,14 +74,14 @@ def _whole(completion: Completion, model: str) -> Json:
             "input_tokens": completion.input_tokens,
             "input_tokens_details": cache_details(completion),
             "output_tokens": completion.output_tokens,
-            "output_tokens_details": {"reasoning_tokens": 0},
+            "output_tokens_details": {"reasoning_tokens": completion.reasoning_tokens},
             "total_tokens": completion.input_tokens + completion.output_tokens,
         },
     }
 
 
-def _stream(completion: Completion, model: str) -> Iterator[Json]:
-    response = _whole(completion, model)
+def _stream(completion: Completion, incoming: Incoming) -> Iterator[Json]:
+    response = _whole(completion, incoming)
     started: Json = {**response, "status": "in_progress", "output": [], "usage": None}
     yield {"type": "response.created", "response": started}
     for index, item in enumerate(response["output"]):
@@ -66,11 +90,21 @@ def _stream(completion: Completion, model: str) -> Iterator[Json]:
             yield {"type": "response.output_item.added", **place, "item": {**item, "content": []}}
             for text in chunks(completion.reply.text):
                 yield {"type": "response.output_text.delta", **place, "content_index": 0, "delta": text}
+        elif item["type"] == "reasoning":
+            yield {"type": "response.output_item.added", **place, "item": {**item, "encrypted_content": None}}
         else:
             yield {"type": "response.output_item.added", **place, "item": {**item, "arguments": ""}}
             yield {"type": "response.function_call_arguments.delta", **place, "delta": item["arguments"]}
         yield {"type": "response.output_item.done", **place, "item": item}
     yield {"type": f"response.{response['status']}", "response": response}
+
+
+def _reasoning(incoming: Incoming) -> list[Json]:
+    """The item is of use to a stateless client only with its encrypted content, which must be asked for."""
+    name = f"rs_{uuid.uuid4().hex}"
+    asked_for = "reasoning.encrypted_content" in (incoming.body.get("include") or ())
+    item = {"type": "reasoning", "id": name, "summary": [], "encrypted_content": sign(name) if asked_for else None}
+    return [item] if _thinks(incoming) else []
 
 
 def _output(completion: Completion) -> list[Json]:
@@ -85,4 +119,4 @@ def _output(completion: Completion) -> list[Json]:
     return [{**item, "status": "completed"} for item in items]
 
 
-RESPONSES = Dialect(_read, _whole, _stream)
+RESPONSES = Dialect(_read, _thinks, _whole, _stream)

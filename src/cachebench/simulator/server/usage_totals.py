@@ -16,6 +16,7 @@ _COUNTS = (
     "input_tokens",
     "cached_tokens",
     "written_tokens",
+    "written_1h_tokens",
     "output_tokens",
 )
 
@@ -35,7 +36,7 @@ class UsageTotals:
 
     def bill(self, completion: Completion) -> None:
         tier = self._rates.tier(completion.input_tokens)
-        usd = tier.input_usd(completion.input_tokens, completion.cached_tokens, completion.written_tokens)
+        usd = tier.input_usd(completion.input_tokens, completion.cached_tokens, completion.written_tokens, completion.written_1h_tokens)
         with self._lock:
             self._usd += usd + tier.output_usd(completion.output_tokens)
             self._counts.update(
@@ -43,6 +44,7 @@ class UsageTotals:
                 input_tokens=completion.input_tokens,
                 cached_tokens=completion.cached_tokens,
                 written_tokens=completion.written_tokens or 0,
+                written_1h_tokens=completion.written_1h_tokens,
                 output_tokens=completion.output_tokens,
             )
 
