@@ -12,7 +12,7 @@ _MEMO_ENTRIES = 200_000
 # Counting too many compacts a little early, whereas counting too few overflows the window.
 _TOKEN_SCALES = (
     (r"claude-(instant|[23])|(opus|sonnet|haiku)-4(?![.-][7-9]\b)", 1.4),
-    (r"claude|\b(opus|sonnet|haiku|fable)\b", 2.0),
+    (r"claude|\b(opus|sonnet|haiku|fable|mythos)\b", 2.0),
     (r"gemini", 1.3),
 )
 

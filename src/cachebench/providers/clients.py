@@ -1,5 +1,6 @@
 """Build each provider's framework client, with its own retries and tool loop off."""
 
+import logging
 import os
 import pkgutil
 import ssl
@@ -13,16 +14,20 @@ import httpx
 from agent_framework import FunctionInvocationConfiguration, SupportsChatGetResponse
 
 from cachebench.errors import RunStopped
+from cachebench.providers.chat_messages import ExtraFields
+from cachebench.providers.options import request_options, turns_reasoning_off
 from cachebench.providers.response_recorder import ResponseRecorder
-from cachebench.providers.routes import SIM, Target, upstream_order
-from cachebench.settings.agent import AgentSettings
+from cachebench.providers.routes import SIM, Target
+from cachebench.secrets import mask
+from cachebench.settings.experiment import CellSettings
 from cachebench.simulator.client import SimulatorClient
 from cachebench.simulator.engine import Simulator
 
 CREDENTIAL_VARIABLE = "CACHEBENCH_AZURE_CREDENTIAL"
 
 _NO_TOOL_LOOP = FunctionInvocationConfiguration(enabled=False)
-_CACHE_ON = {"type": "ephemeral"}
+
+type _Chat = SupportsChatGetResponse[Any]
 
 
 @dataclass(frozen=True)
@@ -35,52 +40,54 @@ class ClientConfig:
     largest_request_tokens: int
     clock: Callable[[], float]
     closing: AsyncExitStack
-    settings: AgentSettings = field(default_factory=AgentSettings)
+    settings: CellSettings = field(default_factory=CellSettings)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Client:
-    """A framework client, the tap on its HTTP traffic, and the options that its route needs."""
+    """A framework client, the recorder of its HTTP traffic, and the options that its route needs.
 
-    chat: SupportsChatGetResponse[Any]
-    tap: ResponseRecorder
-    options: dict[str, Any] = field(default_factory=dict)
+    `changed` names the options that are not as the settings ask. `extra_fields` is for Chat Completions only.
+    """
+
+    chat: _Chat
+    recorder: ResponseRecorder
+    options: dict[str, Any]
+    changed: tuple[str, ...]
+    extra_fields: ExtraFields | None
 
 
 def build_client(config: ClientConfig) -> Client:
-    tap = ResponseRecorder(config.clock if config.target.simulator else None)
-    client = _BUILDERS[config.target.provider](config, tap)
-    if config.target.route.stores_history:
-        client.options["store"] = False
-    return client
+    target = config.target
+    recorder = ResponseRecorder(config.clock if target.simulator else None)
+    chat: Any = _BUILDERS[target.provider](config, recorder)
+    options = request_options(target, config.settings, config.routing_key)
+    if target.provider == "ollama":
+        # Ollama silently cuts a longer prompt, which would compact the control.
+        options["num_ctx"] = config.largest_request_tokens
+    extra_fields = None
+    if hasattr(chat, "message_preparer"):
+        chat.message_preparer = extra_fields = ExtraFields(signs_calls=target.is_gemini)
+    changed = ("reasoning",) if turns_reasoning_off(target, config.settings) else ()
+    return Client(chat, recorder, options, changed, extra_fields)
 
 
-def _sim(config: ClientConfig, tap: ResponseRecorder) -> Client:
+def _sim(config: ClientConfig, recorder: ResponseRecorder) -> _Chat:
     assert config.target.simulator is not None
-    return Client(SimulatorClient(Simulator(config.target.simulator), config.clock), tap)
+    return SimulatorClient(Simulator(config.target.simulator), config.clock)
 
 
-def _openai(config: ClientConfig, tap: ResponseRecorder) -> Client:
+def _openai(config: ClientConfig, recorder: ResponseRecorder) -> _Chat:
     from agent_framework_openai import OpenAIChatClient, OpenAIChatCompletionClient
     from openai import AsyncOpenAI
 
     route = config.target.route
-    sdk = AsyncOpenAI(api_key=route.key, base_url=route.url, **_sdk_options(config, tap))
+    sdk = AsyncOpenAI(api_key=route.key, base_url=route.url, **_sdk_options(config, recorder))
     kind = OpenAIChatClient if route.stores_history else OpenAIChatCompletionClient
-    chat = kind(config.target.model, async_client=sdk, function_invocation_configuration=_NO_TOOL_LOOP)
-    return Client(chat, tap, {"prompt_cache_key": config.routing_key})
+    return kind(config.target.model, async_client=sdk, function_invocation_configuration=_NO_TOOL_LOOP)
 
 
-def _openrouter(config: ClientConfig, tap: ResponseRecorder) -> Client:
-    body: dict[str, Any] = {"session_id": config.routing_key}
-    if order := upstream_order():
-        body["provider"] = {"order": order, "allow_fallbacks": False}
-    if config.target.is_claude:
-        body["cache_control"] = _CACHE_ON
-    return Client(_openai(config, tap).chat, tap, {"extra_body": body})
-
-
-def _azure(config: ClientConfig, tap: ResponseRecorder) -> Client:
+def _azure(config: ClientConfig, recorder: ResponseRecorder) -> _Chat:
     from agent_framework_openai import OpenAIChatCompletionClient
 
     chat = OpenAIChatCompletionClient(
@@ -89,10 +96,10 @@ def _azure(config: ClientConfig, tap: ResponseRecorder) -> Client:
         api_key=config.target.route.key,
         function_invocation_configuration=_NO_TOOL_LOOP,
     )
-    return _retapped(chat, config, tap)
+    return _with_our_transport(chat, config, recorder)
 
 
-def _azure_responses(config: ClientConfig, tap: ResponseRecorder) -> Client:
+def _azure_responses(config: ClientConfig, recorder: ResponseRecorder) -> _Chat:
     from agent_framework_openai import OpenAIChatClient
 
     chat = OpenAIChatClient(
@@ -101,10 +108,10 @@ def _azure_responses(config: ClientConfig, tap: ResponseRecorder) -> Client:
         credential=_azure_credential(os.environ.get(CREDENTIAL_VARIABLE)),
         function_invocation_configuration=_NO_TOOL_LOOP,
     )
-    return _retapped(chat, config, tap)
+    return _with_our_transport(chat, config, recorder)
 
 
-def _foundry(config: ClientConfig, tap: ResponseRecorder) -> Client:
+def _foundry(config: ClientConfig, recorder: ResponseRecorder) -> _Chat:
     from agent_framework_foundry import FoundryChatClient
 
     chat = FoundryChatClient(
@@ -114,37 +121,35 @@ def _foundry(config: ClientConfig, tap: ResponseRecorder) -> Client:
         function_invocation_configuration=_NO_TOOL_LOOP,
     )
     config.closing.push_async_callback(chat.project_client.close)
-    return _retapped(chat, config, tap)
+    return _with_our_transport(chat, config, recorder)
 
 
-def _anthropic(config: ClientConfig, tap: ResponseRecorder) -> Client:
+def _anthropic(config: ClientConfig, recorder: ResponseRecorder) -> _Chat:
     from agent_framework_anthropic import AnthropicClient
     from anthropic import AsyncAnthropic
 
     route = config.target.route
-    sdk = AsyncAnthropic(api_key=route.key, base_url=route.url, **_sdk_options(config, tap))
-    chat = AnthropicClient(
+    sdk = AsyncAnthropic(api_key=route.key, base_url=route.url, **_sdk_options(config, recorder))
+    return AnthropicClient(
         model=config.target.model, anthropic_client=sdk, function_invocation_configuration=_NO_TOOL_LOOP
     )
-    return Client(chat, tap, {"cache_control": _CACHE_ON})
 
 
-def _mistral(config: ClientConfig, tap: ResponseRecorder) -> Client:
+def _mistral(config: ClientConfig, recorder: ResponseRecorder) -> _Chat:
     from agent_framework_mistral import MistralChatClient
 
-    http = httpx.AsyncClient(event_hooks=tap.hooks, timeout=config.timeout, verify=_tls())
+    http = httpx.AsyncClient(timeout=config.timeout, **_http_options(config, recorder))
     config.closing.push_async_callback(http.aclose)
-    chat = MistralChatClient(
+    return MistralChatClient(
         model=config.target.model,
         api_key=config.target.route.key,
         server_url=config.target.route.url,
         http_client=http,
         function_invocation_configuration=_NO_TOOL_LOOP,
     )
-    return Client(chat, tap, {"prompt_cache_key": config.routing_key})
 
 
-def _ollama(config: ClientConfig, tap: ResponseRecorder) -> Client:
+def _ollama(config: ClientConfig, recorder: ResponseRecorder) -> _Chat:
     from agent_framework_ollama import OllamaChatClient
     from ollama import AsyncClient
 
@@ -154,28 +159,40 @@ def _ollama(config: ClientConfig, tap: ResponseRecorder) -> Client:
     sdk = AsyncClient(
         config.target.route.url,
         headers={"authorization": f"Bearer {key}"} if key else {},
-        event_hooks=tap.hooks,
+        event_hooks=recorder.hooks,
         transport=transport,
     )
-    chat = OllamaChatClient(client=sdk, model=config.target.model, function_invocation_configuration=_NO_TOOL_LOOP)
-    # Ollama silently cuts a longer prompt, which would compact the control.
-    return Client(chat, tap, {"num_ctx": config.largest_request_tokens})
+    return OllamaChatClient(client=sdk, model=config.target.model, function_invocation_configuration=_NO_TOOL_LOOP)
 
 
-def _retapped(chat: Any, config: ClientConfig, tap: ResponseRecorder) -> Client:
-    """Swap the SDK client that the framework configured for a copy that does not retry."""
+def _with_our_transport(chat: Any, config: ClientConfig, recorder: ResponseRecorder) -> Any:
+    """Swap the SDK client that the framework configured for a copy that is recorded and does not retry."""
     config.closing.push_async_callback(chat.client.close)
-    chat.client = chat.client.with_options(**_sdk_options(config, tap))
-    return Client(chat, tap, {"prompt_cache_key": config.routing_key})
+    chat.client = chat.client.with_options(**_sdk_options(config, recorder))
+    return chat
 
 
-def _sdk_options(config: ClientConfig, tap: ResponseRecorder) -> dict[str, Any]:
+def _sdk_options(config: ClientConfig, recorder: ResponseRecorder) -> dict[str, Any]:
     import httpx2
 
-    http = httpx2.AsyncClient(event_hooks=tap.hooks, verify=_tls(), follow_redirects=True)
+    http = httpx2.AsyncClient(follow_redirects=True, **_http_options(config, recorder))
     config.closing.push_async_callback(http.aclose)
     timeout = httpx2.Timeout(config.timeout, connect=min(config.timeout / 2, 15))
     return {"max_retries": 0, "timeout": timeout, "http_client": http}
+
+
+def _http_options(config: ClientConfig, recorder: ResponseRecorder) -> dict[str, Any]:
+    return {"event_hooks": recorder.hooks, "verify": _tls(), "trust_env": not config.target.route.is_local}
+
+
+def _mask_log_line(line: logging.LogRecord) -> bool:
+    line.msg, line.args = mask(line.getMessage()), None
+    return True
+
+
+# These log the address of every request, and an address may hold a key.
+for _library in ("httpx", "httpx2"):
+    logging.getLogger(_library).addFilter(_mask_log_line)
 
 
 @cache
@@ -192,11 +209,11 @@ def _azure_credential(factory: str | None) -> Any:
         raise RunStopped(f"{CREDENTIAL_VARIABLE} must be module:callable, giving a credential ({error}).") from None
 
 
-_BUILDERS: dict[str, Callable[[ClientConfig, ResponseRecorder], Client]] = {
+_BUILDERS: dict[str, Callable[[ClientConfig, ResponseRecorder], _Chat]] = {
     SIM: _sim,
     "openai": _openai,
     "openai-responses": _openai,
-    "openrouter": _openrouter,
+    "openrouter": _openai,
     "azure": _azure,
     "azure-responses": _azure_responses,
     "foundry": _foundry,

@@ -1,76 +1,98 @@
 """One request to a provider, and all that is known of how it went."""
 
 import asyncio
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from agent_framework import ChatResponse, Message
 
+from cachebench.prompts.prompt import flatten
+from cachebench.prompts.tokens import get_tokenizer
+from cachebench.providers.adjustments import Adjustments
+from cachebench.providers.answers import Answer, read_answer
 from cachebench.providers.clients import ClientConfig, build_client
-from cachebench.providers.faults import Fault, fault_of
-from cachebench.providers.usage import Usage, upstream_of, usage_of
+from cachebench.providers.faults import Fault, fault_from
+from cachebench.providers.response_recorder import Exchange
+from cachebench.providers.routes import SIM, token_scale
+from cachebench.providers.usage import Usage, simulated_usage, upstream_of, usage_of
 from cachebench.simulator.server import IDENTITY_HEADER
-
-# Options that a trial can do without, and the names that providers reject them by.
-_OPTIONAL = {
-    "temperature": r"temperature",
-    "prompt_cache_key": r"prompt_cache_key",
-    "tool_choice": r"tool.choice",
-    "max_tokens": r"max_(completion_|output_)?tokens",
-    "tools": r"not support (tools|tool use|function)",
-}
 
 
 @dataclass(frozen=True)
 class Attempt:
-    response: ChatResponse | None
-    usage: Usage
-    fault: Fault | None
-    upstream: str | None
+    """A request that ends in a fault may be billed all the same."""
+
+    outcome: Answer | Fault
+    usage: Usage = Usage()
+    upstream: str | None = None
 
 
 class Connection:
     def __init__(self, config: ClientConfig) -> None:
         self.target = config.target
-        self.dropped: list[str] = []
+        self.settings = config.settings
         self._timeout = config.timeout
         self._client = build_client(config)
+        self._adjustments = Adjustments(self._client)
 
-    async def send(self, messages: Sequence[Message], options: Mapping[str, Any], *, stream: bool) -> Attempt:
-        """Send once. What goes wrong is returned, not raised."""
-        tap = self._client.tap
-        tap.last, response, error = None, None, None
+    @property
+    def dropped(self) -> list[str]:
+        """The options that had to be dropped or changed."""
+        return self._adjustments.dropped
+
+    async def send(
+        self, messages: Sequence[Message], options: Mapping[str, Any], *, stream: bool, keep: Sequence[str], tokens: int
+    ) -> Attempt:
+        """Send once. What goes wrong is returned, not raised. `tokens` is our own count of the prompt."""
+        in_process = self.target.provider == SIM
+        options = self._adjustments.options(options, keep)
+        if not in_process:
+            messages = self._adjustments.thinking.accepted(messages, options)
+        recorder = self._client.recorder
+        recorder.last, response, error = None, None, None
         try:
             async with asyncio.timeout(self._timeout):
-                response = await self._ask(messages, self._on_the_wire(options), stream)
+                response = await self._ask(messages, options, stream)
         except Exception as raised:
             error = raised
-        usage = usage_of(response, tap.last, self.target.route)
-        fault = fault_of(tap.last, error)
-        if fault is None and response is not None and stream and not (response.finish_reason and usage.input):
-            fault = Fault("failed", "the stream stopped before its finish reason and usage")
-        if fault is None and tap.last and not stream and any(one.get("choices") == [] for one in tap.last.payloads):
-            fault = Fault("failed", "the response held no reply")
-        if tap.last and IDENTITY_HEADER in tap.last.headers and not self.target.simulator:
-            fault = Fault("fatal", "this endpoint is sim-server, but did not say so at the start; use its own address")
-        return Attempt(response, usage, fault, upstream_of(tap.last))
+        if recorder.last is not None:
+            attempt = self._read(recorder.last, response, error, tokens)
+            if isinstance(attempt.outcome, Answer):
+                self._adjustments.thinking.remember(attempt.outcome.response, messages, options)
+            return attempt
+        if response is None:
+            assert error is not None
+            return Attempt(fault_from(error))
+        return Attempt(
+            Answer(response, "cut" if response.finish_reason == "length" else "finished"), simulated_usage(response)
+        )
 
-    def drop_rejected_option(self, fault: Fault, options: Mapping[str, Any], *, keep: Sequence[str]) -> bool:
-        """Stop sending the option that `fault` names, if there is one to spare."""
-        sent = self._on_the_wire(options)
-        for name, pattern in _OPTIONAL.items():
-            if name in sent and name not in keep and re.search(pattern, fault.message, re.IGNORECASE):
-                self.dropped.append(name)
-                return True
-        return False
+    def adjust(self, fault: Fault, options: Mapping[str, Any], *, keep: Sequence[str]) -> bool:
+        """Change what `fault` objects to, if it can be spared. Return whether a resend would differ."""
+        return self._adjustments.adjust(fault.message, options, keep)
 
-    def _on_the_wire(self, options: Mapping[str, Any]) -> dict[str, Any]:
-        merged = {**self._client.options, **options}
-        if "tools" in self.dropped:
-            merged.pop("tool_choice", None)
-        return {name: value for name, value in merged.items() if value is not None and name not in self.dropped}
+    def _read(self, exchange: Exchange, response: ChatResponse | None, error: Exception | None, tokens: int) -> Attempt:
+        if IDENTITY_HEADER in exchange.headers and not self.target.simulator:
+            cause = "this endpoint is sim-server, but did not say so at the start; use its own address"
+            return Attempt(Fault("fatal", cause))
+        if exchange.is_foreign:
+            variable = self.target.route.url_variable
+            return Attempt(
+                Fault("unreachable", f"it answered with {exchange.summary}, not as an API: check {variable}")
+            )
+        outcome = read_answer(exchange, response, error)
+        one_hour_cache = self.settings.cache_lifetime == "1h" and self.target.has_cache_lifetime
+        usage = usage_of(exchange, self.target.route, one_hour_cache=one_hour_cache)
+        if isinstance(outcome, Answer) and (usage.input is None or usage.output is None):
+            usage = self._estimated(usage, outcome.response, tokens)
+        return Attempt(outcome, usage, upstream_of(exchange))
+
+    def _estimated(self, usage: Usage, response: ChatResponse, tokens: int) -> Usage:
+        """An answer is billed whether or not it says so, and must count as spent."""
+        tokenizer = get_tokenizer(self.settings.tokenizer, token_scale(self.target, self.settings))
+        output = sum(tokenizer.count_tokens(reply.rendered()) for reply in flatten(response.messages))
+        return usage._replace(input=usage.input or tokens, output=usage.output or output, estimated=True)
 
     async def _ask(self, messages: Sequence[Message], options: Any, stream: bool) -> ChatResponse[Any]:
         if stream:

@@ -17,8 +17,23 @@ type Kind = Literal["throttled", "failed", "unreachable", "overflow", "rejected"
 
 _QUOTA = re.compile(r"insufficient_quota|credit.balance|spend.limit|usage.limit|perday")
 _OVERFLOW = re.compile(
-    r"context.(length|window|size)|prompt is too long|too large for model|exceeds the maximum number of tokens"
+    "|".join(
+        (
+            r"context.(length|window|size|limit)",  # OpenAI, Anthropic, DeepSeek, Mistral, llama.cpp, OpenRouter
+            r"max(imum)?.(model|prompt|input|sequence).len",  # vLLM, xAI
+            # Anthropic, Bedrock, Gemini, Ollama, Copilot, Z.ai
+            r"\b(prompt|input|context|messages?|conversation)\b(?!\[)[^:\"]{0,60}(too (long|large)|exceed|longer than)",
+            r"too many (\w+ ){0,2}tokens",  # Bedrock, Cohere
+            r"exceed\w* [^:\"]{0,30}(token limit|number of tokens)|tokens_limit_reached",  # Moonshot, GitHub Models
+            r"reduce the length of",  # Groq, Cerebras
+            r"range of input length",  # Qwen
+            r"`inputs` (tokens \+|must have less)",  # Together, Hugging Face
+            r"max_tokens must be at least 1, got -",  # vLLM, when nothing of the window is left for the answer
+            r"(content|output|text)\W{0,4}string too long|request_too_large",  # OpenAI and Anthropic, by size
+        )
+    )
 )
+_NO_UPSTREAM = re.compile(r"no endpoints found that")
 _THROTTLE = re.compile(r"rate.limit|slow_down|too.many.requests|overloaded_error")
 _FATAL_STATUSES = {
     401: "the key or credential was refused",
@@ -35,14 +50,12 @@ class Fault:
     retry_after: float | None = None
 
 
-def fault_of(exchange: Exchange | None, error: BaseException | None) -> Fault | None:
-    """Classify a request by its response if it got one, else by its exception. None is success."""
-    if exchange is not None:
-        reported = _reported_error(exchange)
-        if reported is not None or exchange.status >= 400:
-            return _from_response(exchange, reported if reported is not None else exchange.text)
-        return Fault("failed", redact(f"the response could not be read: {error}")) if error else None
-    return _from_exception(error) if error else None
+def fault_in(exchange: Exchange) -> Fault | None:
+    """Classify the error that a response reports, by its status or in its body."""
+    reported = _reported_error(exchange)
+    if reported is None and exchange.status >= 400:
+        reported = exchange.payloads[0] if exchange.payloads else exchange.summary
+    return None if reported is None else _from_response(exchange, reported)
 
 
 def redact(text: str) -> str:
@@ -55,31 +68,51 @@ def _from_response(exchange: Exchange, reported: Any) -> Fault:
     code = str(details.get("code"))
     status = int(code) if exchange.status < 400 and re.fullmatch(r"[45]\d\d", code) else exchange.status
     wait = _retry_after(exchange.headers)
-    text = json.dumps(reported).lower()
-    message = redact(f"HTTP {exchange.status}: {details.get('message') or json.dumps(reported)}")
+    said = _said(reported)
+    text = f"{said} {json.dumps(reported)}".lower()
+    message = redact(f"HTTP {exchange.status}: {said}")
     if _QUOTA.search(text):
         return Fault("fatal", f"the quota or spend limit is used up ({message})")
-    if status == 429 and "request too large" in text:
+    if "request too large" in text and (status == 429 or "per min" in text):
         return Fault("rejected", f"one request is over the account's limit for a minute ({message})")
     if status in (429, 529) or (status == 402 and wait is not None) or (status < 400 and _THROTTLE.search(text)):
         return Fault("throttled", message, wait)
-    if status in _FATAL_STATUSES:
+    # OpenRouter's 404 can mean that the model exists, but that no upstream takes one of our options.
+    if status in _FATAL_STATUSES and not _NO_UPSTREAM.search(text):
         return Fault("fatal", f"{_FATAL_STATUSES[status]} ({message})")
-    if _OVERFLOW.search(text):
+    if status == 413 or _OVERFLOW.search(text):
         return Fault("overflow", message)
     if status in (408, 409) or status >= 500 or (status < 400 and "invalid_" not in text):
         return Fault("failed", message, wait)
     return Fault("rejected", message)
 
 
+def _said(error: Any, depth: int = 4) -> str:
+    """Return an error's words. A gateway wraps its upstream's error, as an object or as JSON text."""
+    if isinstance(error, str) and error.lstrip().startswith(("{", "[")):
+        with suppress(ValueError, RecursionError):
+            error = json.loads(error)
+    if isinstance(error, list) and error:
+        error = error[0]
+    if not isinstance(error, Mapping) or not depth:
+        return str(error)
+    metadata, param = error.get("metadata"), error.get("param")
+    inner = metadata.get("raw") if isinstance(metadata, Mapping) else error.get("error")
+    words = [str(own)] if (own := error.get("message")) else []
+    said = ": ".join([*words, _said(inner, depth - 1)] if inner else words) or json.dumps(error)
+    return f"{said} ({param})" if isinstance(param, str) and param not in said else said
+
+
 def _reported_error(exchange: Exchange) -> Any:
     """Return the last error in the body, wherever this wire format puts it."""
     found = None
     for payload in exchange.payloads:
-        nested = [payload.get("response"), *(payload.get("choices") or ())]
+        choices = payload.get("choices")
+        nested = [payload.get("response"), *(choices if isinstance(choices, list) else ())]
         for part in (payload, *(part for part in nested if isinstance(part, Mapping))):
             if part.get("error"):
-                found = part["error"]
+                # Some servers put only the status's name under `error`, and the reason beside it.
+                found = part if isinstance(part.get("message"), str) else part["error"]
             elif "error" in (part.get("type"), part.get("object")):
                 found = part
             elif found is None and (part.get("status") == "failed" or part.get("finish_reason") == "error"):
@@ -87,7 +120,8 @@ def _reported_error(exchange: Exchange) -> Any:
     return found
 
 
-def _from_exception(error: BaseException) -> Fault:
+def fault_from(error: BaseException) -> Fault:
+    """Classify a request that got no response."""
     chain = list(_chain(error))
     # By name, because httpx and httpx2 have the same errors under different modules.
     names = {kind.__name__ for link in chain for kind in type(link).__mro__}
@@ -95,7 +129,7 @@ def _from_exception(error: BaseException) -> Fault:
     message = redact(f"{type(cause).__name__}: {cause}")
     if "ClientAuthenticationError" in names:
         return Fault("fatal", f"no Azure credential could be had ({message})")
-    if names & {"ConnectError", "ConnectTimeout"}:
+    if names & {"ConnectError", "ConnectTimeout", "ProxyError"}:
         return Fault("unreachable", message)
     if names & {"TransportError", "ConnectionError", "TimeoutError"}:
         return Fault("failed", "the request timed out" if isinstance(error, TimeoutError) else message)

@@ -13,7 +13,7 @@ BINDING_BETA = "thinking-binding-controls-2026-08-01"
 _CHAT_COMPLETIONS = ("openai", "azure")
 _RESPONSES = {"openai": "openai-responses", "azure": "azure-responses"}
 _NO_TOOLS_WITH_REASONING = re.compile(r"gpt-(5\.[6-9]|[6-9])")
-_BINDS_THINKING = re.compile(r"fable-(5[.-][1-9]\b|[6-9])|(opus|sonnet|haiku)-(5[.-][5-9]\b|[6-9])")
+_BINDS_THINKING = re.compile(r"(fable|mythos)-(5[.-][1-9]\b|[6-9])|(opus|sonnet|haiku)-(5[.-][5-9]\b|[6-9])")
 _NO_ADAPTIVE_THINKING = re.compile(r"claude-3|(opus|sonnet|haiku)-4([.-][0-5]\b|-\d{8}|$)")
 # Models before adaptive thinking take a budget in place of an effort. This is the smallest that they accept.
 _THINKING_BUDGET = 1024
@@ -33,8 +33,12 @@ def request_options(target: Target, settings: AgentSettings, routing_key: str) -
         options = {"think": effort and effort != "none"}
     elif target.route.stores_history:
         options = {"prompt_cache_key": routing_key, "store": False, "reasoning": effort and {"effort": effort}}
+        if target.provider == "foundry" and not re.search(r"gpt-[34]", target.model.lower()):
+            # The other clients ask for this themselves. Without it, a reasoning model's tool calls cannot be replayed.
+            options["include"] = ["reasoning.encrypted_content"]
     else:
-        options = {"prompt_cache_key": routing_key, "reasoning_effort": effort}
+        # Gemini refuses any field that it does not know.
+        options = {"prompt_cache_key": None if target.is_gemini else routing_key, "reasoning_effort": effort}
     return {name: value for name, value in options.items() if value is not None}
 
 
@@ -59,6 +63,9 @@ def option_warnings(target: Target, settings: AgentSettings) -> Iterator[str]:
             f"Reasoning is turned off: {target.model} refuses tools on Chat Completions unless reasoning_effort "
             f"is none. To measure it with reasoning, use {_RESPONSES[target.provider]}:{target.model}."
         )
+    takes_budget = target.provider == "anthropic" and _NO_ADAPTIVE_THINKING.search(target.model.lower())
+    if takes_budget and settings.reasoning_effort not in (None, "none"):
+        yield f"{target.model} takes a thinking budget, not an effort: it is given {_THINKING_BUDGET:,} tokens."
     if settings.cache_lifetime == "1h" and not target.has_cache_lifetime:
         yield f"--cache-lifetime has no effect on {target.name}: only Claude's own cache can be kept for an hour."
 

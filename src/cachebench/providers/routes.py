@@ -39,6 +39,12 @@ class Route:
         return os.environ.get(self.url_variable, "").strip() or self.default_url
 
     @property
+    def is_local(self) -> bool:
+        """Whether the server is on this machine, where a proxy cannot reach it."""
+        host = _host(self.url)
+        return _is_loopback(self.url) or host in ("0.0.0.0", "::") or host.endswith(".localhost")
+
+    @property
     def key(self) -> str:
         return os.environ.get(self.key_variable, "").strip()
 
@@ -118,6 +124,11 @@ class Target:
     @property
     def is_claude(self) -> bool:
         return self.provider == "anthropic" or "claude" in self.model.lower()
+
+    @property
+    def is_gemini(self) -> bool:
+        """Whether this is Gemini's own compatible endpoint. A gateway in front of it has rules of its own."""
+        return self.provider == "openai" and "gemini" in self.model.lower()
 
     @property
     def has_cache_lifetime(self) -> bool:

@@ -48,18 +48,15 @@ class Simulator:
         self.profile = profile
         self.tokenizer = get_tokenizer(profile.tokenizer, profile.token_scale or 1.0)
         self._cache = PromptCache(profile.cache, self.tokenizer)
-        self._one_hour_cache = PromptCache(profile.cache.model_copy(update={"lifetime": ONE_HOUR}), self.tokenizer)
         self._model = Model(profile.habits, self.tokenizer)
         self._lock = threading.Lock()
 
     def complete(self, request: Request) -> Completion:
-        rules, use = self.profile.cache, CacheUse(0, 0)
-        # Only Claude sells a longer lifetime.
-        for_an_hour = rules.family == "anthropic" and (request.one_hour_cache or (rules.lifetime or 0) >= ONE_HOUR)
+        lifetime = ONE_HOUR if request.one_hour_cache and self.profile.cache.sells_one_hour else None
+        rules, use = self.profile.cache.lasting(lifetime), CacheUse(0, 0)
         if request.use_cache:
-            cache = self._one_hour_cache if for_an_hour and request.one_hour_cache else self._cache
             with self._lock:
-                use = cache.use(request.prompt, request.tool_choice, request.clock)
+                use = self._cache.use(request.prompt, request.tool_choice, request.clock, lifetime)
         whole = request.scripted_reply or self._model.reply(request.prompt, request.tool_choice)
         reply, reasoning = whole, request.reasoning_tokens
         if request.max_tokens is not None:
@@ -72,7 +69,7 @@ class Simulator:
             input_tokens=request.prompt.tokens(self.tokenizer),
             cached_tokens=use.read,
             written_tokens=use.written if rules.reports_writes else None,
-            written_1h_tokens=use.written if for_an_hour and rules.reports_writes else 0,
+            written_1h_tokens=use.written if rules.one_hour_writes and rules.reports_writes else 0,
             output_tokens=output if request.output_tokens is None else request.output_tokens,
             reasoning_tokens=reasoning,
         )

@@ -4,6 +4,7 @@ The meter sits below compaction, so it sees exactly what is sent, and a resend r
 bytes without running the strategy again.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,10 +14,12 @@ from agent_framework.exceptions import ChatClientException
 
 from cachebench.errors import CachebenchError, SeedFailed, TransientFailure
 from cachebench.prompts.prompt import Prompt, PromptMessage, flatten, unpaired_calls
+from cachebench.providers.answers import Answer
 from cachebench.providers.connection import Attempt, Connection
+from cachebench.providers.endings import Ending
 from cachebench.providers.faults import Fault
 from cachebench.providers.usage import Usage
-from cachebench.records.schema import Call, Outcome, Role
+from cachebench.records.schema import Call, Outcome, Role, Unfinished
 from cachebench.trial.backoff import LONGEST_RETRY_AFTER, Backoff
 from cachebench.trial.ledger import Ledger, Overflow
 from cachebench.trial.salt import salted
@@ -30,6 +33,7 @@ _OUTCOMES: dict[str, Outcome] = {
     "rejected": "rejected",
     "fatal": "rejected",
 }
+_UNFINISHED: dict[str | None, Unfinished] = {"filtered": "filtered", "refused": "refused", "other": "other"}
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,7 @@ class Meter:
         self._ledger = ledger
         self._salt = salt
         self._retry_scale = retry_scale
+        self._largest_answered = 0
         self._held_by_server: dict[str | None, tuple[PromptMessage, ...]] = {}
 
     async def call(self, request: ModelRequest) -> ChatResponse:
@@ -75,44 +80,46 @@ class Meter:
             waited = await self._ledger.controller.wait(wait)
             start, attempt = self._ledger.now, None
             try:
-                attempt = await self.connection.send(messages, options, stream=request.stream)
+                attempt = await self.connection.send(
+                    messages, options, stream=request.stream, keep=request.keep, tokens=diff.tokens
+                )
             finally:
                 # Without an attempt, a strategy's time limit or an interrupt cancelled the request.
                 self._book(request, diff, attempt, start=start, waited=waited)
-            if attempt.fault is None:
-                return self._accept(request.role, diff, attempt)
-            wait = self._after_fault(request, options, attempt.fault, backoff)
+            if isinstance(attempt.outcome, Answer):
+                return self._accept(request.role, diff, attempt.outcome.response)
+            fault = attempt.outcome
+            if fault.kind == "rejected" and self.connection.adjust(fault, options, keep=request.keep):
+                wait = 0.0
+            elif fault.kind in ("rejected", "overflow"):
+                raise self._refusal(request.role, fault, diff.tokens)
+            else:
+                wait = self._wait_after(fault, backoff)
 
     def _look(self, role: Role, prompt: Prompt) -> PromptDiff:
         if role != "summarizer" and unpaired_calls(prompt.messages):
             self._ledger.counters["unpaired_tool_calls"] += 1
         return self._ledger.tracker.look(prompt, of_agent=role != "summarizer")
 
-    def _accept(self, role: Role, diff: PromptDiff, attempt: Attempt) -> ChatResponse:
-        if attempt.response is None or not attempt.usage.input or attempt.usage.impossible:
-            usage = attempt.usage.impossible or "no token usage"
-            raise SeedFailed(f"{self.connection.target.name} reported {usage}, so its cost cannot be known")
+    def _accept(self, role: Role, diff: PromptDiff, response: ChatResponse) -> ChatResponse:
         ledger = self._ledger
+        self._largest_answered = max(self._largest_answered, diff.tokens)
         ledger.controller.answered()
         ledger.tracker.answered(diff, continues_conversation=role != "summarizer" and ledger.phase != "probe")
         if role != "summarizer":
             ledger.last_diff = diff
-        elif not flatten(attempt.response.messages) or not (diff.prompt.tools or attempt.response.text.strip()):
+        elif not flatten(response.messages) or not (diff.prompt.tools or response.text.strip()):
             ledger.counters["summaries_refused"] += 1
-        if held := attempt.response.conversation_id:
+        if held := response.conversation_id:
             said = (message for message in diff.prompt.messages if message.role != "system")
-            self._held_by_server[held] = (*said, *flatten(attempt.response.messages))
-        return attempt.response
+            self._held_by_server[held] = (*said, *flatten(response.messages))
+        return response
 
-    def _after_fault(self, request: ModelRequest, options: Mapping[str, Any], fault: Fault, backoff: Backoff) -> float:
+    def _wait_after(self, fault: Fault, backoff: Backoff) -> float:
         """Return how long to wait before resending, or raise."""
         controller, name = self._ledger.controller, self.connection.target.name
         if fault.kind == "fatal":
             raise controller.stop(f"{name}: {fault.message}")
-        if fault.kind == "rejected" and self.connection.drop_rejected_option(fault, options, keep=request.keep):
-            return 0.0
-        if fault.kind in ("rejected", "overflow"):
-            raise self._refusal(request.role, fault)
         if (fault.retry_after or 0) > LONGEST_RETRY_AFTER:
             raise controller.stop(f"{name} asks for a wait of {fault.retry_after:,.0f} s ({fault.message})")
         wait = backoff.next_wait(fault)
@@ -125,19 +132,34 @@ class Meter:
             controller.pause(wait)
         return wait
 
-    def _refusal(self, role: Role, fault: Fault) -> Exception:
+    def _refusal(self, role: Role, fault: Fault, tokens: int) -> Exception:
         if role == "agent":
-            return (Overflow if fault.kind == "overflow" else SeedFailed)(fault.message)
+            # No list of wordings is complete. A prompt over the window that is refused for the first time overflowed.
+            too_long = tokens > max(self.connection.settings.context_window, self._largest_answered)
+            return (Overflow if fault.kind == "overflow" or too_long else SeedFailed)(fault.message)
         if role == "summarizer":
             self._ledger.counters["summaries_refused"] += 1
         # How a strategy copes with a refused summary or record is part of what is measured.
-        return ChatClientException(fault.message)
+        # The library asks for its record in words once an error names `tool_choice`, in just that spelling.
+        return ChatClientException(re.sub(r"(?i)tool.?choice", "tool_choice", fault.message))
+
+    def _ending(self, request: ModelRequest, answer: Answer) -> Ending:
+        if request.discarded:
+            return "finished"
+        is_probe = request.role == "agent" and self._ledger.phase == "probe"
+        # Silence in answer to a question says nothing of what the model remembers.
+        is_silent = is_probe and not any(
+            reply.text.strip() or reply.calls for reply in flatten(answer.response.messages)
+        )
+        return "other" if is_silent and answer.ending == "finished" else answer.ending
 
     def _book(
         self, request: ModelRequest, diff: PromptDiff, attempt: Attempt | None, *, start: float, waited: float
     ) -> None:
         ledger = self._ledger
-        usage, fault = (attempt.usage, attempt.fault) if attempt else (Usage(), None)
+        usage, outcome = (attempt.usage, attempt.outcome) if attempt else (Usage(), None)
+        fault = outcome if isinstance(outcome, Fault) else None
+        ending = self._ending(request, outcome) if isinstance(outcome, Answer) else None
         ledger.add(
             Call(
                 phase="probe" if request.overhead else ledger.phase,
@@ -152,6 +174,7 @@ class Meter:
                 written=usage.written,
                 written_1h=usage.written_1h,
                 output=usage.output,
+                estimated=usage.estimated,
                 charged_usd=usage.charged_usd,
                 prompt_tokens=diff.tokens,
                 reusable_tokens=diff.reusable_tokens,
@@ -161,8 +184,11 @@ class Meter:
                 messages=len(diff.prompt.messages),
                 changed_at=diff.changed_at,
                 changed=diff.changed,
+                removed=diff.removed,
+                added=diff.added,
                 facts_left=diff.facts_left,
-                cut=bool(attempt and attempt.response and attempt.response.finish_reason == "length"),
+                cut=ending == "cut",
+                unfinished=_UNFINISHED.get(ending),
                 upstream=attempt.upstream if attempt else None,
                 error=fault.message if fault else None,
             )

@@ -44,7 +44,9 @@ def command(**flags: Any) -> int:
     target = parse_target(spec := f"sim:{options.model}")
     usual_reply = SizeSettings().assumed_reply_tokens
     scale = options.token_scale or usual_token_scale(target.model)
-    profile = profile_for(target.model, options, tokenizer=options.tokenizer, reply_tokens=usual_reply, token_scale=scale)
+    profile = profile_for(
+        target.model, options, tokenizer=options.tokenizer, reply_tokens=usual_reply, token_scale=scale
+    )
     rates = Rates.from_flags(options) or rates_for(target, spec=spec, flags="the --price-* flags", offline=True)
     try:
         server = SimServer(profile, rates, options.only(Conditions), options.port)

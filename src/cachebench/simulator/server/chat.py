@@ -32,7 +32,8 @@ _GATEWAY_THOUGHT = {"type": "reasoning.text", "index": 0, "text": THOUGHT, "sign
 
 def _service(incoming: Incoming) -> str:
     """Whose rules apply. OpenRouter translates a request for its upstream, and so has its own."""
-    return "openrouter" if incoming.path.startswith("/api/v1/") else incoming.family.vendor
+    is_gateway = incoming.path.startswith("/api/v1/") or "session_id" in incoming.body
+    return "openrouter" if is_gateway else incoming.family.vendor
 
 
 def _thinks(incoming: Incoming) -> bool:

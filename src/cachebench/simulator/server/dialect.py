@@ -38,7 +38,7 @@ class Incoming:
         return family_of(self.model)
 
 
-@dataclass
+@dataclass(eq=False)
 class Refusal(Exception):
     """A request that the real service would not answer."""
 

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from functools import lru_cache
 
 
 @dataclass(frozen=True)
@@ -44,14 +43,3 @@ def overflow_error(family: Family, tokens: int, limit: int) -> tuple[str, str]:
     if wording := _OVERFLOWS.get(family.vendor):
         return wording.format(tokens=tokens, limit=limit), "invalid_request_error"
     return f"{tokens} tokens are over the maximum context length, {limit}.", "context_length_exceeded"
-
-
-@lru_cache(maxsize=64)
-def window_of(model: str) -> int | None:
-    """Return the context window that genai-prices lists for `model`."""
-    from genai_prices.data_snapshot import get_snapshot
-
-    try:
-        return get_snapshot().find_provider_model(model.rpartition("/")[2], None, None, None)[1].context_window
-    except LookupError:
-        return None

@@ -10,6 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 
 from cachebench.errors import InputError
+from cachebench.pricing.lists import listed_window
 from cachebench.pricing.rates import Rates
 from cachebench.prompts.prompt import Prompt, PromptMessage, unpaired_calls
 from cachebench.simulator.engine import Completion, Request, Simulator
@@ -19,7 +20,7 @@ from cachebench.simulator.server.anthropic import ANTHROPIC
 from cachebench.simulator.server.chat import CHAT
 from cachebench.simulator.server.conditions import Conditions
 from cachebench.simulator.server.dialect import UNPAIRED, Dialect, Incoming, Json, Refusal
-from cachebench.simulator.server.families import overflow_error, window_of
+from cachebench.simulator.server.families import overflow_error
 from cachebench.simulator.server.ollama import OLLAMA
 from cachebench.simulator.server.responses import RESPONSES
 from cachebench.simulator.server.usage_totals import UsageTotals
@@ -128,7 +129,7 @@ class Handler(BaseHTTPRequestHandler):
             raise Refusal("The API key is not valid.", "invalid_api_key", 401)
 
     def _check_prompt(self, prompt: Prompt, incoming: Incoming) -> None:
-        limit = self.server.conditions.context_limit or window_of(incoming.model)
+        limit = self.server.conditions.context_limit or listed_window(incoming.model)
         if limit is not None and (tokens := prompt.tokens(self.server.simulator.tokenizer)) > limit:
             raise Refusal(*overflow_error(incoming.family, tokens, limit))
         if unpaired_calls(prompt.messages):

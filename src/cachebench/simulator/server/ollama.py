@@ -5,7 +5,16 @@ from collections.abc import Iterator
 
 from cachebench.prompts.prompt import Prompt, PromptMessage, ToolCall, as_json
 from cachebench.simulator.engine import Completion, Request
-from cachebench.simulator.server.dialect import THOUGHT, Dialect, Incoming, Json, chunks, object_arguments, text_of, tools_of
+from cachebench.simulator.server.dialect import (
+    THOUGHT,
+    Dialect,
+    Incoming,
+    Json,
+    chunks,
+    object_arguments,
+    text_of,
+    tools_of,
+)
 
 
 def _thinks(incoming: Incoming) -> bool:

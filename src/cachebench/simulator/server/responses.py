@@ -53,9 +53,13 @@ def _read(incoming: Incoming) -> Request:
 def _check_reasoning(item: Json, *, stored: bool) -> None:
     encrypted = item.get("encrypted_content")
     if not encrypted and not stored:
-        raise Refusal(f"Item with id '{item['id']}' not found. Items are not persisted when `store` is false.", status=404)
+        raise Refusal(
+            f"Item with id '{item['id']}' not found. Items are not persisted when `store` is false.", status=404
+        )
     if encrypted and encrypted != sign(item["id"]):
-        raise Refusal(f"The encrypted content for item {item['id']} could not be verified.", "invalid_encrypted_content")
+        raise Refusal(
+            f"The encrypted content for item {item['id']} could not be verified.", "invalid_encrypted_content"
+        )
 
 
 def _whole(completion: Completion, incoming: Incoming) -> Json:

@@ -36,7 +36,9 @@ class UsageTotals:
 
     def bill(self, completion: Completion) -> None:
         tier = self._rates.tier(completion.input_tokens)
-        usd = tier.input_usd(completion.input_tokens, completion.cached_tokens, completion.written_tokens, completion.written_1h_tokens)
+        usd = tier.input_usd(
+            completion.input_tokens, completion.cached_tokens, completion.written_tokens, completion.written_1h_tokens
+        )
         with self._lock:
             self._usd += usd + tier.output_usd(completion.output_tokens)
             self._counts.update(
