@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cachebench.analysis.commands import as_flags
+from cachebench.prompts.tokens import usual_token_scale
 from cachebench.records.store import read_all
 from cachebench.settings.simulator import SimulatorSettings
 from cachebench.simulator.profile import STAND_IN_MODEL, STAND_IN_RATES, profile_for
@@ -181,7 +182,8 @@ class ScriptableServer(SimServer):
     def __init__(self, *, intercept=None, rewrite=None, disguised=False, model=STAND_IN_MODEL, **options):
         overrides = SimulatorSettings(**{name: options.pop(name) for name in list(options) if name.startswith("sim_")})
         tokenizer = options.pop("tokenizer", "estimator")
-        profile = profile_for(model, overrides, tokenizer=tokenizer, reply_tokens=REPLY_TOKENS)
+        scale = options.pop("token_scale", usual_token_scale(model))
+        profile = profile_for(model, overrides, tokenizer=tokenizer, reply_tokens=REPLY_TOKENS, token_scale=scale)
         super().__init__(profile, options.pop("rates", STAND_IN_RATES), Conditions(**options))
         self.RequestHandlerClass = _ScriptableHandler
         self.intercept = intercept or (lambda seen: None)

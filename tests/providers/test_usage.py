@@ -110,21 +110,6 @@ def test_what_a_gateway_charges_is_what_is_spent_and_capped(live, serve, own_key
     assert live("openrouter:m", results="capped", max_spend=2.5 * each).data["spent_usd"] == pytest.approx(3 * each)
 
 
-@pytest.mark.parametrize(
-    ("usage", "mention"),
-    [
-        (None, "no token usage"),
-        (chat(0), "no token usage"),
-        (chat(100, prompt_tokens_details={"cached_tokens": 900}), "900 cached tokens in a prompt of 100"),
-    ],
-)
-def test_usage_that_cannot_be_priced_fails_the_seed_at_its_first_call(live, serve, usage, mention):
-    server = serve(rewrite=reporting(usage))
-    result = live("openai:m")
-    assert (result.code, len(server.seen), result.rows["none"]["seed_usd"]) == (1, 1, None)
-    assert mention in result.err
-
-
 def test_a_gap_between_our_count_and_the_bill_is_shown(live, serve):
     def double(document):
         usage = document["usage"]

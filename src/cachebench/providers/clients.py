@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import httpx
 from agent_framework import FunctionInvocationConfiguration, SupportsChatGetResponse
@@ -165,11 +165,11 @@ def _ollama(config: ClientConfig, recorder: ResponseRecorder) -> _Chat:
     return OllamaChatClient(client=sdk, model=config.target.model, function_invocation_configuration=_NO_TOOL_LOOP)
 
 
-def _with_our_transport(chat: Any, config: ClientConfig, recorder: ResponseRecorder) -> Any:
+def _with_our_transport(chat: Any, config: ClientConfig, recorder: ResponseRecorder) -> _Chat:
     """Swap the SDK client that the framework configured for a copy that is recorded and does not retry."""
     config.closing.push_async_callback(chat.client.close)
     chat.client = chat.client.with_options(**_sdk_options(config, recorder))
-    return chat
+    return cast("_Chat", chat)
 
 
 def _sdk_options(config: ClientConfig, recorder: ResponseRecorder) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from cachebench.providers.clients import ClientConfig, build_client
 from cachebench.providers.faults import Fault, fault_from
 from cachebench.providers.response_recorder import Exchange
 from cachebench.providers.routes import SIM, token_scale
-from cachebench.providers.usage import Usage, simulated_usage, upstream_of, usage_of
+from cachebench.providers.usage import NO_USAGE, Usage, simulated_usage, upstream_of, usage_of
 from cachebench.simulator.server import IDENTITY_HEADER
 
 
@@ -24,7 +24,7 @@ class Attempt:
     """A request that ends in a fault may be billed all the same."""
 
     outcome: Answer | Fault
-    usage: Usage = Usage()
+    usage: Usage = NO_USAGE
     upstream: str | None = None
 
 

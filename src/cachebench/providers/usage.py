@@ -43,6 +43,9 @@ class Usage(NamedTuple):
     estimated: bool = False
 
 
+NO_USAGE = Usage()
+
+
 def simulated_usage(response: ChatResponse) -> Usage:
     """Read the usage of the simulator in this process, which has no wire."""
     details: Mapping[str, Any] = response.usage_details or {}

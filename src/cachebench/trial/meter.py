@@ -18,7 +18,7 @@ from cachebench.providers.answers import Answer
 from cachebench.providers.connection import Attempt, Connection
 from cachebench.providers.endings import Ending
 from cachebench.providers.faults import Fault
-from cachebench.providers.usage import Usage
+from cachebench.providers.usage import NO_USAGE
 from cachebench.records.schema import Call, Outcome, Role, Unfinished
 from cachebench.trial.backoff import LONGEST_RETRY_AFTER, Backoff
 from cachebench.trial.ledger import Ledger, Overflow
@@ -157,7 +157,7 @@ class Meter:
         self, request: ModelRequest, diff: PromptDiff, attempt: Attempt | None, *, start: float, waited: float
     ) -> None:
         ledger = self._ledger
-        usage, outcome = (attempt.usage, attempt.outcome) if attempt else (Usage(), None)
+        usage, outcome = (attempt.usage, attempt.outcome) if attempt else (NO_USAGE, None)
         fault = outcome if isinstance(outcome, Fault) else None
         ending = self._ending(request, outcome) if isinstance(outcome, Answer) else None
         ledger.add(

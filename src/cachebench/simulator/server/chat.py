@@ -38,7 +38,7 @@ def _service(incoming: Incoming) -> str:
 
 def _thinks(incoming: Incoming) -> bool:
     if _service(incoming) == "openrouter":
-        return (incoming.body.get("reasoning") or {}).get("effort", "none") != "none"
+        return (incoming.body.get("reasoning") or {}).get("effort") not in (None, "none")
     effort = incoming.body.get("reasoning_effort")
     # Gemini 3 cannot stop thinking.
     return incoming.family.thinks if effort is None or _service(incoming) == "gemini" else effort != "none"

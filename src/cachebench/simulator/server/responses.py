@@ -107,7 +107,12 @@ def _reasoning(incoming: Incoming) -> list[Json]:
     """The item is of use to a stateless client only with its encrypted content, which must be asked for."""
     name = f"rs_{uuid.uuid4().hex}"
     asked_for = "reasoning.encrypted_content" in (incoming.body.get("include") or ())
-    item = {"type": "reasoning", "id": name, "summary": [], "encrypted_content": sign(name) if asked_for else None}
+    item: Json = {
+        "type": "reasoning",
+        "id": name,
+        "summary": [],
+        "encrypted_content": sign(name) if asked_for else None,
+    }
     return [item] if _thinks(incoming) else []
 
 
