@@ -26,11 +26,20 @@ async def number_inputs(context: ChatContext, call_next: Any) -> None:
 class StableHistory(InMemoryHistoryProvider):
     """Keeps each stored message the same from call to call, so that the cached prefix holds."""
 
+    async def before_run(self, *, agent: Any, session: Any, context: Any, state: dict[str, Any]) -> None:
+        number(context.input_messages, state)
+        context.metadata["inputs"] = list(context.input_messages)
+        await super().before_run(agent=agent, session=session, context=context, state=state)
+
     async def after_run(self, *, agent: Any, session: Any, context: Any, state: dict[str, Any]) -> None:
+        # Newer frameworks take a summary for new input, and would store it between a tool call and its result.
+        sent = {message.message_id: message for message in context.input_messages}
+        inputs = context.metadata.pop("inputs", context.input_messages)
+        context.input_messages = [sent.get(message.message_id, message) for message in inputs]
         for reply in context.response.messages:
             # An unnamed reply would be named after its turn, and Chat Completions sends the name.
             reply.author_name, reply.message_id = "", None
-        number([*context.input_messages, *context.response.messages], state)
+        number(context.response.messages, state)
         await super().after_run(agent=agent, session=session, context=context, state=state)
 
 
