@@ -5,7 +5,7 @@ from functools import cache
 from importlib import metadata
 from typing import Any
 
-from agent_framework import ChatContext, ChatResponse, FunctionTool
+from agent_framework import ChatContext, ChatResponse, FunctionTool, ResponseStream
 
 # Up to this release, the Anthropic client's input count leaves out cache reads and writes.
 _LAST_UNCACHED_ONLY = "1.0.0b261022"
@@ -33,8 +33,8 @@ def model_of(context: ChatContext) -> str | None:
 
 def on_response(context: ChatContext, observe: Callable[[ChatResponse[Any]], None]) -> None:
     """After `call_next`, pass the whole response to `observe`: now, or when its stream has ended."""
-    if context.stream:
-        context.stream_result_hooks.append(observe)
+    if isinstance(context.result, ResponseStream):
+        context.result.with_result_hook(observe)
     elif isinstance(context.result, ChatResponse):
         observe(context.result)
 

@@ -44,6 +44,19 @@ class History:
     def __init__(self, messages: Sequence[Message]) -> None:
         self.messages = messages
         self.replies = [place for place, message in enumerate(messages) if message.role == "assistant"]
+        self._hashes: dict[int, int] = {}
+
+    def earlier_calls(self) -> list[int]:
+        """Return how many messages each earlier model call was given."""
+        return [place for place in self.replies if place and self.messages[place - 1].role != "assistant"]
+
+    def content_hash(self, end: int) -> int:
+        """Return a hash, good within this process, of the conversation's first `end` messages."""
+        if end not in self._hashes:
+            said = (message for message in self.messages[:end] if not self._is_instruction(message))
+            texts = [(c.call_id, c.text or c.uri or str(c.result)) for message in said for c in message.contents]
+            self._hashes[end] = hash(tuple(texts))
+        return self._hashes[end]
 
     def cut_at(self, first_kept: int) -> Cut:
         """Return a cut whose tail begins with that assistant message, with its digest yet to be written."""
@@ -104,7 +117,9 @@ class History:
         """System messages, and those that a context provider other than the history adds to every call."""
         if message.role in ("system", "developer"):
             return True
-        return message.role == "user" and _provider(message) not in (None, _provider(self.messages[self.replies[0]]))
+        if message.role != "user" or not self.replies:
+            return False
+        return _provider(message) not in (None, _provider(self.messages[self.replies[0]]))
 
     def _is_request(self, message: Message) -> bool:
         if message.role != "user" or self._is_instruction(message):

@@ -8,8 +8,8 @@ import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, MutableMapping, Sequence
 from contextvars import ContextVar
-from dataclasses import asdict, dataclass, field
-from typing import Any, Literal, NamedTuple, Self
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
 
 from agent_framework import ChatContext, ChatMiddleware, ChatResponse, FunctionTool, Message, TokenizerProtocol
 
@@ -17,9 +17,8 @@ from cachebench_agent.calls import input_tokens, instructions_of, model_of, on_r
 from cachebench_agent.cut import TOOL_NAME, Cut, History
 from cachebench_agent.fetch import fetch_tool
 from cachebench_agent.notes import write_digest
-from cachebench_agent.tokens import Calibration, TokenCounter
-
-STATE_KEY = "cachebench_digest"
+from cachebench_agent.state import SESSION_KEY, RecentStates, State
+from cachebench_agent.tokens import TokenCounter
 
 # Of the room for messages, a cut leaves at most this share, so that cuts stay rare.
 _KEPT_SHARE = 0.6
@@ -33,29 +32,9 @@ _ESTIMATE_ERROR = 0.2
 _LEAST_REMOVED_SHARE = 0.2
 _SHORTEST_CLIP_CHARACTERS = 200
 
+type _Reason = Literal["forced", "free", "paying"]
+
 logger = logging.getLogger("cachebench_agent")
-
-
-@dataclass
-class _State:
-    """What one conversation carries from call to call."""
-
-    calls: int = 0
-    last_call: float | None = None
-    avoidable_cost: float = 0.0
-    """What has been paid, since the last cut, to read tokens that a cut would have removed."""
-    calibration: Calibration = field(default_factory=Calibration)
-    cut: Cut | None = None
-
-    @classmethod
-    def load(cls, saved: dict[str, Any] | None) -> Self:
-        if not saved:
-            return cls()
-        parts: dict[str, Any] = {
-            "calibration": Calibration(**saved["calibration"]),
-            "cut": saved["cut"] and Cut(**saved["cut"]),
-        }
-        return cls(**saved | parts)
 
 
 @dataclass
@@ -65,29 +44,10 @@ class _Call:
     session_state: MutableMapping[str, Any] | None = None
     fixed_tokens: int = 0
     drops_thinking: bool = True
-    history: Sequence[Message] = ()
-    state: _State = field(default_factory=_State)
+    now: float | None = None
+    history: History = field(default_factory=lambda: History([]))
+    state: State = field(default_factory=State)
     counted: int = 0
-
-    def load(self) -> None:
-        if self.session_state is not None:
-            self.state = _State.load(self.session_state.get(STATE_KEY))
-        else:
-            saved = filter(None, (message.additional_properties.get(STATE_KEY) for message in self.history))
-            self.state = _State.load(max(saved, key=lambda state: state["calls"], default=None))
-
-    def save(self) -> None:
-        """Without the session, the state rides on the run's own input, which is stored with the history.
-
-        Where history is stored after each call, that is the newest message. Otherwise it is the user's.
-        """
-        if self.session_state is not None:
-            self.session_state[STATE_KEY] = asdict(self.state)
-            return
-        requests = [message for message in self.history if message.role == "user"]
-        saved = asdict(self.state)
-        for message in (*requests[-1:], *self.history[-1:]):
-            message.additional_properties[STATE_KEY] = saved
 
 
 class _Original(NamedTuple):
@@ -106,8 +66,8 @@ class Digest(ChatMiddleware):
     Add it as `Agent(..., middleware=[Digest(100_000)])`. Between cuts the prompt only grows, so the cache holds. A cut
     replaces the older messages with excerpts of them, and leaves the recent ones whole. Stored history never changes.
 
-    It also works as `compaction_strategy=`, where it cannot see instructions, tools or billed usage: the budget is
-    then for the messages alone, by its own count.
+    It also works as `compaction_strategy=`, where it cannot see the session, instructions, tools or billed usage. The
+    budget is then for the messages alone, by its own count, and pauses are ignored.
 
     Args:
         max_input_tokens: The largest prompt to send, instructions and tools included.
@@ -152,12 +112,13 @@ class Digest(ChatMiddleware):
         """Cuts by their reason, and clips, over all conversations."""
         self._counter = TokenCounter(tokenizer)
         self._clock = clock
+        self._recent = RecentStates()
         self._fetch_tool: FunctionTool | None = None
         self._warned: set[str] = set()
 
     def fetch_tool(self) -> FunctionTool:
         """Return a tool, for the agent's `tools`, that gives back the whole text of any earlier step."""
-        self._fetch_tool = self._fetch_tool or fetch_tool(lambda: _current_call.get(_Call()).history)
+        self._fetch_tool = self._fetch_tool or fetch_tool(lambda: _current_call.get(_Call()).history.messages)
         return self._fetch_tool
 
     async def process(self, context: ChatContext, call_next: Callable[[], Awaitable[None]]) -> None:
@@ -170,6 +131,7 @@ class Digest(ChatMiddleware):
             fixed_tokens=self._counter.text(fixed_part),
             # Gemini refuses a call that has lost its thought signature.
             drops_thinking="gemini" not in (model_of(context) or "").lower(),
+            now=self._clock(),
         )
         _current_call.set(call)
 
@@ -179,7 +141,7 @@ class Digest(ChatMiddleware):
         def calibrate(response: ChatResponse[Any]) -> None:
             if call.counted and (billed := input_tokens(response)):
                 call.state.calibration.observe(call.counted, billed)
-                call.save()
+                self._save(call)
 
         # History may be loaded below this middleware. Only the call's strategy is sure to be given all of it.
         context.kwargs["compaction_strategy"] = compact
@@ -194,34 +156,57 @@ class Digest(ChatMiddleware):
 
     def _compact(self, messages: list[Message], call: _Call) -> bool:
         if messages and isinstance(original := messages[0].raw_representation, _Original):
-            call.history = [*original.history, *messages[original.prompt_length :]]
+            call.history = History([*original.history, *messages[original.prompt_length :]])
         else:
-            call.history = list(messages)
-        history = History(call.history)
-        call.load()
-        state, now = call.state, self._clock()
+            call.history = History(list(messages))
+        call.state = self._load(call)
+        prompt, reason = self._advance(call)
+        self._save(call)
+        if call.state.calibration.to_billed(call.counted) > self.max_input_tokens:
+            self._warn("Digest cannot meet its budget: the instructions, tools and current request leave no room.")
+        if call.state.cut is None:
+            return False
+        if reason:
+            self.counters[f"cuts_{reason}"] += 1
+            self.counters["clips"] += call.state.cut.clip_characters is not None
+        messages[:] = map(_included, prompt)
+        messages[0] = copy.copy(messages[0])
+        messages[0].raw_representation = _Original(call.history.messages, len(prompt))
+        return True
+
+    def _load(self, call: _Call) -> State:
+        if call.session_state and SESSION_KEY in call.session_state:
+            return State.from_dict(call.session_state[SESSION_KEY])
+        ends = call.history.earlier_calls()
+        if ends and (saved := self._recent.get(call.history.content_hash(ends[-1]))):
+            return State.from_dict(saved)
+        state = State()
+        if call.now is None:
+            # With no clock and no usage, every decision follows from the history, so a restart can make them again.
+            for end in ends:
+                self._advance(_Call(history=History(call.history.messages[:end]), state=state))
+        return state
+
+    def _save(self, call: _Call) -> None:
+        saved = call.state.to_dict()
+        self._recent.put(call.history.content_hash(len(call.history.messages)), saved)
+        if call.session_state is not None:
+            call.session_state[SESSION_KEY] = saved
+
+    def _advance(self, call: _Call) -> tuple[list[Message], _Reason | None]:
+        """Bring the call's state up to date. Return the prompt to send, and the reason if a new cut made it."""
+        history, state = call.history, call.state
         if state.cut and not history.matches(state.cut):
             state.cut = None
         prompt = history.prompt(state.cut, drops_thinking=call.drops_thinking)
         tokens = self._counter.messages(prompt)
-        if (reason := self._reason_to_cut(call, tokens, now)) and (cut := self._plan(history, call, reason, tokens)):
+        reason = self._reason_to_cut(call, tokens)
+        if cut := self._plan(call, reason, tokens) if reason else None:
             state.cut, state.avoidable_cost = cut, 0.0
             prompt = history.prompt(cut, drops_thinking=call.drops_thinking)
             tokens = self._counter.messages(prompt)
-            self.counters[f"cuts_{reason}"] += 1
-            self.counters["clips"] += cut.clip_characters is not None
-        call.counted = call.fixed_tokens + tokens
-        if state.calibration.to_billed(call.counted) > self.max_input_tokens:
-            self._warn("Digest cannot meet its budget: the instructions, tools and current request leave no room.")
-        state.calls, state.last_call = state.calls + 1, now
-        call.save()
-        if state.cut is None:
-            return False
-        prompt[0] = copy.copy(prompt[0])
-        prompt[0].raw_representation = _Original(call.history, len(prompt))
-        # Another strategy may have marked messages as excluded. They count here, so they are sent.
-        messages[:] = map(_included, prompt)
-        return True
+        state.last_call, call.counted = call.now, call.fixed_tokens + tokens
+        return prompt, reason if cut else None
 
     def _room(self, call: _Call, limit: float) -> float:
         """Return how many counted tokens of messages make a prompt that is billed as `limit`."""
@@ -236,7 +221,7 @@ class Digest(ChatMiddleware):
         room = self._room(call, self._soft_limit(call))
         return max(min(self.keep_tokens / call.state.calibration.scale, room * _KEPT_SHARE), 0)
 
-    def _reason_to_cut(self, call: _Call, tokens: int, now: float) -> Literal["forced", "free", "paying"] | None:
+    def _reason_to_cut(self, call: _Call, tokens: int) -> _Reason | None:
         state = call.state
         unbilled = max(call.fixed_tokens + tokens - state.calibration.counted, 0)
         if tokens + unbilled * _ESTIMATE_ERROR > self._room(call, self._soft_limit(call) * 0.99):
@@ -247,12 +232,13 @@ class Digest(ChatMiddleware):
         state.avoidable_cost += removable * self.read_price
         if removable < tokens * _LEAST_REMOVED_SHARE:
             return None
-        if state.last_call is not None and now - state.last_call > self.cache_lifetime:
+        if call.now is not None and state.last_call is not None and call.now - state.last_call > self.cache_lifetime:
             return "free"
         return "paying" if state.avoidable_cost > kept * (self.write_price - self.read_price) else None
 
-    def _plan(self, history: History, call: _Call, reason: str, tokens: int) -> Cut | None:
+    def _plan(self, call: _Call, reason: _Reason, tokens: int) -> Cut | None:
         """Return the cut to make, or None if no cut would shorten the prompt enough."""
+        history = call.history
         boundaries, kept = history.boundaries(), self._kept(call)
         if not boundaries:
             return None
@@ -300,6 +286,7 @@ class Digest(ChatMiddleware):
 
 
 def _included(message: Message) -> Message:
+    """Undo another strategy's exclusion. The message was counted, so it is sent."""
     if not message.additional_properties.get("_excluded"):
         return message
     included = copy.copy(message)
