@@ -52,7 +52,7 @@ bench-speed: encodings ## Time cachebench beside maf-cachebench
 	UV=$(abspath $(UV)) $(BIN)/python -m benchmarks.speed $(PARTS)
 
 constraints: | $(UV) ## Pin the newest versions that pyproject.toml allows
-	$(UV) pip compile --quiet --universal --python-version 3.12 --all-extras --group dev --group real \
+	$(UV) pip compile --quiet --universal --python-version 3.12 --all-extras --group dev --group real --group rivals \
 		--no-header --no-annotate --upgrade pyproject.toml -o constraints.txt
 
 .PHONY: encodings

@@ -19,6 +19,7 @@ from cachebench.settings.base import flag
 from cachebench.settings.experiment import Experiment
 from cachebench.settings.traces import TraceSettings
 from cachebench.simulator.cache_rules import rules_of
+from cachebench.strategies.maf.specs.tool_summary import RecordOptions
 from cachebench.traces.model import Trace
 from cachebench.traces.reading import read_traces
 from cachebench.traces.recorded_model import RecordedModel
@@ -157,7 +158,9 @@ def _open_settings(source: TraceSource, experiment: Experiment, given: Collectio
         "provider": Counter(one.provider for one in source.conversations).most_common(1)[0][0],
         "context_window": window,
         "max_output_tokens": source.suggested_reserve(window),
-        "record_target_tokens": min(experiment.record_target_tokens, max(source.room(window) // 16, 1)),
+        "record_target_tokens": min(
+            experiment.only(RecordOptions).record_target_tokens, max(source.room(window) // 16, 1)
+        ),
     }
     if all(one.one_hour_cache for one in source.conversations):
         chosen["cache_lifetime"] = "1h"
