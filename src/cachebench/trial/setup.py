@@ -38,13 +38,14 @@ class Setup:
     min_correctness: float
     min_passages_pct: float | None = None
     token_scale: float = 1.0
+    prefix_tokens: int = 0
     seed_models: Mapping[int, SeedModel] = field(default_factory=dict)
 
     def for_seed(self, seed: int | None) -> "Setup":
         """Return what one trial runs with, or with None what a shipped agent needs for any of them.
 
         A recorded conversation keeps its own model, prices and token scale. Strategies count only messages,
-        so the window that they are told leaves out the workload's instructions and tool schemas.
+        so the window that they are told leaves out `prefix_tokens`: the workload's instructions and tool schemas.
         """
         largest = max(self.seed_models.values(), key=lambda model: model.prefix_tokens, default=None)
         model = largest if seed is None else self.seed_models.get(seed)
@@ -60,7 +61,7 @@ class Setup:
         # Where the prefix alone fills the window, strategies still need a budget with which to overflow it.
         taken = min(tokens, int(self.settings.input_budget * _MOST_FOR_THE_PREFIX))
         window = {"context_window": self.settings.context_window - taken}
-        return replace(self, settings=self.settings.model_copy(update=window)) if taken else self
+        return replace(self, settings=self.settings.model_copy(update=window), prefix_tokens=taken) if taken else self
 
     @property
     def tokenizer(self) -> Tokenizer:
