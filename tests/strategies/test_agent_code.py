@@ -1,0 +1,225 @@
+"""The printed code, run with the framework's own clients, sends what the trial sent."""
+
+import asyncio
+import json
+import re
+import sys
+from pathlib import Path
+
+import pytest
+from agent_framework import AgentSession, FunctionTool
+
+from cachebench.providers.routes import ROUTES, SIM, Target
+from cachebench.run.plan import plan_cell
+from cachebench.run.shipping import code_to_ship
+from cachebench.settings.experiment import Experiment
+from cachebench.strategies import catalog
+from cachebench.strategies.requirements import why_unusable
+from cachebench.trial.controller import RunController
+from cachebench.trial.messages import messages_of
+from cachebench.trial.trial import run_trial
+from tests.support import COMPOSED, KEY, PRICES, ROOT, FixedCredential, error
+
+GPT, CLAUDE = "gpt-5.6-luna", "claude-sonnet-5-5"
+MODELS = {"anthropic": CLAUDE, "openrouter": f"anthropic/{CLAUDE}", "mistral": "mistral-large", "ollama": "llama.cpp"}
+TINY = {
+    "context_window": 6000,
+    "max_output_tokens": 400,
+    "fill": 0,
+    "tool_turns": 3,
+    "markers_per_tool": 2,
+    "tool_result_tokens": 1200,
+    "filler_turns": 3,
+    "filler_tokens": 700,
+    "record_target_tokens": 200,
+    "min_groups_before_repeat": 1,
+    "user_trigger_fraction": 0.5,
+    "keep_last_tool_groups": 1,
+    "keep_tail_groups": 2,
+    "sweeping_question": True,
+    "probe_repeats": 1,
+    "combined_repeats": 0,
+    "force_tool_calls": False,
+    **PRICES,
+}
+RECORDING_PLUGIN = """
+from maf_compaction import ToolResultAnchoredSummarizationCompactionStrategy
+from sizes import TRIGGER
+
+def build(context):
+    return ToolResultAnchoredSummarizationCompactionStrategy(
+        max_input_tokens=context.max_input_tokens, tokenizer=context.tokenizer, trigger_fraction=TRIGGER
+    )
+"""
+needs_maf = pytest.mark.skipif(bool(why_unusable("maf-compaction")), reason="maf-compaction cannot run here")
+# The most involved strategy that this framework can run.
+RICHEST = "token_budget_summarize" if why_unusable("maf-compaction") else COMPOSED
+
+
+@pytest.fixture(autouse=True)
+def _the_model_calls_the_tools(monkeypatch):
+    """A user's agent has no script, so the trial may not write the lookups either."""
+    monkeypatch.setattr(Target, "needs_steady_tool_choice", False)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+
+
+def users_client(route, model):
+    """Build a client as the framework's documentation does."""
+    url = ROUTES[route].url
+    if route == "anthropic":
+        from agent_framework_anthropic import AnthropicClient
+
+        return AnthropicClient(model=model)
+    if route == "mistral":
+        from agent_framework_mistral import MistralChatClient
+
+        return MistralChatClient(model=model, api_key=KEY, server_url=url)
+    if route == "ollama":
+        from agent_framework_ollama import OllamaChatClient
+
+        return OllamaChatClient(model=model, host=url)
+    if route == "foundry":
+        from agent_framework_foundry import FoundryChatClient
+
+        return FoundryChatClient(project_endpoint=url, model=model, credential=FixedCredential())
+    from agent_framework_openai import OpenAIChatClient, OpenAIChatCompletionClient
+
+    kind = OpenAIChatClient if ROUTES[route].stores_history else OpenAIChatCompletionClient
+    return kind(model, api_key=KEY, **{"azure_endpoint" if route.startswith("azure") else "base_url": url})
+
+
+def converse(code, client, workload, *, stream=False, **arguments):
+    namespace = {}
+    exec(code, namespace)
+    schema = {"type": "object", "properties": {}}
+    tools = [
+        FunctionTool(name=one.tool, description=one.description, func=lambda one=one: one.result, input_model=schema)
+        for one in workload.lookups
+    ]
+    agent, session = namespace["build_agent"](client, workload.instructions, tools, **arguments), AgentSession()
+
+    async def every_turn():
+        for turn in workload.turns:
+            reply = agent.run(messages_of(turn), session=session, stream=stream)
+            await (reply.get_final_response() if stream else reply)
+
+    asyncio.run(every_turn())
+
+
+def as_sent(seen):
+    """The request without the trial's salt. Only the order of its top-level keys is free."""
+    body = json.dumps(dict(sorted(seen.body.items())))
+    return seen.path, seen.headers.get("anthropic-beta"), re.sub(r"\[\d{15}\] |(?<=cachebench)-\d{15}", "", body)
+
+
+def measured_and_shipped(serve, route, strategy, *, intercept=None, **settings):
+    model = MODELS.get(route, GPT)
+    server = serve(model=model, intercept=intercept)
+    plan = plan_cell(Experiment.parse(TINY | settings | {"provider": f"{route}:{model}", "strategies": strategy}), "r")
+    record = run_trial(plan.setup, catalog.find(strategy), 1, RunController()).record
+    assert record.status == "completed", record.error
+    assert strategy == "none" or any(call.changed_at is not None for call in record.calls), "it never compacted"
+    calls = zip(server.seen, record.calls, strict=True)
+    measured = [as_sent(seen) for seen, call in calls if call.phase == "conversation" and call.outcome == "ok"]
+    Path(plan.results).mkdir(parents=True)
+    Path(plan.results, "trial.jsonl").write_text(record.to_line() + "\n")
+    code, server = code_to_ship(plan, strategy), serve(model=model, intercept=intercept)
+    workload, stream = plan.setup.source.workload(1), plan.setup.settings.stream
+    converse(code, users_client(route, model), workload, stream=stream, cache_key="cachebench")
+    return measured, [as_sent(seen) for seen in server.seen]
+
+
+@pytest.mark.parametrize("agent", ["plain", "harness"])
+@pytest.mark.parametrize("route", [route for route in ROUTES if route != SIM])
+def test_on_each_route_it_sends_the_measured_bytes(serve, route, agent):
+    measured, shipped = measured_and_shipped(serve, route, RICHEST, agent=agent)
+    assert shipped == measured
+
+
+@pytest.mark.parametrize("name", [*catalog.CATALOG, "notes", f"{ROOT}/examples/observation_masking.py:build"])
+def test_for_each_strategy_it_sends_the_measured_bytes(serve, name):
+    if why_unusable(catalog.find(name).requires):
+        pytest.skip("it cannot run on this framework")
+    settings = {"tool_turns": 5, "tool_result_tokens": 900} if ":" in name else {}
+    measured, shipped = measured_and_shipped(serve, "openai", name, **settings)
+    assert shipped == measured
+
+
+@pytest.mark.parametrize(
+    ("route", "settings"),
+    [
+        ("openai", {"stream": True}),
+        ("openai-responses", {"reasoning_effort": "low", "tokenizer": "tiktoken", "no_temperature": True}),
+        ("anthropic", {"cache_lifetime": "1h", "summary_max_tokens": 300, "preserve_prompt_cache": True}),
+        pytest.param("openai-responses", {"media_profile": "select_pdf"}, marks=needs_maf),
+    ],
+    ids=["streamed", "reasoning", "one hour", "media"],
+)
+def test_other_settings_reach_the_printed_code(serve, route, settings):
+    measured, shipped = measured_and_shipped(serve, route, RICHEST, **settings)
+    assert shipped == measured
+
+
+@needs_maf
+@pytest.mark.parametrize("agent", ["plain", "harness"])
+def test_a_plugin_keeps_its_recall_tool_and_its_own_imports(serve, agent):
+    Path("mine").mkdir()
+    Path("mine/sizes.py").write_text("TRIGGER = 0.4")
+    Path("mine/records.py").write_text(RECORDING_PLUGIN)
+    measured, shipped = measured_and_shipped(serve, "anthropic", "mine/records.py:build", agent=agent)
+    assert shipped == measured
+    assert any('"tool_choice": {"type": "tool"' in body for _, _, body in shipped)
+
+
+def test_an_option_that_the_model_rejected_is_left_out(serve):
+    def refuse(seen):
+        return "temperature" in seen.body and error(400, "Unsupported parameter: 'temperature'.")
+
+    measured, shipped = measured_and_shipped(serve, "openai", "truncation", intercept=refuse)
+    assert shipped == measured
+
+
+def simulated_plan(strategy, **settings):
+    return plan_cell(Experiment.parse(TINY | settings | {"strategies": strategy}), "r")
+
+
+@pytest.mark.parametrize(
+    ("route", "turns_the_cache_on"),
+    [("anthropic", "cache_control"), ("openai", "prompt_cache_key"), ("openai-responses", "prompt_cache_key")],
+)
+def test_code_from_a_simulated_cell_gets_cache_hits_with_any_client(serve, route, turns_the_cache_on):
+    model = MODELS.get(route, GPT)
+    plan, server = simulated_plan("truncation", provider=f"sim:{model}"), serve(model=model)
+    converse(code_to_ship(plan, "truncation"), users_client(route, model), plan.setup.source.workload(1))
+    assert all(turns_the_cache_on in seen.body for seen in server.seen)
+    assert server.totals["cached_tokens"] > 0
+
+
+def test_the_code_warns_on_another_version_than_was_measured():
+    code = code_to_ship(simulated_plan("truncation"), "truncation")
+    with pytest.warns(UserWarning, match=r"measured on agent-framework-core 1\.0\.0, not 1\."):
+        exec(re.sub(r'("agent-framework-core": )"[^"]+"', r'\1"1.0.0"', code), {})
+
+
+def test_only_the_baselines_and_hooks_need_cachebench_itself():
+    plan = simulated_plan("all")
+    assert [
+        name for name in plan.strategies if re.search(r"(from|import) cachebench\b", code_to_ship(plan, name))
+    ] == []
+
+
+@needs_maf
+def test_the_imports_of_code_that_the_last_release_printed_still_work():
+    from cachebench.strategies.baselines import RecentTurns, cue_word_notes, current_labelled_facts, every_labelled_fact
+    from cachebench.strategies.hooks import (
+        PdfOnlyUserSummary,
+        decline,
+        describe,
+        rewrite_dropping_media,
+        rewrite_sole_text,
+    )
+
+    baselines = [RecentTurns, cue_word_notes, current_labelled_facts, every_labelled_fact]
+    assert all(
+        map(callable, [*baselines, PdfOnlyUserSummary, decline, describe, rewrite_dropping_media, rewrite_sole_text])
+    )
