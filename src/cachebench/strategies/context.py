@@ -35,10 +35,15 @@ class StrategyContext:
 
 @dataclass(frozen=True, kw_only=True)
 class BuildContext(StrategyContext):
-    """What a built-in strategy is given. `prices` are the agent's, and None outside a benchmark run."""
+    """What a built-in strategy is given. `prices` are the agent's, and None outside a benchmark run.
+
+    `prefix_tokens` is what was taken off the window for the instructions and tool schemas, which most
+    strategies do not count.
+    """
 
     settings: "CellSettings"
     prices: "Rates | None" = None
+    prefix_tokens: int = 0
     can_pin_tools: bool = True
 
     @classmethod

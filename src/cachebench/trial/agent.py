@@ -86,6 +86,7 @@ def build_context(
         clock=clock,
         cache_lifetime=_cache_lifetime(setup),
         prices=setup.prices.agent,
+        prefix_tokens=setup.cell.context_window - setup.settings.context_window,
         can_pin_tools=setup.agent.route.pins_tools,
     )
 
