@@ -25,7 +25,7 @@ def test_each_fact_is_told_exactly_once_and_no_question_gives_one_away(settings,
     told = "\n".join(texts(load)).lower()
     asked = " ".join([load.instructions, *(question.text for question in load.questions)]).lower()
     assert Counter(told.count(fact.value.lower()) for fact in load.facts) == {1: facts}
-    assert not [fact for fact in load.facts if fact.found_in(asked)]
+    assert not [fact for fact in load.facts if fact.value.lower() in asked]
 
 
 def test_a_seed_is_always_the_same_and_shares_no_code_with_another():

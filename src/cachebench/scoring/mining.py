@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from cachebench.prompts.prompt import PromptMessage
-from cachebench.scoring.passages import lines_of, quoted_runs
+from cachebench.scoring.passages import lines_of, quoted_runs, squeezed
 from cachebench.scoring.text import ValueFinder, folded, in_context, plain
 from cachebench.scoring.values import ordinary_words, values_in
 from cachebench.secrets import mask
@@ -59,8 +59,7 @@ class _Needs:
         self._fresh_facts: dict[int, bool] = {}
         self._passages: dict[tuple[str, ...], int] = {}
         self._fresh_passages: dict[int, bool] = {}
-        self._shown: dict[str, int] = {}
-        self._texts = 0
+        self._shown: dict[str, str] = {}
         self._in_request: set[int | str] = set()
         self._unread: set[int | str] = set()
 
@@ -75,8 +74,7 @@ class _Needs:
             self._standing += (number for number in new if not self._facts[number].whole_word)
         if message.role in ("user", "tool"):
             lines = [line for line in lines_of(message.text) if line not in self._fixed_lines]
-            self._texts += 1
-            self._shown.update(dict.fromkeys(lines, self._texts))
+            self._shown.update(dict.fromkeys(lines, squeezed(message.text)))
             self._unread.update(found, lines)
 
     def play(self, step: Step) -> Step:
@@ -106,7 +104,7 @@ class _Needs:
         return tuple(self._facts[number].id for number in needed)
 
     def _passages_used(self, reply: PromptMessage) -> tuple[int, ...]:
-        runs = [run for text in _written(reply) for _, run in quoted_runs(lines_of(text), self._shown)]
+        runs = [run for text in _written(reply) for run in quoted_runs(lines_of(text), self._shown)]
         # An edit gives its lines twice, as they were and as they become.
         longest_first, seen, numbers = sorted(runs, key=len, reverse=True), set[str](), []
         for run in longest_first:

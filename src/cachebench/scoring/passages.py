@@ -1,7 +1,7 @@
 """Find the lines that a reply quotes from what the agent was shown, and tell whether a text still has them."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 
 from cachebench.scoring.text import plain
@@ -19,12 +19,28 @@ def lines_of(text: str) -> list[str]:
     return [" ".join(words) for line in bare if len(line) >= _SHORTEST_LINE and len(words := line.split()) > 1]
 
 
-def quoted_runs(lines: Sequence[str], shown: dict[str, int]) -> Iterator[tuple[int, tuple[str, ...]]]:
-    """Yield each run of `lines` that one text showed, with that text's number. `shown` has it for each line."""
+def quoted_runs(lines: Sequence[str], shown: Mapping[str, str]) -> Iterator[tuple[str, ...]]:
+    """Yield each run of `lines` that one text showed in that order. `shown` gives the squeezed text for each line."""
     for source, grouped in groupby(lines, shown.get):
-        run = tuple(grouped)
-        if source is not None and sum(map(len, run)) >= _SHORTEST_PASSAGE:
-            yield source, run
+        runs: list[list[str]] = [[]]
+        position = 0
+        for line in grouped if source else ():
+            if (found := (source or "").find(line, position)) < 0:
+                runs.append([])
+                found = (source or "").find(line)
+            runs[-1].append(line)
+            position = found + len(line)
+        yield from (tuple(run) for run in runs if sum(map(len, run)) >= _SHORTEST_PASSAGE)
+
+
+def has_lines(text: str, lines: Sequence[str]) -> bool:
+    """Whether a squeezed `text` has all of `lines`, in order."""
+    position = 0
+    for line in lines:
+        if (position := text.find(line, position)) < 0:
+            return False
+        position += len(line)
+    return True
 
 
 def squeezed(text: str) -> str:

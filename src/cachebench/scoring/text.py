@@ -30,8 +30,13 @@ def plain(text: str) -> str:
     return text if text.isascii() else unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
 
 
+def lowered(text: str) -> str:
+    """Lower the case and keep every position, which a dotted capital I would shift."""
+    return text.replace("\u0130", "I").lower()
+
+
 def folded(text: str) -> str:
-    return plain(text).lower()
+    return lowered(plain(text))
 
 
 def places(value: str, text: str, *, whole_word: bool) -> Iterator[int]:

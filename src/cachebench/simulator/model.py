@@ -10,6 +10,7 @@ from cachebench.prompts.prompt import Prompt, PromptMessage, ToolCall, ToolSpec
 from cachebench.prompts.tokens import Tokenizer
 from cachebench.simulator.behaviour import ModelBehaviour
 from cachebench.simulator.reading import USER, Note, notes_in, sources, written_out
+from cachebench.simulator.requests import summary_instruction
 from cachebench.workloads.filler import Writer
 
 AUTO, NO_TOOL, ANY_TOOL = "auto", "none", "required"
@@ -18,7 +19,6 @@ AUTO, NO_TOOL, ANY_TOOL = "auto", "none", "required"
 _OPENERS = ("Noted.", "Got it.", "Understood.", "Thanks, I have that.", "Thank you, I have read it.")
 _NUMBER_WORDS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 _SENTENCE_LIMIT = re.compile(rf"\b(\d+|{'|'.join(_NUMBER_WORDS)}) sentences?\b", re.IGNORECASE)
-_ASKS_FOR_SUMMARY = re.compile(r"\b(summari[sz]e|summary of|rewrite|condense)\b", re.IGNORECASE)
 _ASKS_FOR_FEW_WORDS = re.compile(r"at most \w+ words")
 _ASKS_FOR_VALUES = re.compile(r"report every value")
 _ASKS_ABOUT_ALL_TOOLS = re.compile(r"\b(lookups|tools|everything)\b")
@@ -35,8 +35,8 @@ class Reply(NamedTuple):
 
 
 class Model:
-    def __init__(self, habits: ModelBehaviour, tokenizer: Tokenizer) -> None:
-        self._habits = habits
+    def __init__(self, behaviour: ModelBehaviour, tokenizer: Tokenizer) -> None:
+        self._behaviour = behaviour
         self._tokenizer = tokenizer
 
     def reply(self, prompt: Prompt, tool_choice: str) -> Reply:
@@ -47,8 +47,8 @@ class Model:
         since = messages[asked_at + 1 :]
         if tool := _tool_to_call(prompt, tool_choice, request, since):
             return Reply(calls=(self._call(tool, messages, request),))
-        if _wants_summary(prompt):
-            return Reply(self._summary(messages))
+        if (instruction := summary_instruction(prompt)) is not None:
+            return Reply(self._summary(instruction, messages))
         if "?" in request[:_REQUEST_CHARACTERS] and not since:
             return Reply(_answer(request, messages[:asked_at]))
         return Reply(self._acknowledgement(request, messages, since))
@@ -61,24 +61,26 @@ class Model:
 
     def _record(self, spec: ToolSpec, messages: Sequence[PromptMessage]) -> str:
         recorder, target = spec.name, _TOKEN_TARGET.search(spec.description)
-        length = int(target[1].replace(",", "")) * self._habits.length_share if target else self._habits.summary_tokens
+        length = (
+            int(target[1].replace(",", "")) * self._behaviour.length_share if target else self._behaviour.summary_tokens
+        )
         results = [(message, tool) for message, tool in sources(messages) if message.role == "tool"]
         recorded = {note.value for note in notes_in(entry for entry in results if entry[1] == recorder)}
         others = [entry for entry in results if entry[1] != recorder]
         notes = [note for note in notes_in(others) if note.value not in recorded] or notes_in(others)
-        kept = _share_of(notes, self._habits.record_share, "record")
+        kept = _share_of(notes, self._behaviour.record_share, "record")
         empty = [f"{tool}: no values" for message, tool in others if not notes_in([(message, tool)])]
         return self._with_prose("\n".join([written_out(kept), *empty]), [message for message, _ in others], length)
 
-    def _summary(self, messages: Sequence[PromptMessage]) -> str:
-        notes, length = notes_in(sources(messages)), self._habits.summary_tokens
-        if limit := _SENTENCE_LIMIT.search(messages[0].text):
+    def _summary(self, instruction: str, messages: Sequence[PromptMessage]) -> str:
+        notes, length = notes_in(sources(messages)), self._behaviour.summary_tokens
+        if limit := _SENTENCE_LIMIT.search(instruction):
             word = limit[1].lower()
             sentences = int(word) if word.isdigit() else _NUMBER_WORDS.index(word) + 1
-            notes, length = notes[: sentences * self._habits.values_per_sentence], sentences * _TOKENS_PER_SENTENCE
+            notes, length = notes[: sentences * self._behaviour.values_per_sentence], sentences * _TOKENS_PER_SENTENCE
         else:
-            notes = _share_of(notes, self._habits.record_share, "summary")
-        return self._with_prose(written_out(notes), messages[1:], length)
+            notes = _share_of(notes, self._behaviour.record_share, "summary")
+        return self._with_prose(written_out(notes), [said for said in messages if said.role != "system"], length)
 
     def _with_prose(self, values: str, originals: Sequence[PromptMessage], length: float) -> str:
         """Fill up to `length` with the gist of `originals`, in at most a quarter of their size."""
@@ -93,10 +95,10 @@ class Model:
             return _OPENERS[0] if len(_OPENERS[manner].split()) > 3 else _OPENERS[manner]
         own = {call.id for message in since for call in message.calls if call.arguments != "{}"}
         fetched = notes_in(entry for entry in sources(since) if entry[0].answers_call not in own)
-        share = 1.0 if _ASKS_FOR_VALUES.search(order) else self._habits.echo_share
+        share = 1.0 if _ASKS_FOR_VALUES.search(order) else self._behaviour.echo_share
         repeated = written_out(_share_of(fetched, share, "echo"))
         lean = 2 * manner / (len(_OPENERS) - 1) - 1
-        length = round(self._habits.reply_tokens * (1 + lean * self._habits.reply_spread))
+        length = round(self._behaviour.reply_tokens * (1 + lean * self._behaviour.reply_spread))
         room = length - self._tokenizer.count_tokens(f"{_OPENERS[manner]} {repeated}")
         return f"{_OPENERS[manner]} {self._prose(request, room)}\n{repeated}".strip()
 
@@ -114,14 +116,6 @@ def _tool_to_call(prompt: Prompt, tool_choice: str, request: str, since: Sequenc
     ordered = (name for name in _ORDER.findall(request[:_REQUEST_CHARACTERS]) if name not in called)
     fallback = prompt.tools[0] if tool_choice == ANY_TOOL else None
     return next((tools[name] for name in ordered if name in tools), fallback)
-
-
-def _wants_summary(prompt: Prompt) -> bool:
-    if prompt.tools or not prompt.messages:
-        return False
-    first, last = prompt.messages[0], prompt.messages[-1]
-    numbered_transcript = len(prompt.messages) == 2 and last.text.startswith("1. ")
-    return first.role == "system" and (numbered_transcript or bool(_ASKS_FOR_SUMMARY.search(first.text)))
 
 
 def _answer(question: str, earlier: Sequence[PromptMessage]) -> str:

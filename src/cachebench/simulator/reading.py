@@ -1,4 +1,4 @@
-"""What the simulated model takes from a prompt: each value, and where it came from."""
+"""What the simulated model takes from a prompt: each value, the words that explain it, and where it came from."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -6,10 +6,14 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from cachebench.prompts.prompt import PromptMessage
+from cachebench.scoring.text import plain
+from cachebench.scoring.words import FUNCTION_WORDS, TOKEN, Place, stem_of
 
 USER = "user"
 
 _QUOTE_REACH = 160
+_PHRASE_WORDS = 2
+_PHRASE_CHARACTERS = 30
 _WORD = r"[\w./@-]"
 _LANDMARK = re.compile(
     rf"(?P<user>\[user\]|^user:)"
@@ -58,15 +62,20 @@ def written_out(notes: Iterable[Note]) -> str:
     by_source: dict[str, list[str]] = {}
     for note in notes:
         by_source.setdefault(note.source, []).append(note.quote)
-    unattributed = [", ".join(by_source.pop(""))] if "" in by_source else []
+    unattributed = [_listed(by_source.pop(""))] if "" in by_source else []
     said = [f"{USER}: {quote}" for quote in dict.fromkeys(by_source.pop(USER, []))]
-    returned = [f"{tool}: {', '.join(quotes)}" for tool, quotes in by_source.items()]
+    returned = [f"{tool}: {_listed(quotes)}" for tool, quotes in by_source.items()]
     return "\n".join([*unattributed, *said, *returned])
+
+
+def _listed(quotes: list[str]) -> str:
+    """Phrases are kept apart, so that none lends its words to the next one's value."""
+    return ("; " if any(" " in quote for quote in quotes) else ", ").join(dict.fromkeys(quotes))
 
 
 @lru_cache(maxsize=1024)
 def _read(text: str, source: str) -> tuple[Note, ...]:
-    notes = []
+    notes, text = [], plain(text)
     for match in _LANDMARK.finditer(text):
         if match["user"]:
             source = USER
@@ -75,8 +84,11 @@ def _read(text: str, source: str) -> tuple[Note, ...]:
         elif match["tool"]:
             source = source if match["tool"] in _TRANSCRIPT_WORDS else match["tool"]
         elif value := _value(text, match):
-            labelled = f"{match['label']}={value}" if match["label"] else value
-            notes.append(Note(value, source, _sentence(text, match) if source == USER else labelled))
+            if source == USER:
+                quote = _sentence(text, match)
+            else:
+                quote = f"{match['label']}={value}" if match["label"] else _phrase(text, match.start("value"), value)
+            notes += [Note(value, source, quote)] if _explains(quote) else []
     return tuple(notes)
 
 
@@ -84,6 +96,31 @@ def _value(text: str, match: re.Match[str]) -> str | None:
     value = match["value"].strip("./@-")
     names_a_tool = text.endswith("call ", 0, match.start())
     return None if len(value) < 4 or names_a_tool or match["label"] in _TRANSCRIPT_WORDS else value
+
+
+def _explains(quote: str) -> bool:
+    """A value among nothing but other values tells a reader nothing."""
+    return any(stem_of(token)[1] or not token.isalnum() and "_" in token for token in TOKEN.findall(quote))
+
+
+def _phrase(text: str, near: int, value: str) -> str:
+    """Return the value with the fewest words that say what it is, and for a field whose it is."""
+    start = text.index(value, near)
+    place = Place(text, start, end := start + len(value))
+    wanted = _PHRASE_WORDS + (place.key is not None)
+    before, after = (iter(side) for side in place.clause)
+    has_word = False
+    for side in (before, after):
+        for word in side:
+            if side is before:
+                start -= len(word.gap) + len(word.text)
+            else:
+                end += len(word.gap) + len(word.text)
+            if word.text not in FUNCTION_WORDS:
+                wanted, has_word = wanted - 1, has_word or word.is_plain
+                if wanted <= 0 and (has_word or end - start >= len(value) + _PHRASE_CHARACTERS):
+                    return " ".join(text[start:end].split())
+    return " ".join(text[start:end].split())
 
 
 def _sentence(text: str, match: re.Match[str]) -> str:

@@ -1,12 +1,13 @@
 """The chat client that the agent is given. It plays scripted replies, and sends the rest through the meter."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from agent_framework import (
     ChatMiddlewareLayer,
     ChatResponse,
+    FinishReason,
     FunctionInvocationConfiguration,
     FunctionInvocationLayer,
     Message,
@@ -32,7 +33,6 @@ class TrialContext:
     """What an agent's client works with. It outlives the agent, which a restart rebuilds.
 
     `record_writer` is a real model that writes the records of a conversation that is otherwise played back.
-    `needs_met` gives, for each scripted call that needed facts, its number and the facts that it lacked.
     """
 
     workload: Workload
@@ -40,53 +40,62 @@ class TrialContext:
     script: ScriptedTurnMiddleware
     ledger: Ledger
     record_writer: Callable[[], Meter] | None = None
-    needs_met: dict[int, tuple[str, ...]] = field(default_factory=dict)
-    steps_played: int = 0
 
 
 class AgentClient(FunctionInvocationLayer[Any], ChatMiddlewareLayer[Any], BufferedClient):
-    def __init__(self, stage: TrialContext, asking_for_record: Callable[[], bool]) -> None:
-        longest_script = max(len(turn.script) for turn in stage.workload.turns)
+    def __init__(self, context: TrialContext, asking_for_record: Callable[[], bool]) -> None:
+        longest_script = max(len(turn.script) for turn in context.workload.turns)
         limits = FunctionInvocationConfiguration(max_iterations=_CALLS_PER_TURN + 3 * longest_script)
         super().__init__(function_invocation_configuration=limits)
-        self._stage = stage
+        self._context = context
+        self._was_compacted = False
         self._asking_for_record = asking_for_record
 
     async def respond(self, messages: Sequence[Message], options: Mapping[str, Any], stream: bool) -> ChatResponse:
-        for_recall = self._asking_for_record()
-        request = ModelRequest(
-            "agent", messages, self._stage.script.for_the_wire(options, for_recall=for_recall), stream
-        )
+        script, for_recall = self._context.script, self._asking_for_record()
+        request = ModelRequest("agent", messages, script.for_the_wire(options, for_recall=for_recall), stream)
         if for_recall:
             # The library has its own answer to a rejected pin.
             response = await self._recall(replace(request, role="recall", keep=["tool_choice", "tools"]))
-        elif step := self._stage.script.next_step():
+        elif step := script.next_step():
             response = await self._play(step, request)
         else:
-            response = await self._stage.meter.call(request)
+            response = await self._send(request)
         for message in response.messages:
-            normalise_reply(message, place=f"{self._stage.ledger.turn}/{len(messages)}")
+            normalise_reply(message, place=f"{self._context.ledger.turn}/{len(messages)}")
+        for reply in () if for_recall else flatten(response.messages):
+            script.live_turn.arrive(reply)
+        return response
+
+    async def _send(self, request: ModelRequest) -> ChatResponse:
+        response = await self._context.meter.call(request)
+        script, sent = self._context.script, self._context.ledger.last_diff
+        script.live_turn.check(sent.prompt.messages, script.instructions)
+        self._was_compacted |= sent.changed_at is not None
         return response
 
     async def _recall(self, request: ModelRequest) -> ChatResponse:
-        if self._stage.record_writer is not None:
+        if self._context.record_writer is not None:
             # Paid for, but kept out of the conversation's cost: the simulator bills the same call in its place.
-            written = await self._stage.record_writer().call(replace(request, role="summarizer", overhead=True))
+            written = await self._context.record_writer().call(replace(request, role="summarizer", overhead=True))
             replies = flatten(written.messages)
             request = replace(request, options={**request.options, SCRIPTED_REPLY: replies[-1] if replies else None})
-        return await self._stage.meter.call(request)
+        return await self._send(request)
 
     async def _play(self, step: Step, request: ModelRequest) -> ChatResponse:
-        stage = self._stage
+        context, usage = self._context, None
         if step.billing != "none":
-            stage.steps_played += 1
-            is_played = step.billing == "script" and stage.meter.connection.target.provider == SIM
+            is_played = step.billing == "script" and context.meter.connection.target.provider == SIM
             played = {SCRIPTED_REPLY: step.reply, SCRIPTED_OUTPUT_TOKENS: step.output_tokens, "max_tokens": None}
-            ignored = {"max_tokens": stage.workload.discarded_reply_tokens}
+            ignored = {"max_tokens": context.workload.discarded_reply_tokens}
             options = {**request.options, **(played if is_played else ignored)}
-            await stage.meter.call(replace(request, options=options, discarded=not is_played))
-            if step.needs:
-                present = stage.ledger.last_diff.facts
-                stage.needs_met[stage.steps_played] = tuple(fact for fact in step.needs if fact not in present)
+            usage = (await self._send(replace(request, options=options, discarded=not is_played))).usage_details
+            sent = context.ledger.last_diff
+            context.script.needs.check(step, sent.prompt.messages, sent.held, was_compacted=self._was_compacted)
+            self._was_compacted = False
+        elif step.reply.text or step.reply.calls:
+            # The reply stands for a call that was made, and that read what was waiting.
+            context.script.live_turn.mark_read()
         reply = [as_message(step.reply)] if step.reply.text or step.reply.calls else []
-        return ChatResponse(messages=reply, finish_reason="tool_calls" if step.reply.calls else "stop")
+        finish_reason = FinishReason("tool_calls" if step.reply.calls else "stop")
+        return ChatResponse(messages=reply, finish_reason=finish_reason, usage_details=usage)

@@ -1,37 +1,48 @@
 """The course of a trial: converse, snapshot, probe, score."""
 
-from agent_framework import AgentResponse, Message, included_messages
+from agent_framework import AgentResponse, Message
 
 from cachebench.prompts.prefix import first_difference
+from cachebench.prompts.prompt import PromptMessage
 from cachebench.records.schema import Probe, Scores
-from cachebench.strategies.library import maf
+from cachebench.scoring.answers import Answer, score_answers, score_memory
+from cachebench.scoring.facts import Held
 from cachebench.trial.clients import TrialContext
-from cachebench.trial.history import stored_messages
 from cachebench.trial.messages import messages_of
-from cachebench.trial.scoring import score_answers, score_memory, score_needs
 from cachebench.trial.session import SessionRunner, Snapshot
 from cachebench.trial.setup import Setup
-from cachebench.trial.tracker import PromptDiff
 from cachebench.workloads.model import Question, Turn
 
 
 class Conversation:
     """Its public attributes hold what has been learnt so far, for the record of a trial that ends early."""
 
-    def __init__(self, setup: Setup, stage: TrialContext, runner: SessionRunner) -> None:
+    def __init__(self, setup: Setup, context: TrialContext, runner: SessionRunner) -> None:
         self.turns_done = 0
-        self.probes: list[Probe] = []
         self.recall_record: str | None = None
         self.runner = runner
         self._setup = setup
-        self._stage = stage
-        self._ledger = stage.ledger
-        self._workload = stage.workload
-        self._checkpoints: dict[int, PromptDiff] = {}
+        self._script = context.script
+        self._ledger = context.ledger
+        self._workload = context.workload
+        self._checkpoints: dict[int, tuple[Held, int]] = {}
+        self._answers: list[Answer] = []
+        self._reader = context.ledger.tracker.reader
         self._before_probes: dict[str, int] | None = None
 
     @property
+    def probes(self) -> list[Probe]:
+        return [answer.probe for answer in self._answers] if self._workload.questions else self._script.needs.probes
+
+    @property
     def counters(self) -> dict[str, int]:
+        own = self._script.live_turn.counters.copy()
+        setup = self._setup
+        if setup.summarizer.simulator or (setup.cell.evidence == "simulated" and setup.summarizer == setup.agent):
+            own["summary_unrecognised"] = self._ledger.tracker.unrecognised_summaries
+        return self._library_counters() | +own
+
+    def _library_counters(self) -> dict[str, int]:
         """The library's counters describe the conversation, but a summary that fails in a probe counts too."""
         now = dict(self.runner.tally.counts)
         failures = {name: count for name, count in now.items() if name.endswith("_failures")}
@@ -40,46 +51,53 @@ class Conversation:
     async def run(self) -> Scores:
         for turn in self._workload.turns:
             await self._converse(turn)
-        self._before_probes = self.counters
-        if self.runner.bundle.recall:
-            standing = included_messages(stored_messages(self.runner.session))
-            self.recall_record = "\n\n".join(filter(None, map(maf.record_text, standing))) or None
+        self._before_probes = self._library_counters()
+        self.recall_record = self.runner.recall_record()
         if not self._workload.questions:
-            self.probes = [_need(call, absent) for call, absent in self._stage.needs_met.items()]
-            return score_needs(self._workload, self.probes)
+            return self._script.needs.scores()
         snapshot = self.runner.snapshot()
         self._ledger.phase = "probe"
-        self._stage.script.begin(None)
+        self._script.begin(None)
         for question in self._workload.questions:
             for repeat in range(question.repeats):
-                self.probes.append(await self._probe(snapshot, question, repeat))
-        scores = score_answers(self._workload, self.probes, self._stage.script.fetched)
-        return scores.model_copy(update={"memory": score_memory(self._workload, self._checkpoints, self.probes)})
+                self._answers.append(await self._probe(snapshot, question, repeat))
+        scores = score_answers(self._workload, self._reader, self._answers, self._script.fetched)
+        memory = score_memory(self._workload, self._reader, self._checkpoints, self._answers)
+        return scores.model_copy(update={"memory": memory})
 
     async def _converse(self, turn: Turn) -> None:
         recorded_gap = turn.script and turn.script[0].gap is not None
         if self.turns_done and not recorded_gap:
             await self._think(self._setup.settings.turn_gap)
-        self._stage.script.begin(turn)
+        self._script.begin(turn)
         await self._say(messages_of(turn), self._setup.settings.max_output_tokens)
         self.turns_done += 1
         if any(point.turn == self.turns_done for point in self._workload.checkpoints):
-            self._checkpoints[self.turns_done] = self._ledger.last_diff
+            self._checkpoints[self.turns_done] = self._ledger.last_diff.held, self._ledger.last_diff.tokens
 
-    async def _probe(self, snapshot: Snapshot, question: Question, repeat: int) -> Probe:
+    async def _probe(self, snapshot: Snapshot, question: Question, repeat: int) -> Answer:
         self.runner.restore(snapshot)
+        self._script.live_turn.mark_read()
+        self._script.live_turn.begin(question.text, [PromptMessage("user", question.text)])
         response = await self._say([Message("user", [question.text])], self._setup.settings.answer_max_tokens)
-        sent = self._ledger.last_diff
+        sent, text = self._ledger.last_diff, response.text.encode(errors="replace").decode()
+        call = next(call for call in reversed(self._ledger.calls) if call.role == "agent" and call.outcome == "ok")
+        # A model that chooses to say nothing has answered.
+        is_silent = call.unfinished == "other" and not text and response.finish_reason == "stop"
         history = [message for message in sent.prompt.messages if message.role != "system"]
-        return Probe(
+        probe = Probe(
             question=question.id,
             repeat=repeat,
             combined=question.combined,
-            answer=response.text.encode(errors="replace").decode(),
-            absent=tuple(fact.id for fact in question.facts if fact.id not in sent.facts),
-            cut=response.finish_reason == "length",
+            answer=text,
+            absent=tuple(fact.id for fact in question.facts if not sent.held.kept & self._reader.bits[fact.id]),
+            cut=call.cut,
             drifted=not self._setup.uses_server_history and first_difference(snapshot.messages, history) is not None,
+            unfinished=None if is_silent else call.unfinished,
         )
+        # The simulated model copies values without understanding them, so it is held to the scorer's standard.
+        readable = sent.held.kept if self._setup.cell.evidence == "simulated" else -1
+        return Answer(question, probe, sent.held, self._reader.values_in(text) & readable)
 
     async def _say(self, messages: list[Message], max_tokens: int) -> AgentResponse[None]:
         self._ledger.turn += 1
@@ -97,7 +115,3 @@ class Conversation:
             self._ledger.skipped_seconds += seconds
         elif seconds:
             await self._ledger.controller.wait(seconds)
-
-
-def _need(call: int, absent: tuple[str, ...]) -> Probe:
-    return Probe(question=f"call {call}", repeat=0, combined=False, answer="", absent=absent, cut=False, drifted=False)

@@ -7,6 +7,8 @@ from typing import Any
 from agent_framework import ChatContext, ChatMiddleware, Content, FunctionTool
 
 from cachebench.prompts.prompt import PromptMessage, ToolCall, ToolSpec
+from cachebench.scoring.live_turn import LiveTurn
+from cachebench.scoring.needs import NeedsScorer
 from cachebench.trial.ledger import Ledger
 from cachebench.trial.messages import rich_result
 from cachebench.trial.setup import Setup
@@ -37,21 +39,25 @@ class ScriptedTurnMiddleware(ChatMiddleware):
 
     def __init__(self, setup: Setup, workload: Workload, ledger: Ledger) -> None:
         self.fetched: set[str] = set()
+        self.live_turn = LiveTurn()
+        self.needs = NeedsScorer(workload, ledger.tracker.reader, setup.tokenizer)
+        self.instructions = workload.instructions
         self._setup = setup
         self._workload = workload
         self._ledger = ledger
         self._due: Lookup | None = None
         self._script: deque[Step] | None = None
         self._pause_is_over = False
-        self._results: defaultdict[str, deque[str]] = defaultdict(deque)
+        self._results: defaultdict[str, deque[PromptMessage]] = defaultdict(deque)
 
     def begin(self, turn: Turn | None) -> None:
         """Start a turn, or with None the probes."""
         self._due = turn.lookup if turn else None
         self._script = deque(turn.script) if turn and (turn.script or not self._workload.questions) else None
         if turn:
+            self.live_turn.begin(turn.text, turn.messages)
             for message in turn.messages:
-                self._ledger.tracker.told(message.text)
+                self._note(message.text)
             self.fetched.update(call.name for message in turn.after for call in message.calls)
 
     def tools(self) -> list[FunctionTool]:
@@ -65,8 +71,10 @@ class ScriptedTurnMiddleware(ChatMiddleware):
             context.kwargs.pop("compaction_strategy", None)
         elif self._script:
             await self._pause_before(self._script[0])
-            if self._script[0].instructions is not None:
-                options["instructions"] = self._script[0].instructions
+            own = self._script[0].instructions
+            self.instructions = self._workload.instructions if own is None else own
+            if own is not None:
+                options["instructions"] = own
         if ended or self._ledger.phase == "probe":
             options["tool_choice"] = "none"
         elif options.get("tool_choice") != "none":  # The framework's way to end an endless tool loop.
@@ -80,7 +88,7 @@ class ScriptedTurnMiddleware(ChatMiddleware):
             step = self._script.popleft() if self._script else _END_OF_SCRIPT
             self._pause_is_over = False
             for call, result in zip(step.reply.calls, step.results, strict=True):
-                self._results[call.name].append(result)
+                self._results[call.name].append(PromptMessage("tool", result, answers_call=call.id))
             return step
         if self._due is None or not self._setup.scripts_tools:
             return None
@@ -101,6 +109,17 @@ class ScriptedTurnMiddleware(ChatMiddleware):
         self._pause_is_over = True
         if self._setup.agent.simulator:
             self._ledger.skipped_seconds += step.gap
+        elif self._setup.settings.wait_for_pauses:
+            await self._ledger.controller.wait(step.gap)
+
+    def _note(self, text: str) -> None:
+        self._ledger.tracker.told(text)
+        self.needs.given(text)
+
+    def _deliver(self, result: PromptMessage) -> str:
+        self._note(result.text)
+        self.live_turn.arrive(result)
+        return result.text
 
     def _choice(self) -> str | dict[str, str]:
         if self._due is None or not self._setup.settings.force_tool_calls:
@@ -114,17 +133,15 @@ class ScriptedTurnMiddleware(ChatMiddleware):
                 return _NOT_NOW
             self._due = None
             self.fetched.add(lookup.tool)
-            self._ledger.tracker.told(lookup.result)
-            plain = self._setup.settings.result_rewrite_profile == "none"
-            return lookup.result if plain else rich_result(lookup.result)
+            result = self._deliver(PromptMessage("tool", lookup.result))
+            return result if self._setup.settings.result_rewrite_profile == "none" else rich_result(result)
 
         schema = {"type": "object", "properties": {}}
         return FunctionTool(name=lookup.tool, description=lookup.description, func=fetch, input_model=schema)
 
     def _playback_tool(self, spec: ToolSpec) -> FunctionTool:
         async def play(**_: Any) -> str:
-            result = self._results[spec.name].popleft() if self._results[spec.name] else _NOT_NOW
-            self._ledger.tracker.told(result)
-            return result
+            waiting = self._results[spec.name]
+            return self._deliver(waiting.popleft()) if waiting else _NOT_NOW
 
         return _PlaybackTool(spec, play)

@@ -1,17 +1,25 @@
 """Compare each prompt with those before it: what could be reused, what changed, which facts left."""
 
-import textwrap
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
 
 from cachebench.prompts.prefix import PrefixIndex, first_difference
-from cachebench.prompts.prompt import Prompt
-from cachebench.prompts.tokens import Tokenizer, memo_key
-from cachebench.workloads.model import Fact, Workload
+from cachebench.prompts.prompt import Prompt, PromptMessage, ToolCall
+from cachebench.prompts.tokens import Tokenizer
+from cachebench.scoring.facts import FactReader, Held, reader_for
+from cachebench.simulator.requests import summary_instruction
+from cachebench.trial.excerpts import describe, excerpts
+from cachebench.workloads.model import Workload
 
-_EXCERPT_CHARACTERS = 60
+
+class _Total(NamedTuple):
+    """What a prompt's messages come to, up to one of them."""
+
+    tokens: int = 0
+    held: Held = Held()
+    topic: str | None = None
 
 
 @dataclass(frozen=True)
@@ -21,83 +29,126 @@ class PromptDiff:
     reusable_tokens: int
     changed_at: int | None = None
     changed: str | None = None
-    facts: frozenset[str] = frozenset()
+    held: Held = field(default_factory=Held)
     facts_left: tuple[str, ...] = ()
     unchanged_tokens: int = 0
     carried_tokens: int = 0
     removed_tokens: int = 0
     removed: tuple[str, ...] = ()
     added: tuple[str, ...] = ()
+    totals: Sequence[_Total] = (_Total(),)
 
 
 class PromptTracker:
-    def __init__(self, facts: Sequence[Fact], tokenizer: Tokenizer) -> None:
-        self._facts = facts
+    """Reads only the messages that differ from the last prompt's."""
+
+    def __init__(self, reader: FactReader, tokenizer: Tokenizer, *, needs_meaning: bool) -> None:
+        self.reader = reader
+        self.unrecognised_summaries = 0
         self._tokenizer = tokenizer
+        self._needs_meaning = needs_meaning
         self._index = PrefixIndex(tokenizer)
-        self._facts_by_text = _searches(tuple(facts))
-        self._known: frozenset[str] = frozenset()
-        self._previous: Prompt | None = None
+        self._known = 0
+        self._previous: PromptDiff | None = None
 
     @classmethod
-    def of(cls, workload: Workload, tokenizer: Tokenizer, *, scorer: int | None) -> "PromptTracker":
-        return cls(workload.watched_facts, tokenizer)
+    def of(cls, workload: Workload, tokenizer: Tokenizer, *, scorer: int | None) -> Self:
+        """The first scorer, which has no number, took a value's bare survival for the fact."""
+        return cls(reader_for(workload), tokenizer, needs_meaning=True)
 
     def told(self, text: str) -> None:
         """Note what the agent was given, so that a fact dropped before it was ever sent is seen to leave."""
-        self._known |= self._facts_in(text)
+        self._known |= self.reader.values_in(text)
 
     def look(self, prompt: Prompt, *, of_agent: bool) -> PromptDiff:
-        tokens, reusable = prompt.tokens(self._tokenizer), self._index.longest(prompt.segments)
+        reusable = self._index.longest(prompt.segments)
         if not of_agent:
-            return PromptDiff(prompt, tokens, reusable)
-        present = frozenset[str]().union(*map(self._facts_in, prompt.segments))
-        left = tuple(fact.id for fact in self._facts if fact.id in self._known and fact.id not in present)
-        diff = PromptDiff(prompt, tokens, reusable, facts=present, facts_left=left)
-        return self._against(self._previous, diff) if self._previous else diff
-
-    def _against(self, previous: Prompt, diff: PromptDiff) -> PromptDiff:
-        count, before, now = self._tokenizer.count_tokens, previous.segments, diff.prompt.segments
-        position = first_difference(before, now)
-        unchanged = sum(map(count, before[:position]))
-        if position is None:
-            return replace(diff, unchanged_tokens=unchanged, carried_tokens=unchanged)
-        earlier, carried, last_carried = Counter(before[position:]), unchanged, position
-        for index, segment in enumerate(now[position:], position):
-            if earlier[segment]:
-                earlier[segment] -= 1
-                carried, last_carried = carried + count(segment), index + 1
-        # What stands before the last carried message is the old conversation, summaries included.
-        removed = max(sum(map(count, before)) - sum(map(count, now[:last_carried])), 0)
-        sizes = replace(diff, unchanged_tokens=unchanged, carried_tokens=carried, removed_tokens=removed)
-        return replace(sizes, changed_at=position, changed=_describe(previous, position))
+            self.unrecognised_summaries += summary_instruction(prompt) is None
+            return PromptDiff(prompt, prompt.tokens(self._tokenizer), reusable)
+        previous = self._previous or PromptDiff(Prompt((), ()), 0, 0)
+        shared = _shared_messages(previous.prompt.messages, prompt.messages)
+        totals = self._totals(prompt, previous.totals[: shared + 1])
+        held = totals[-1].held
+        left = tuple(self.reader.ids(self._known & ~held.kept))
+        diff = PromptDiff(prompt, self._schema_tokens(prompt) + totals[-1].tokens, reusable, held=held, facts_left=left)
+        diff = replace(diff, totals=totals)
+        return self._against(previous, diff, shared) if self._previous else diff
 
     def answered(self, diff: PromptDiff, *, continues_conversation: bool) -> None:
         """The provider has seen this prompt. Probes all follow the conversation, not each other."""
         self._index.add(diff.prompt.segments)
         if continues_conversation:
-            self._previous, self._known = diff.prompt, diff.facts
+            self._previous, self._known = diff, diff.held.kept
 
-    def _facts_in(self, text: str) -> frozenset[str]:
-        key = memo_key(text)
-        if key not in self._facts_by_text:
-            lowered = text.lower()
-            self._facts_by_text[key] = frozenset(fact.id for fact in self._facts if fact.found_in(lowered))
-        return self._facts_by_text[key]
+    def _totals(self, prompt: Prompt, known: Sequence[_Total]) -> list[_Total]:
+        totals, messages = list(known), prompt.messages
+        for index in range(len(totals) - 1, len(messages)):
+            message, (tokens, held, topic) = messages[index], totals[-1]
+            found = self.reader.read(message, _call_answered(messages, index), topic)
+            totals.append(
+                _Total(
+                    tokens + self._tokenizer.count_tokens(prompt.segments[index - len(messages)]),
+                    held.joined(found if self._needs_meaning else Held(found.bare, found.bare)),
+                    self.reader.topic_after(message, topic),
+                )
+            )
+        return totals
+
+    def _schema_tokens(self, prompt: Prompt) -> int:
+        return self._tokenizer.count_tokens(prompt.segments[0]) if prompt.tools else 0
+
+    def _against(self, previous: PromptDiff, diff: PromptDiff, shared: int) -> PromptDiff:
+        before, now = previous.prompt, diff.prompt
+        has_same_tools = before.segments[: bool(before.tools)] == now.segments[: bool(now.tools)]
+        if has_same_tools and shared == len(before.messages):
+            return replace(diff, unchanged_tokens=previous.tokens, carried_tokens=previous.tokens)
+        schemas = self._schema_tokens(now)
+        carried = schemas * has_same_tools + diff.totals[shared].tokens
+        unchanged = carried if has_same_tools else 0
+        gone, arrived, last_carried = Counter(map(_seen, before.messages[shared:])), [], shared
+        for index in range(shared, len(now.messages)):
+            if gone[message := _seen(now.messages[index])]:
+                gone[message] -= 1
+                carried, last_carried = carried + diff.totals[index + 1].tokens - diff.totals[index].tokens, index + 1
+            else:
+                arrived.append(index)
+        removed = [message for message in before.messages[shared:] if gone[_seen(message)]]
+        # What stands before the last carried message is the old conversation, summaries included.
+        old_calls = {message.answers_call for message in removed} - {""}
+        added = [
+            now.messages[index]
+            for index in arrived
+            if index < max(last_carried, shared + 1) or now.messages[index].answers_call in old_calls
+        ]
+        return replace(
+            diff,
+            unchanged_tokens=unchanged,
+            carried_tokens=carried,
+            removed_tokens=max(previous.tokens - schemas - diff.totals[last_carried].tokens, 0),
+            changed_at=shared + bool(before.tools) if has_same_tools else 0,
+            changed=describe(before.messages, shared) if has_same_tools else "the tool schemas",
+            removed=excerpts(removed, added),
+            added=excerpts(added, removed),
+        )
 
 
-@lru_cache(maxsize=8)
-def _searches(_: tuple[Fact, ...]) -> dict[tuple[int, int], frozenset[str]]:
-    """Share a seed's searches between its strategies, which are sent mostly the same texts."""
-    return {}
+def _seen(message: PromptMessage) -> tuple[object, ...]:
+    """What a cache sees of a message: not the ids of calls."""
+    return message.role, message.text, *(call[1:] for call in message.calls)
 
 
-def _describe(previous: Prompt, position: int) -> str:
-    """Name the part of the previous prompt that was edited or dropped."""
-    index = position - bool(previous.tools)
-    if index < 0:
-        return "the tool schemas"
-    message = previous.messages[index]
-    text = message.text or ", ".join(f"{call.name}()" for call in message.calls)
-    excerpt = textwrap.shorten(text[: _EXCERPT_CHARACTERS * 2], _EXCERPT_CHARACTERS, placeholder=" ...")
-    return f"message {index} ({message.role}): {excerpt}"
+def _shared_messages(before: tuple[PromptMessage, ...], now: tuple[PromptMessage, ...]) -> int:
+    """Return how many messages the two begin with alike."""
+    if now[: len(before)] == before:
+        return len(before)
+    shared = first_difference(before, now) or 0
+    while shared < min(len(before), len(now)) and _seen(before[shared]) == _seen(now[shared]):
+        shared += 1
+    return shared
+
+
+def _call_answered(messages: Sequence[PromptMessage], index: int) -> ToolCall | None:
+    if messages[index].role != "tool":
+        return None
+    calls = (call for earlier in range(index - 1, -1, -1) for call in messages[earlier].calls)
+    return next((call for call in calls if call.id == messages[index].answers_call), None)

@@ -1,6 +1,5 @@
 """What a workload is made of."""
 
-import re
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
@@ -21,15 +20,6 @@ class Fact:
     whole_word: bool = False
     context: str = ""
     fresh: bool = False
-
-    def found_in(self, lowered_text: str) -> bool:
-        value = self.value.lower()
-        if value not in lowered_text:
-            return False
-        if not self.whole_word:
-            return True
-        # In JSON arguments, a value may follow the letter of an escape such as \n.
-        return bool(re.search(rf"(?:(?<!\w)|(?<=\\[nrt])){re.escape(value)}(?!\w)", lowered_text))
 
 
 @dataclass(frozen=True)

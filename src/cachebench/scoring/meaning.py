@@ -1,0 +1,191 @@
+"""Whether a value, where it stands now, still says what it is and whose it is."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from cachebench.prompts.prompt import ToolCall
+from cachebench.scoring.originals import Original, Originals
+from cachebench.scoring.words import Place, Word, content, parts_of, stem_of, stems_in
+
+_OWN_WORDS = 2
+_NEAR_WORDS = 8
+_LABEL_WORDS = 4
+_QUOTED_CHARACTERS = 24
+_LEAD_IN_CHARACTERS = 300
+_ARGUMENT_REACH = 300
+# Parts of a key that do not say what its value is.
+_EMPTY_LABELS = parts_of("id value name number")
+_ARGUMENT_NAME = re.compile(r'"\w+":')
+_ONLY_BULLET = re.compile(r"[\W\d]*")
+
+
+class Attribution(NamedTuple):
+    """Whose a place is: the call whose result it is in, and the tool that the text last named, with what follows."""
+
+    call: ToolCall | None
+    named_tool: str | None = None
+    after_name: str = ""
+
+
+@dataclass(frozen=True)
+class Mention:
+    """One place at which the original conversation has a value."""
+
+    place: Place
+    original: Original
+    originals: Originals
+
+    def is_kept_at(self, place: Place, attribution: Attribution) -> bool:
+        if self._is_contradicted(place):
+            return False
+        if (key := self.place.key) is None:
+            return self._is_quoted(place) or self._has_own_words(place) or self._is_list_item(place, attribution)
+        has_key = (place.key or "").lower() == key.lower()
+        if has_key or self._is_labelled(place):
+            return self._has_owner(place, attribution, has_key=has_key)
+        # In a table, the key heads the column.
+        return place.text.find(key, 0, place.start) >= 0 and self._has_own_words(place, from_fields=True)
+
+    def _is_contradicted(self, place: Place) -> bool:
+        """Whether `place` has the value under another's key, or in the same form with other particulars."""
+        own, other = (self.place.key or "").lower(), (place.key or "").lower()
+        if own and other and own != other and other in self.originals.fields:
+            is_shortened = not any(map(str.isdigit, other)) and parts_of(other) <= parts_of(own)
+            if not is_shortened:
+                return True
+        agreeing = replaced = 0
+        for was, now in zip(self.place.clause, place.clause, strict=True):
+            same = [old.text == new.text for old, new in zip(was[:_NEAR_WORDS], now, strict=False)]
+            # A difference counts only where the form goes on beyond it, or the clause ends with it.
+            if len(was) == len(now) and sum(same) >= 2:
+                replaced += same.count(False)
+            elif sum(same) >= 2 and False in same and sum(same[same.index(False) :]) >= 2:
+                replaced += 1
+            agreeing += sum(same)
+        return bool(replaced) and agreeing >= 4
+
+    def _is_quoted(self, place: Place) -> bool:
+        was_before, was_after = _characters(self.place)
+        before, after = _characters(place)
+        shared = _common_length(was_before, before) + _common_length(was_after, after)
+        if shared >= _QUOTED_CHARACTERS:
+            return True
+        # A short line says all that it ever did.
+        line = _line(self.place)
+        return bool(self.place.near) and line in " ".join(_line(place).split())
+
+    def _has_own_words(self, place: Place, *, from_fields: bool = False) -> bool:
+        """Whether enough of the words beside `place` stood beside the value, one of them plain and in its clause."""
+        near, known = self.place.near, self._surroundings
+        shared = [word for word in _words_for(place, known) if word.stem in known]
+        stems = {word.stem for word in shared}
+        # A value of several words says some of it by itself.
+        if " " in self.place.text[self.place.start : self.place.end]:
+            return any(word.is_plain for word in shared)
+        has_close_word = len(near) < _OWN_WORDS or bool(stems & near)
+        has_plain_word = any(word.is_plain for word in shared) or (from_fields and "\n" in place.text)
+        return len(stems) >= _OWN_WORDS and has_close_word and has_plain_word
+
+    def _is_list_item(self, place: Place, attribution: Attribution) -> bool:
+        """A value that had a line to itself, as in a listing of files, is explained by the call alone."""
+        if self.place.near or self.original.call is None:
+            return False
+        return (self._is_in_place(attribution) and not place.near) or self._is_call_named(attribution)
+
+    def _is_labelled(self, place: Place) -> bool:
+        """Whether a word of the key introduces the value, or the list that it is in."""
+        parts = parts_of(self.place.key or "")
+        label = parts - _EMPTY_LABELS or parts
+        before, after = (content(side) for side in place.clause)
+        introducing = [word for word in before if not word.is_code or word.text in self.originals.fields]
+        if introducing and introducing[0].text in self.originals.fields and not introducing[0].is_plain:
+            return introducing[0].text == (self.place.key or "").lower() and introducing[0] is before[0]
+        stems = {word.stem for word in introducing[:_LABEL_WORDS]} | parts_of(place.key or "")
+        if after and "(" in after[0].gap:
+            stems.add(after[0].stem)
+        if len(introducing) <= _LABEL_WORDS:
+            stems.update(stems_in(place.heading))
+        return bool(label & stems)
+
+    def _has_owner(self, place: Place, attribution: Attribution, *, has_key: bool) -> bool:
+        """A key that many values share needs more: the call that gave this one, or another part of its record."""
+        if self.original.call is None or self._is_call_named(attribution):
+            return True
+        if has_key and self._is_in_place(attribution):
+            return True
+        key = self.place.key or ""
+        if has_key and len(self.originals.fields.get(key.lower(), ())) <= 1:
+            return True
+        known = (self.place.wide | self._arguments) - parts_of(key) - {stem_of(key)[0]}
+        beside = (word for word in _words_for(place, known) if word.text not in self.originals.fields)
+        return any(word.stem in known for word in beside)
+
+    def _is_in_place(self, attribution: Attribution) -> bool:
+        return is_same_call(self.original.call, attribution.call)
+
+    def _is_call_named(self, attribution: Attribution) -> bool:
+        call = self.original.call
+        if call is None or attribution.named_tool != call.name:
+            return False
+        is_only_call = len(self.originals.calls[call.name]) == 1
+        return is_only_call or not self._arguments.isdisjoint(stems_in(attribution.after_name[:_ARGUMENT_REACH]))
+
+    @cached_property
+    def _arguments(self) -> set[str]:
+        call = self.original.call
+        stems = stems_in(_ARGUMENT_NAME.sub("", call.arguments[:_ARGUMENT_REACH])) if call else []
+        return set(stems) - {self.place.text[self.place.start : self.place.end].lower()}
+
+    @cached_property
+    def _surroundings(self) -> set[str]:
+        """A value that came almost alone takes its meaning from the question or the call before it."""
+        if len(self.place.near) >= _OWN_WORDS:
+            return self.place.wide
+        return self.place.wide | set(stems_in(self.original.lead_in[-_LEAD_IN_CHARACTERS:]))
+
+
+def is_same_call(original: ToolCall | None, now: ToolCall | None) -> bool:
+    return original is not None and now is not None and original.name == now.name and original.id in ("", now.id)
+
+
+def _words_for(place: Place, known: set[str]) -> Iterator[Word]:
+    """Yield the words near `place` that speak of its value. A code that is not `known` claims those around it."""
+    for side in place.clause:
+        phrase: list[Word] = []
+        is_own_phrase = True
+        for word in content(side)[:_NEAR_WORDS]:
+            if "," in word.gap:
+                yield from phrase
+                phrase, is_own_phrase = [], False
+            if word.is_code and word.stem not in known:
+                phrase = phrase if is_own_phrase else []
+                break
+            phrase.append(word)
+        yield from phrase
+    line_start = place.text.rfind("\n", max(place.start - 20, 0), place.start)
+    if line_start >= 0 and _ONLY_BULLET.fullmatch(place.text, line_start, place.start):
+        above = place.text[max(line_start - 120, 0) : line_start].rpartition("\n")[2]
+        if above and above == place.heading:
+            yield from content(Place(above, 0, 0).sides[1])
+
+
+def _characters(place: Place) -> tuple[str, str]:
+    """Return what is on each side of the value, outwards and without spaces."""
+    reach = 4 * _QUOTED_CHARACTERS
+    before, after = place.text[max(place.start - reach, 0) : place.start], place.text[place.end : place.end + reach]
+    return "".join(before.split())[::-1], "".join(after.split())
+
+
+def _common_length(left: str, right: str) -> int:
+    pairs = zip(left, right, strict=False)
+    return next((index for index, (one, other) in enumerate(pairs) if one != other), min(len(left), len(right)))
+
+
+def _line(place: Place) -> str:
+    reach = 4 * _QUOTED_CHARACTERS
+    before, after = place.text[max(place.start - reach, 0) : place.start], place.text[place.end : place.end + reach]
+    line = before.rpartition("\n")[2] + place.text[place.start : place.end] + after.partition("\n")[0]
+    return " ".join(line.split())
