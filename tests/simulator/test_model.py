@@ -13,7 +13,7 @@ TOOLS = (ToolSpec("get_stock", "Stock.", {}), RECORDER)
 FETCHED = (
     PromptMessage("user", "Call get_stock now."),
     PromptMessage("assistant", "", (ToolCall("1", "get_stock", "{}"),)),
-    PromptMessage("tool", " and ".join(CODES) + " are in stock." * 600, answers_call="1"),
+    PromptMessage("tool", " ".join(f"item={code}" for code in CODES) + " All are in stock." * 400, answers_call="1"),
 )
 
 
