@@ -65,10 +65,11 @@ def share_read(model, pause, **overrides):
     return send(provider, tokens(50_000), "more", clock=pause).cached_tokens / first.input_tokens
 
 
-def test_gpt_5_5_expires_gradually_and_reads_in_blocks_of_128():
-    shares = [share_read("gpt-5.5", pause) for pause in (1, 299, 450, 1000, 3600)]
+def test_gpt_before_5_6_expires_gradually_and_reads_in_blocks_of_128():
+    shares = [share_read("gpt-5.4", pause) for pause in (1, 299, 450, 1000, 3600)]
     assert 0.97 < shares[0] == shares[1] < 0.995
     assert shares[2:] == [pytest.approx(0.6, abs=0.1), pytest.approx(0.2, abs=0.1), 0]
+    assert [share_read("gpt-5.5", pause) for pause in (1000, 3600)] == [pytest.approx(0.8, abs=0.1), 0]
     provider = simulator("gpt-5.5")
     reads = [send(provider, tokens(3000), *["more " * 300] * n, clock=400 * n).cached_tokens for n in range(1, 6)]
     assert all(read % 128 == 0 for read in reads)
@@ -98,10 +99,10 @@ def test_equal_prompts_read_the_same_whatever_their_words(model):
 
 
 def test_each_part_of_a_prefix_ages_from_its_own_last_use():
-    provider = simulator("gpt-5.5")
+    provider = simulator("gpt-5.4")
     send(provider, tokens(10_000), tokens(10_000, "b"))
     send(provider, tokens(10_000), "another branch", clock=500)
-    read = send(provider, tokens(10_000), tokens(10_000, "b"), clock=570).cached_tokens
+    read = send(provider, tokens(10_000), tokens(10_000, "b"), clock=560).cached_tokens
     assert read == pytest.approx(10_000 + 10_000 / 2, rel=0.04)
 
 

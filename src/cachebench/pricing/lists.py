@@ -100,12 +100,13 @@ def _spellings(model: str) -> Iterator[tuple[str, str | None]]:
         yield _SUFFIX.sub("", name), None
 
 
-def openrouter_rates(model: str, base_url: str) -> Rates | None:
+def openrouter_rates(model: str, base_url: str, *, use_proxy: bool = True) -> Rates | None:
     """Return the rates in OpenRouter's model list, which needs no key."""
     import httpx
 
     try:
-        listing = httpx.get(f"{base_url.rstrip('/')}/models", timeout=30).raise_for_status().json()["data"]
+        response = httpx.get(f"{base_url.rstrip('/')}/models", timeout=30, trust_env=use_proxy)
+        listing = response.raise_for_status().json()["data"]
         pricing = next((entry["pricing"] for entry in listing if entry["id"] == model), None)
         return None if pricing is None else _from_openrouter(pricing)
     except (httpx.HTTPError, ValueError, LookupError, TypeError) as error:

@@ -20,7 +20,7 @@ class CacheRules(BaseModel):
     look_back: int = 0
     lifetime: float | None = None
     half_life: float = 0.0
-    """Seconds in which the chance of a hit halves once the lifetime is over. At 0 the expiry is sharp."""
+    """Seconds in which the chance of a hit halves after the lifetime, up to an hour. At 0 the expiry is sharp."""
     miss_share: float = 0.0
     """The share of a stored prefix that is not read even without a pause."""
     pause_miss_share: float = 0.0
@@ -47,8 +47,7 @@ class CacheRules(BaseModel):
         """The chance that another conversation has used the shared opening within the lifetime."""
         if self.opening_interval is None or self.lifetime is None:
             return 0.0
-        mean_lifetime = self.lifetime + self.half_life / math.log(2)
-        return 1 - math.exp(-mean_lifetime / self.opening_interval)
+        return 1 - math.exp(-self.lifetime / self.opening_interval)
 
     def lasting(self, lifetime: float | None) -> Self:
         """Return these rules with another lifetime, if one is given."""
@@ -59,7 +58,9 @@ class CacheRules(BaseModel):
         chance = 1 - self.miss_share - self.pause_miss_share * min(max(idle, 0.0) / FIVE_MINUTES, 1.0)
         if self.lifetime is None or idle <= self.lifetime:
             return chance
-        return chance * math.pow(0.5, (idle - self.lifetime) / self.half_life) if self.half_life else 0.0
+        if not self.half_life or idle >= ONE_HOUR:
+            return 0.0
+        return chance * math.pow(0.5, (idle - self.lifetime) / self.half_life)
 
     def cacheable(self, tokens: int) -> int:
         """Return how much of a prefix of `tokens` can be stored."""
@@ -83,17 +84,17 @@ FAMILIES = {
             minimum=1024,
             block=128,
             lifetime=300,
-            half_life=270,
-            miss_share=0.015,
-            opening_interval=1200,
+            half_life=260,
+            miss_share=0.021,
+            opening_interval=310,
         ),
         CacheRules(
             family="anthropic",
             minimum=1024,
             look_back=20,
             lifetime=300,
-            pause_miss_share=0.08,
-            opening_interval=1200,
+            pause_miss_share=0.11,
+            opening_interval=780,
             tool_choice_breaks_cache=True,
             reports_writes=True,
         ),
@@ -108,6 +109,7 @@ FAMILIES = {
 # The first pattern found in a model's name gives its family, and what differs from the family's rules.
 _MODELS: tuple[tuple[str, str, dict[str, Any]], ...] = (
     (r"gpt-(5\.[6-9]|[6-9])", "openai", {}),
+    (r"gpt-5\.5", "openai-earlier", {"half_life": 2700.0}),
     (r"gpt-|(^|/)o\d", "openai-earlier", {}),
     (r"claude-(haiku-4.5|opus-4.[56])", "anthropic", {"minimum": 4096}),
     (r"claude-opus-4.7", "anthropic", {"minimum": 2048}),

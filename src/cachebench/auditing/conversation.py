@@ -1,0 +1,102 @@
+"""The figures of one conversation."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from cachebench.auditing.calls import CAUSES, AuditedCall, Cause, reports_reads
+from cachebench.secrets import mask
+from cachebench.traces.model import Trace
+
+
+@dataclass(frozen=True, slots=True)
+class AuditedConversation:
+    """A conversation's tokens and dollars. None is unknown, never zero.
+
+    `input_tokens` includes reads and writes, and `written_tokens` includes `written_1h_tokens`. The dollars
+    leave out `unpriced_calls`, which have no usage or no known price.
+    """
+
+    id: str
+    file: str
+    format: str
+    subagent: bool
+    models: list[str]
+    calls: int
+    input_tokens: int | None
+    cached_tokens: int | None
+    written_tokens: int | None
+    written_1h_tokens: int | None
+    output_tokens: int | None
+    peak_tokens: int | None
+    compactions: int
+    unpriced_calls: int
+    usd: float | None
+    predicted_usd: float | None
+    lost_usd: dict[Cause, float] | None
+
+
+@dataclass(frozen=True, slots=True)
+class CacheMiss:
+    """A call that paid again for `tokens` of the previous prompt. `call` counts from 1 in its conversation."""
+
+    conversation: str
+    file: str
+    call: int
+    time: float | None
+    model: str
+    cause: Cause
+    idle_seconds: float
+    tokens: int
+    lost_usd: float
+
+
+def conversation_of(trace: Trace, calls: Sequence[AuditedCall]) -> AuditedConversation:
+    recorded = reports_reads(trace)
+    sizes = [call.input for call in trace.calls if call.input is not None]
+    predicted = [call.predicted_usd for call in calls if call.predicted_usd is not None]
+    return AuditedConversation(
+        id=mask(trace.id),
+        file=mask(trace.file),
+        format=trace.format,
+        subagent=trace.subagent,
+        models=[mask(model) for model in trace.models],
+        calls=len(trace.calls),
+        input_tokens=sum(sizes) if sizes else None,
+        cached_tokens=sum(call.cached or 0 for call in trace.calls) if recorded else None,
+        written_tokens=sum(call.written or 0 for call in trace.calls) if recorded else None,
+        written_1h_tokens=sum(call.written_1h or 0 for call in trace.calls) if recorded else None,
+        output_tokens=sum(call.output or 0 for call in trace.calls) if sizes else None,
+        peak_tokens=max(sizes, default=None),
+        compactions=sum(call.compacted for call in trace.calls),
+        unpriced_calls=len(trace.calls) - len(calls) - sizes.count(0),
+        usd=sum(call.usd for call in calls) if recorded and calls else None,
+        predicted_usd=sum(predicted) if calls and len(predicted) == len(calls) else None,
+        lost_usd=lost_by_cause(calls) if recorded and calls else None,
+    )
+
+
+def lost_by_cause(calls: Iterable[AuditedCall]) -> dict[Cause, float]:
+    lost = dict.fromkeys(CAUSES, 0.0)
+    for call in calls:
+        if call.cause:
+            lost[call.cause] += call.lost_usd
+    return lost
+
+
+def misses_of(conversation: AuditedConversation, calls: Iterable[AuditedCall]) -> list[CacheMiss]:
+    missing = [(call, call.cause) for call in calls if call.cause]
+    names = {model: mask(model) for model in {call.model for call, _ in missing}}
+    return [
+        CacheMiss(
+            conversation=conversation.id,
+            file=conversation.file,
+            call=call.number,
+            time=call.time,
+            model=names[call.model],
+            cause=cause,
+            idle_seconds=call.idle,
+            tokens=round(call.missed),
+            lost_usd=call.lost_usd,
+        )
+        for call, cause in missing
+    ]

@@ -1,0 +1,149 @@
+"""What a conversation would have cost after one change. Each figure starts from the recorded bill."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from cachebench.auditing.calls import AuditedCall
+from cachebench.auditing.prediction import shared_opening
+from cachebench.simulator.cache_rules import FIVE_MINUTES, ONE_HOUR
+
+type Kind = Literal["cache_on", "one_hour", "five_minutes", "keep_warm", "stable_prefix", "compact"]
+
+# A keep-alive request goes out when this share of the lifetime has passed.
+REFRESH_AT = 0.9
+_REFRESH_LIMITS = (1, 2, 4, 8, 12)
+
+_COMPACTION_SIZES = (4000, 8000, 16_000, 32_000, 64_000, 100_000, 150_000, 250_000, 500_000)
+# The median of 73 summaries that Claude Code wrote.
+_SUMMARY_TOKENS = 2700
+# A conversation is compacted at a size only if that frees a third of it. Else it would compact on most calls.
+_MOST_LEFT = 2 / 3
+
+
+class Change(NamedTuple):
+    """`amount` is the most keep-alive requests in one pause, or the prompt size to compact at."""
+
+    kind: Kind
+    amount: int = 0
+
+
+class Effect(NamedTuple):
+    """`events` counts keep-alive requests or compactions, and `conversations` those that the change applies to."""
+
+    saving_usd: float
+    events: int = 0
+    conversations: int = 1
+
+    def plus(self, other: "Effect") -> "Effect":
+        return Effect(
+            self.saving_usd + other.saving_usd, self.events + other.events, self.conversations + other.conversations
+        )
+
+
+def summary_tokens(size: int) -> int:
+    return min(_SUMMARY_TOKENS, size // 10)
+
+
+def recent_tokens(size: int) -> int:
+    """Return how much of the latest history a compaction at `size` keeps."""
+    return size // 10
+
+
+def effects(calls: Sequence[AuditedCall], *, subagent: bool) -> Iterator[tuple[Change, Effect]]:
+    """Yield each change that applies to the conversation. A saving is negative if the change costs more."""
+    choosing = [call for call in calls if call.rules.sells_one_hour]
+    if any(call.cached or call.written for call in calls):
+        if short := [call for call in choosing if not call.rules.one_hour_writes]:
+            yield Change("one_hour"), _one_hour(short)
+        if long := [call for call in choosing if call.rules.one_hour_writes]:
+            yield Change("five_minutes"), _five_minutes(long, shared_opening(calls[0].input))
+        yield from _keep_warm(calls, subagent=subagent)
+        if changed := [call for call in calls if call.maybe_changed]:
+            yield Change("stable_prefix"), Effect(sum(call.lost_usd for call in changed))
+    elif any(call.missed for call in choosing):
+        yield Change("cache_on"), Effect(sum(call.usd - (call.predicted_usd or 0.0) for call in choosing))
+    opening = min([calls[0].input, *(call.input for call in calls if call.compacted)])
+    peak = max(call.input for call in calls)
+    for size in _COMPACTION_SIZES:
+        if size < peak and opening + summary_tokens(size) + recent_tokens(size) <= size * _MOST_LEFT:
+            yield Change("compact", size), _compact_at(size, calls, opening)
+
+
+def _one_hour(calls: Sequence[AuditedCall]) -> Effect:
+    rules, saving = calls[0].rules.lasting(ONE_HOUR), 0.0
+    for call in calls:
+        regained = call.missed * rules.hit_chance(call.idle) if _only_expired(call) else 0.0
+        written = max(call.written - regained, 0.0)
+        saving += call.input_usd - call.tier.input_usd(call.input, call.cached + regained, written, written)
+    return Effect(saving)
+
+
+def _five_minutes(calls: Sequence[AuditedCall], opening: int) -> Effect:
+    hour, saving = calls[0].rules, 0.0
+    # Other conversations keep a shared opening warm less often when it lasts five minutes.
+    still_warm = hour.lasting(FIVE_MINUTES).opening_chance
+    for call in calls:
+        cached = call.cached
+        if not call.previous or call.idle > FIVE_MINUTES:
+            cached = min(cached, opening) * still_warm
+        saving += call.input_usd - call.tier.input_usd(call.input, cached, call.written + call.cached - cached)
+    return Effect(saving)
+
+
+def _keep_warm(calls: Sequence[AuditedCall], *, subagent: bool) -> Iterator[tuple[Change, Effect]]:
+    """Nobody knows how long a pause will be, so every pause is paid for, and so is the one after the last call."""
+    last = calls[-1]
+    paused = [call for call in calls if call.rules.lifetime and call.idle > call.rules.lifetime * REFRESH_AT]
+    if last.time is None or last.rules.lifetime is None:
+        return
+    for limit in _REFRESH_LIMITS:
+        # A sub-agent's caller knows when it has finished.
+        requests = 0 if subagent else limit
+        saving = -requests * _refresh_usd(last, last.input)
+        for call in paused:
+            lifetime = call.rules.lifetime or 0.0
+            sent = min(int(call.idle / (lifetime * REFRESH_AT)), limit)
+            requests += sent
+            saving -= sent * _refresh_usd(call, call.previous)
+            if _only_expired(call) and call.idle - sent * lifetime * REFRESH_AT <= lifetime:
+                saving += call.lost_usd * call.rules.hit_chance(lifetime)
+        yield Change("keep_warm", limit), Effect(saving, requests)
+
+
+def _refresh_usd(call: AuditedCall, tokens: int) -> float:
+    tier = call.rates.tier(tokens)
+    return tier.input_usd(tokens, call.rules.cacheable(tokens) * call.rules.hit_chance(0.0), 0) + tier.output_usd(1)
+
+
+def _compact_at(size: int, calls: Sequence[AuditedCall], opening: int) -> Effect:
+    """Replay the recorded growth. Whenever the prompt passes `size`, a summary replaces the middle of it."""
+    summary = summary_tokens(size)
+    left = opening + summary + recent_tokens(size)
+    removed, saving, compactions = 0, 0.0, 0
+    for call in calls:
+        # What the recorded run dropped by itself is no longer ours to save.
+        removed = max(removed - max(call.previous - call.input, 0), 0) if removed else 0
+        if not removed and call.input <= size:
+            continue
+        removed = min(removed, max(call.input - left, 0))
+        tokens = call.input - removed
+        cached = max(min(call.cached, opening), call.cached - removed)
+        if tokens > size and call.previous:
+            # The summary call reads the whole prompt as this call would have. Then the call goes out on the rest.
+            saving -= _usd(call, tokens, cached, summary)
+            removed, tokens, cached = call.input - left, left, min(call.cached, opening)
+            compactions += 1
+        saving += call.usd - _usd(call, tokens, cached, call.output)
+    return Effect(saving, compactions)
+
+
+def _usd(call: AuditedCall, tokens: int, cached: float, output: int) -> float:
+    """Price another prompt as `call` was priced: the same share of what it does not read is written."""
+    tier, unread = call.rates.tier(tokens), call.input - call.cached
+    scale = (tokens - cached) / unread if unread else 0.0
+    written = call.written * scale if unread else None
+    return tier.input_usd(tokens, cached, written, call.written_1h * scale) + tier.output_usd(output)
+
+
+def _only_expired(call: AuditedCall) -> bool:
+    return call.cause == "expiry" and not call.edited

@@ -1,0 +1,73 @@
+"""Write the `trace` command that tests an audit's best what-if."""
+
+import shlex
+from collections.abc import Iterable
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from cachebench.analysis.commands import as_flags
+from cachebench.auditing.totals import Totals
+from cachebench.auditing.what_ifs import Change
+from cachebench.errors import InputError
+from cachebench.reports.audit.wording import name_of
+from cachebench.secrets import mask
+from cachebench.settings.audit import AuditSettings
+from cachebench.traces.reading import read_traces
+
+# Few enough that the replay takes about a minute.
+_FILES_REPLAYED = 3
+_FILES_TRIED = 8
+
+
+class NextStep(NamedTuple):
+    purpose: str
+    command: str
+
+
+def next_step(totals: Totals, settings: AuditSettings) -> NextStep | None:
+    """Return nothing if the logs have no text to replay."""
+    given = settings.model_dump(exclude_defaults=True, exclude={"conversations_per_month"})
+    for change, effect in totals.bill.what_ifs():
+        savings = totals.bill.best_files[change]
+        best = sorted((file for file in savings if savings[file] > 0), key=lambda file: -savings[file])
+        if effect.saving_usd > 0 and (tested := _settings_that_test(change)) and (files := _with_text(best)):
+            if "cache_lifetime" in tested:
+                given.pop("sim_cache_lifetime", None)
+            what = "what each strategy saves and forgets" if change.kind == "compact" else "what compaction adds"
+            return NextStep(
+                f"Test {name_of(change)} where it saves most, and see {what}", _command(files, given | tested)
+            )
+    largest = sorted(totals.conversations, key=lambda one: (-(one.input_tokens or 0), -one.calls))
+    if files := _with_text(dict.fromkeys(one.file for one in largest)):
+        return NextStep("See what each compaction strategy would save and forget", _command(files, given))
+    return None
+
+
+def _settings_that_test(change: Change) -> dict[str, object] | None:
+    """A replay cannot send keep-alive requests, or undo a change to the prefix."""
+    settings: dict[str, dict[str, object]] = {
+        "compact": {"context_window": change.amount},
+        "one_hour": {"cache_lifetime": "1h"},
+        "five_minutes": {"cache_lifetime": "5m"},
+        "cache_on": {"cache_lifetime": "5m"},
+    }
+    return settings.get(change.kind)
+
+
+def _with_text(files: Iterable[str]) -> list[str]:
+    return list(islice(filter(_has_text, islice(files, _FILES_TRIED)), _FILES_REPLAYED))
+
+
+def _has_text(file: str) -> bool:
+    try:
+        # A pipe cannot be read again.
+        traces = read_traces([file], lambda _: None) if Path(file).is_file() else ()
+        return any(message.role == "user" for trace in traces for message in trace.messages)
+    except InputError:
+        return False
+
+
+def _command(files: Iterable[str], settings: dict[str, object]) -> str:
+    paths = (f"./{file}" if file.startswith("-") else file for file in files)
+    return mask(shlex.join(["cachebench", "trace", *paths, *as_flags(settings)]))

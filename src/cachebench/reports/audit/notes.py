@@ -1,0 +1,56 @@
+"""Say what an audit's figures leave out or assume."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from cachebench.auditing.totals import Totals
+from cachebench.pricing.rates import FROM_FLAGS, Prices
+from cachebench.reports.audit.wording import count, dollars
+from cachebench.settings.audit import AuditSettings
+from cachebench.simulator.cache_rules import FIVE_MINUTES
+
+_MODELS_SHOWN = 3
+
+
+def notes_on(totals: Totals, settings: AuditSettings) -> Iterator[str]:
+    bill = totals.bill
+    if totals.without_price:
+        yield (
+            f"No price is listed for {_models(totals.without_price)}. The tokens are counted, but the dollars are "
+            "unknown: give --price-input, --price-cached and --price-output."
+        )
+    if totals.without_usage:
+        yield f"The logs have no usage for {count(totals.without_usage, 'call')}, whose cost is unknown."
+    if totals.without_rules:
+        yield f"The cache rules of {_models(totals.without_rules)} are unknown. For a prediction, give --sim-cache."
+    if totals.predicted.conversations and bill is totals.recorded:
+        yield (
+            f"Left out, since the logs have no cache counts for them: "
+            f"{count(totals.predicted.conversations, 'conversation')}, predicted at {dollars(totals.predicted.usd)}."
+        )
+    if totals.assumed_lifetime:
+        hour = (settings.sim_cache_lifetime or 0) > FIVE_MINUTES
+        yield (
+            f"The logs do not show which of Claude's caches {count(totals.assumed_lifetime, 'conversation')} used. "
+            + (
+                "It is priced as the one-hour cache."
+                if hour
+                else "If it was for an hour, add --sim-cache-lifetime 3600."
+            )
+        )
+    if bill.undated:
+        yield f"Without times, {count(bill.undated, 'conversation')} can show no pauses, and got today's prices."
+    models = {model for conversation in totals.conversations for model in conversation.models}
+    if FROM_FLAGS in totals.rates and len(models) > 1:
+        yield f"The price flags apply to all {len(models)} models in these logs."
+    for rates in totals.rates.values():
+        yield from Prices(agent=rates).warnings()
+    yield from (f"In reading the logs: {remark} ({times:,})." for remark, times in (+totals.remarks).items())
+
+
+def _models(calls: Counter[str]) -> str:
+    named = [
+        f"{model[:80] or 'an unnamed model'} ({count(n, 'call')})" for model, n in calls.most_common(_MODELS_SHOWN)
+    ]
+    more = len(calls) - len(named)
+    return ", ".join(named) + (f" and {count(more, 'more model')}" if more else "")

@@ -1,0 +1,91 @@
+"""What an audit calls its parts, causes and changes, and how it writes figures."""
+
+from datetime import UTC, datetime
+
+from cachebench.auditing.calls import Cause
+from cachebench.auditing.totals import Part
+from cachebench.auditing.what_ifs import REFRESH_AT, Change, Effect, recent_tokens, summary_tokens
+
+PARTS: dict[Part, str] = {"reads": "cache reads", "writes": "cache writes", "fresh": "fresh input", "output": "output"}
+CAUSES: dict[Cause, str] = {
+    "expiry": "expiry in a pause",
+    "compaction": "compaction",
+    "model_switch": "a model switch",
+    "prefix_change": "a changed prefix",
+    "unexplained": "unexplained",
+}
+
+_NAME_LENGTH = 48
+
+
+def name_of(change: Change) -> str:
+    return {
+        "cache_on": "turning the cache on",
+        "one_hour": "a one-hour cache",
+        "five_minutes": "a five-minute cache",
+        "keep_warm": "keeping the cache warm",
+        "stable_prefix": "a stable prefix",
+        "compact": f"compacting at {change.amount:,} tokens",
+    }[change.kind]
+
+
+def is_upper_bound(change: Change) -> bool:
+    return change.kind in ("stable_prefix", "compact")
+
+
+def assumption_of(change: Change, effect: Effect) -> str:
+    match change.kind:
+        case "cache_on":
+            return "Each request is marked with cache_control, and repeats the one before unless it is shorter."
+        case "one_hour":
+            return "Every write costs the one-hour rate, and most pauses of up to an hour hit."
+        case "five_minutes":
+            return "Every write costs the five-minute rate, and every longer pause misses."
+        case "keep_warm":
+            return (
+                f"An idle conversation resends its prompt at {REFRESH_AT:.0%} of the lifetime, "
+                f"{'once' if change.amount == 1 else f'up to {change.amount} times in a row'}, "
+                f"also after its last call: {count(effect.events, 'more request')}, all paid for."
+            )
+        case "stable_prefix":
+            return (
+                "Every miss after a changed or shortened prompt becomes a hit, at no cost. So does every unexplained "
+                "miss, if the log hides the prefix and the provider seldom misses."
+            )
+        case "compact":
+            return (
+                f"The agent works as well from its first prompt, a summary of {summary_tokens(change.amount):,} tokens "
+                f"and the last {recent_tokens(change.amount):,}, and reads nothing again. "
+                f"{count(effect.events, 'summary call')} paid for, which read from the same cache."
+            )
+
+
+def count(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or f'{noun}s'}"
+
+
+def dollars(amount: float) -> str:
+    """Cents are enough, except for a log of a few small calls."""
+    return f"${amount:,.2f}" if amount >= 0.1 or amount < 0.00005 else f"${amount:.4f}"
+
+
+def percent(part: float, whole: float) -> str:
+    share = part / whole if whole else 0.0
+    return "<1%" if 0 < share < 0.005 else f"{share:.0%}"
+
+
+def duration(seconds: float) -> str:
+    for unit, length, from_ in (("days", 86_400, 172_800), ("h", 3600, 7200), ("min", 60, 120)):
+        if seconds >= from_:
+            return f"{seconds / length:.0f} {unit}"
+    return f"{seconds:.0f} s"
+
+
+def moment(time: float) -> str:
+    return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M} UTC"
+
+
+def short_name(file: str, id: str, *, alone_in_file: bool) -> str:
+    """Name a conversation by its file, and by its id too where the file has several. Keep the telling end."""
+    name = file if alone_in_file else id if id.startswith(file) else f"{file}#{id}"
+    return name if len(name) <= _NAME_LENGTH else f"...{name[3 - _NAME_LENGTH :]}"
