@@ -51,6 +51,12 @@ bench-fidelity: encodings ## Compare the simulator with the published results
 bench-speed: encodings ## Time cachebench beside maf-cachebench
 	UV=$(abspath $(UV)) $(BIN)/python -m benchmarks.speed $(PARTS)
 
+bench-bills: install ## Compare predictions and replays with real bills (SESSIONS=folder)
+	$(BIN)/python -m benchmarks.bills $(SESSIONS)
+
+bench-audit: install ## Time audit beside claude-cache-audit (SESSIONS=folder)
+	UV=$(abspath $(UV)) $(BIN)/python -m benchmarks.audit_speed $(SESSIONS)
+
 constraints: | $(UV) ## Pin the newest versions that pyproject.toml allows
 	$(UV) pip compile --quiet --universal --python-version 3.12 --all-extras --group dev --group real --group rivals \
 		--no-header --no-annotate --upgrade pyproject.toml -o constraints.txt

@@ -13,10 +13,11 @@ from cachebench_cli.console import say
 
 # Each is imported only when it is run, so that --help is quick.
 _COMMANDS = {
+    "audit": "Say where the money in your logs went, and what a change would save.",
+    "trace": "Forecast each strategy on your own recorded conversations.",
     "live": "Run the benchmark, on the simulator or a real model.",
     "report": "Print the table and verdict from stored records.",
     "explain": "Walk one trial call by call.",
-    "trace": "Run the benchmark on your own recorded conversations.",
     "tune": "Search settings for the cheapest that keeps the facts.",
     "check": "Fail a build when a strategy misses a limit or regresses.",
     "strategies": "List the strategies.",
