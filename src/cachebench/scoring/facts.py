@@ -13,7 +13,7 @@ from cachebench.prompts.tokens import memo_key
 from cachebench.scoring.meaning import Attribution, Mention, is_same_call
 from cachebench.scoring.originals import Original, Originals, call_text
 from cachebench.scoring.text import ValueFinder, folded, lowered, places, plain
-from cachebench.scoring.words import Place, stems_in
+from cachebench.scoring.words import Place, content, form_of, stems_in
 from cachebench.workloads.model import Fact, Workload
 
 # A value that is on every line of a listing is judged by a sample of those lines.
@@ -23,6 +23,7 @@ _EXCERPT_REACH = 80
 _SHORTEST_EXCERPT = 24
 _JUMBLE_BLOCK = 200
 _LONGEST_TITLE = 12
+_FORM_WORDS = 3
 
 
 class Held(NamedTuple):
@@ -35,10 +36,21 @@ class Held(NamedTuple):
         return Held(self.kept | other.kept, self.bare | other.bare)
 
 
-class _Source(NamedTuple):
-    text: str
-    lowered: str
-    original: Original
+class _Source:
+    """An original that has a fact's value."""
+
+    def __init__(self, original: Original) -> None:
+        self.original = original
+        self.text = plain(original.text)
+        self.lowered = lowered(self.text)
+
+    @cached_property
+    def squeezed(self) -> str:
+        return " ".join(self.text.split())
+
+    @cached_property
+    def form(self) -> str:
+        return form_of(self.text)
 
 
 class FactReader:
@@ -125,9 +137,20 @@ class FactReader:
                 return True
             attribution = text.attribution(place, fact.tool)
             mentions = self._mentions_of(number)
-            if any(mention.is_kept_at(place, attribution) for mention in mentions) and not text.is_jumbled_at(place):
+            is_explained = any(mention.is_kept_at(place, attribution) for mention in mentions)
+            if is_explained and not self._is_misplaced(place, sources) and not text.is_jumbled_at(place):
                 return True
         return False
+
+    def _is_misplaced(self, place: Place, sources: Sequence[_Source]) -> bool:
+        """Whether the words around `place` copy an original, but with its values in each other's places."""
+        phrase, words = place.phrase(_FORM_WORDS)
+        if len(words) < _FORM_WORDS or not any(word.is_plain for word in words):
+            return False
+        if not all(self._originals.has_word(word.stem) for word in content(words)):
+            return False
+        squeezed, form = " ".join(phrase.split()), form_of(phrase)
+        return not any(squeezed in each.squeezed for each in sources) and any(form in each.form for each in sources)
 
     def _places(self, number: int, text: str, lower_case: str) -> list[Place]:
         value = self._finder.values[number]
@@ -138,9 +161,9 @@ class FactReader:
         if number not in self._mentions:
             sources = _sample(self._sources.get(number, []), _MOST_MENTIONS)
             self._mentions[number] = [
-                Mention(place, original, self._originals)
-                for text, lower_case, original in sources
-                for place in _sample(self._places(number, text, lower_case), _MOST_MENTIONS // len(sources))
+                Mention(place, source.original, self._originals)
+                for source in sources
+                for place in _sample(self._places(number, source.text, source.lowered), _MOST_MENTIONS // len(sources))
             ]
         return self._mentions[number]
 
@@ -150,7 +173,7 @@ class FactReader:
         sources: defaultdict[int, list[_Source]] = defaultdict(list)
         for original in self._originals.texts:
             if numbers := self.numbers_in(original.text):
-                source = _Source(text := plain(original.text), lowered(text), original)
+                source = _Source(original)
                 for number in numbers:
                     sources[number].append(source)
         return dict(sources)

@@ -58,13 +58,15 @@ class Mention:
                 return True
         agreeing = replaced = 0
         for was, now in zip(self.place.clause, place.clause, strict=True):
-            same = [old.text == new.text for old, new in zip(was[:_NEAR_WORDS], now, strict=False)]
+            pairs = zip(was[:_NEAR_WORDS], now, strict=False)
+            # A word that the conversation never had is a rewording, and not another's particular.
+            same = [old.text == new.text or not self.originals.has_word(new.stem) for old, new in pairs]
+            agreeing += sum(old.text == new.text for old, new in zip(was[:_NEAR_WORDS], now, strict=False))
             # A difference counts only where the form goes on beyond it, or the clause ends with it.
             if len(was) == len(now) and sum(same) >= 2:
                 replaced += same.count(False)
             elif sum(same) >= 2 and False in same and sum(same[same.index(False) :]) >= 2:
                 replaced += 1
-            agreeing += sum(same)
         return bool(replaced) and agreeing >= 4
 
     def _is_quoted(self, place: Place) -> bool:

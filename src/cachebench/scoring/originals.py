@@ -48,6 +48,9 @@ class Originals:
                 fields[key.lower()].add(value)
         return dict(fields)
 
+    def has_word(self, stem: str) -> bool:
+        return stem in self._language[0]
+
     def is_jumbled(self, text: str) -> bool:
         """Whether `text` is the conversation's own words in an order that is not theirs.
 

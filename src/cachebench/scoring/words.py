@@ -69,6 +69,11 @@ def stems_in(text: str) -> list[str]:
     return [stem_of(token)[0] for token in TOKEN.findall(text) if token.lower() not in FUNCTION_WORDS]
 
 
+def form_of(text: str) -> str:
+    """Return `text` with a blank for each identifier and number."""
+    return " ".join(TOKEN.sub(lambda token: token[0] if stem_of(token[0])[1] else "\0", text).split())
+
+
 @dataclass(frozen=True)
 class Place:
     """Where a value stands in a plain text. Each list of words begins with the nearest."""
@@ -95,6 +100,12 @@ class Place:
         """The two sides, as far as the sentence, line or record goes."""
         before, after = self.sides
         return _up_to_clause_end(before), _up_to_clause_end(after)
+
+    def phrase(self, words: int) -> tuple[str, list[Word]]:
+        """Return the value with up to `words` of its clause on each side, and those words."""
+        before, after = (side[:words] for side in self.clause)
+        left, right = (sum(len(word.gap) + len(word.text) for word in side) for side in (before, after))
+        return self.text[self.start - left : self.end + right], before + after
 
     @cached_property
     def near(self) -> set[str]:
