@@ -3,29 +3,36 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from typing import Any
 
+from cachebench.errors import InputError
 from cachebench.prompts.prompt import PromptMessage, ToolCall, ToolSpec, as_json
-from cachebench.traces.fields import Json, first, inner, parsed, read_usage, time_of
-from cachebench.traces.model import Entry
+from cachebench.traces.fields import Json, as_list, clean, first, inner, label, object_at, objects, parsed
+
+ROLE_KEYS = ("role", "from", "speaker", "sender", "author", "type")
+CONTENT_KEYS = ("content", "contents", "parts", "text", "value", "message")
+MAX_ARGUMENT_DEPTH = 64
 
 _ROLES = {
     alias: role
     for role, aliases in {
-        "system": "system developer",
-        "user": "user human customer",
-        "assistant": "assistant ai gpt model bot agent",
-        "tool": "tool function observation ipython environment",
+        "system": "system developer systemmessage",
+        "user": "user human customer humanmessage",
+        "assistant": "assistant ai gpt model bot agent aimessage aimessagechunk",
+        "tool": "tool function observation ipython environment toolresult toolmessage",
     }.items()
     for alias in aliases.split()
 }
-ROLE_KEYS = ("role", "from", "speaker", "sender", "author", "type")
-CONTENT_KEYS = ("content", "contents", "parts", "text", "value", "message")
 _WRAPPERS = ("message", "payload", "data", "kwargs")
-_CALL_TYPES = ("function_call", "tool_use", "tool_call", "tool-call", "custom_tool_call", "server_tool_use")
-_RESULT_TYPES = ("function_call_output", "function_result", "tool_result", "tool-result", "custom_tool_call_output")
-_REASONING_TYPES = ("reasoning", "text_reasoning", "thinking", "redacted_thinking")
-_PART_TYPE = re.compile(r"(input_|output_)?(text|image|image_url|audio|video|file|document|data|uri|resource)")
+# Types are compared in lower case without separators, so that tool_call, tool-call and toolCall are one.
+_CALL_TYPES = {"functioncall", "tooluse", "toolcall", "customtoolcall", "servertooluse", "mcptooluse"}
+_CALL_TYPES |= {"localshellcall", "shellcall", "applypatchcall", "computercall", "toolsearchcall"}
+_RESULT_TYPES = {"functionresult", "toolresult", "toolcallresponse", "mcptoolresult", "toolsearchoutput"}
+_RESULT_TYPES |= {f"{kind}output" for kind in _CALL_TYPES}
+_REASONING_TYPES = {"reasoning", "textreasoning", "thinking", "redactedthinking"}
+_ITEM_TYPES = _CALL_TYPES | _RESULT_TYPES | _REASONING_TYPES
+_PART_TYPE = re.compile(r"(input|output)?(text|image|imageurl|audio|video|file|document|data|uri|resource)")
 # Gemini's and Bedrock's parts have no type: their key tells it.
 _TYPE_BY_KEY = {
     **dict.fromkeys(("function_call", "tool_use"), "tool_call"),
@@ -36,114 +43,127 @@ _TYPE_BY_KEY = {
 
 
 def is_message(item: object) -> bool:
-    if not isinstance(item, Mapping):
+    if not isinstance(item, dict):
         return False
-    message = _unwrapped(item)
-    return _role(message) is not None or message.get("type") in (*_CALL_TYPES, *_RESULT_TYPES, *_REASONING_TYPES)
+    message = unwrapped(item)
+    return _role(message) is not None or ("type" in message and _kind(message) in _ITEM_TYPES)
 
 
-def read_message(item: Json, remarks: Counter[str]) -> list[Entry]:
+def read_message(item: Json, remarks: Counter[str]) -> list[PromptMessage]:
     """Return the tool results in `item`, then the message itself if it has anything else."""
-    message = _unwrapped(item)
+    message = unwrapped(item)
     role = _role(message)
-    if _is_library_summary(message):
+    if object_at(message, "additional_properties", "_group").get("_summary_of_message_ids"):
         remarks["summaries from earlier compaction left out, in favour of their originals"] += 1
         return []
     content = first(message, *CONTENT_KEYS)
     blocks = list(_output_blocks(content) if role == "tool" else _blocks(content, remarks)) if role else [message]
-    legacy_call = [call] if isinstance(call := first(message, "function_call"), Mapping) else []
-    listed = [*_listed(first(message, "tool_calls")), *legacy_call]
-    calls = tuple(map(_call, [*(block for block in blocks if _kind(block) in _CALL_TYPES), *listed]))
-    results = [_result(block, remarks) for block in blocks if _kind(block) in _RESULT_TYPES]
-    text = _text([block for block in blocks if _kind(block) not in (*_CALL_TYPES, *_RESULT_TYPES)], remarks)
+    kinds = [(block, _kind(block)) for block in blocks]
+    calls = [_call(block, remarks) for block, kind in kinds if kind in _CALL_TYPES]
+    # LangChain has a call both among the parts and in a list of its own.
+    in_parts = {call.id for call in calls if call.id}
+    listed = [*objects(first(message, "tool_calls")), *objects([first(message, "function_call")])]
+    calls += [call for block in listed if (call := _call(block, remarks)).id not in in_parts]
+    results = [_result(block, remarks) for block, kind in kinds if kind in _RESULT_TYPES]
+    text = _text([block for block, kind in kinds if kind not in _CALL_TYPES and kind not in _RESULT_TYPES], remarks)
     if role == "tool" and (text or not results):
-        failure = message["error"].get("message") if isinstance(message.get("error"), Mapping) else None
-        results.append(PromptMessage("tool", text or _clean(failure or ""), answers_call=_call_id(message)))
+        failure = object_at(message, "error").get("message")
+        results.append(PromptMessage("tool", text or clean(failure or ""), answers_call=_call_id(message)))
     elif text or calls or (role == "assistant" and not blocks):
-        results.append(PromptMessage("assistant" if calls else role or "assistant", text, calls))
+        results.append(PromptMessage("assistant" if calls else role or "assistant", text, tuple(calls)))
     elif role and not results:
         remarks["messages with no text left out"] += 1
-    time = time_of(message, remarks)
-    return [Entry(one, time, read_usage(message.get("usage"))) for one in results]
+    return results
 
 
-def read_tools(listed: object) -> list[ToolSpec]:
-    tools = (one for tool in _listed(listed) for one in _listed(first(tool, "function_declarations")) or [tool])
+def read_instructions(content: object) -> str | None:
+    """Return a system prompt, given as text or as parts."""
+    is_content = isinstance(content, str | list) or (isinstance(content, dict) and "parts" in content)
+    return (_text(list(_blocks(content, Counter())), Counter()) or None) if is_content else None
+
+
+def read_tools(listed: object) -> tuple[ToolSpec, ...]:
+    tools = (one for tool in objects(listed) for one in objects(first(tool, "function_declarations")) or [tool])
     specs = (inner(tool, "function", "tool_spec") for tool in tools)
-    return [
-        ToolSpec(
-            _clean(spec["name"]), _clean(spec.get("description") or ""), schema if isinstance(schema, Mapping) else {}
-        )
+    return tuple(
+        ToolSpec(clean(spec["name"]), clean(spec.get("description") or ""), {} if _is_deep(schema) else schema)
         for spec in specs
         if spec.get("name")
-        for schema in [first(spec, "parameters", "input_schema")]
-    ]
+        for schema in [object_at(parsed(first(spec, "parameters", "input_schema", "parameters_json_schema")))]
+    )
 
 
-def _unwrapped(item: Json) -> Json:
+def joined(reply: PromptMessage, more: PromptMessage) -> PromptMessage:
+    """Return one reply from two of its pieces."""
+    return PromptMessage("assistant", "\n".join(filter(None, (reply.text, more.text))), reply.calls + more.calls)
+
+
+def unwrapped(item: Json) -> Json:
     """Logs often wrap the message in an envelope that has the time. ShareGPT gives a tool call a role."""
-    if item.get("from") == "function_call" and isinstance(calls := parsed(item.get("value")), dict | list):
-        return {"role": "assistant", "tool_calls": _as_list(calls)}
-    wrapped = next((item[key] for key in _WRAPPERS if isinstance(item.get(key), Mapping)), None)
-    if wrapped is None or "role" in item:
+    if "role" in item:
         return item
-    return {**{key: value for key, value in item.items() if key not in _WRAPPERS}, **wrapped}
+    if item.get("from") == "function_call" and isinstance(calls := parsed(item.get("value")), dict | list):
+        return {"role": "assistant", "tool_calls": as_list(calls)}
+    wrapped = next((item[key] for key in _WRAPPERS if isinstance(item.get(key), dict)), None)
+    if wrapped is None:
+        return item
+    envelope = {key: value for key, value in item.items() if key not in _WRAPPERS}
+    if "lc" in item and as_list(item.get("id")):
+        # LangChain names the class of a serialised message at the end of its id.
+        envelope = {"type": as_list(item["id"])[-1]}
+    return envelope | wrapped
 
 
 def _role(message: Json) -> str | None:
     for key in ROLE_KEYS:
         value = message.get(key)
-        name = first(value, "value", "role") if isinstance(value, Mapping) else value
+        name = first(value, "value", "role") if isinstance(value, dict) else value
         if isinstance(name, str) and (role := _ROLES.get(name.strip().lower())):
             # A tool's schema has the type "function" too.
             return role if key != "type" or any(name in message for name in CONTENT_KEYS) else None
     return None
 
 
+def _type(block: Json) -> str:
+    named = block.get("type") or block.get("$type")
+    return str(named or next((kind for key, kind in _TYPE_BY_KEY.items() if first(block, key)), ""))
+
+
 def _kind(block: Json) -> str:
-    return str(block.get("type") or next((kind for key, kind in _TYPE_BY_KEY.items() if first(block, key)), ""))
-
-
-def _is_library_summary(message: Json) -> bool:
-    properties = message.get("additional_properties")
-    group = properties.get("_group") if isinstance(properties, Mapping) else None
-    return isinstance(group, Mapping) and bool(group.get("_summary_of_message_ids"))
-
-
-def _listed(value: object) -> list[Json]:
-    items = parsed(value)
-    return [item for item in items if isinstance(item, Mapping)] if isinstance(items, list) else []
+    return _type(block).lower().replace("_", "").replace("-", "")
 
 
 def _blocks(content: object, remarks: Counter[str]) -> Iterator[Json]:
-    if isinstance(content, Mapping) and isinstance(content.get("parts"), list):
+    if isinstance(content, dict) and isinstance(content.get("parts"), list):
         content = content["parts"]
-    for block in _as_list(content):
-        if isinstance(block, Mapping) and (_kind(block) or "text" in block):
+    for block in as_list(content):
+        if isinstance(block, dict) and ("text" in block or _type(block)):
             yield block
         else:
-            remarks["parts of no known type played as JSON text"] += isinstance(block, Mapping)
+            if isinstance(block, dict):
+                remarks["parts of no known type played as JSON text"] += 1
             yield _as_text(block)
 
 
 def _output_blocks(output: object) -> Iterator[Json]:
     """A tool may return any object, and its keys do not then mean what a part's would."""
-    for part in _as_list(output):
-        if isinstance(part, Mapping) and not _is_part(part):
+    if isinstance(output, dict) and output.keys() == {"type", "value"}:  # The Vercel AI SDK's wrapper.
+        output = output["value"]
+    parts = as_list(output)
+    if not any(isinstance(part, dict) and _is_part(part) for part in parts) and len(parts) > 1:
+        parts = parts if all(isinstance(part, str) for part in parts) else [_as_text(parts)]
+    for part in parts:
+        if isinstance(part, dict) and not _is_part(part):
             yield _as_text(part)
         else:
             yield from _blocks([part] if isinstance(part, list) else part, Counter())
 
 
 def _is_part(block: Json) -> bool:
-    given = [key for key, value in block.items() if value is not None]
-    if "type" not in block:
-        return "parts" in block or (len(given) == 1 and bool(_kind(block) or given == ["text"]))
+    if "type" not in block and "$type" not in block:
+        given = [key for key, value in block.items() if value is not None]
+        return "parts" in block or (len(given) == 1 and bool(_type(block) or given == ["text"]))
     return _kind(block) in _RESULT_TYPES or bool(_PART_TYPE.fullmatch(_kind(block)))
-
-
-def _as_list(value: object) -> list[object]:
-    return value if isinstance(value, list) else [] if value is None else [value]
 
 
 def _as_text(value: object) -> Json:
@@ -153,35 +173,57 @@ def _as_text(value: object) -> Json:
 def _text(blocks: list[Json], remarks: Counter[str]) -> str:
     texts = []
     for block in blocks:
-        if _kind(block) in _REASONING_TYPES:
+        kind = _kind(block)
+        text = first(block, "text", "content") if kind == "text" else first(block, "text", "refusal")
+        if kind in _REASONING_TYPES:
             remarks["reasoning parts left out"] += 1
-        elif isinstance(text := first(block, "text", "refusal"), Mapping | str):
-            texts.append(str(text.get("value", "")) if isinstance(text, Mapping) else text)
-        elif _kind(block) not in ("", "text", "usage"):
-            remarks[f"parts of type {_clean(_kind(block))[:30]} left out, having no text"] += 1
-    return _clean("\n".join(texts))
+        elif isinstance(text, dict | str):
+            texts.append(str(text.get("value", "")) if isinstance(text, dict) else text)
+        elif "toolCallId" in block and "state" in block:
+            raise InputError(f"a part of type {_type(block)!r:.40} is a tool call in a form that is not known here")
+        elif kind not in ("", "text", "usage"):
+            remarks[f"parts of type {clean(_type(block))[:30]} left out, having no text"] += 1
+    return clean("\n".join(texts))
 
 
-def _call(block: Json) -> ToolCall:
+def _call(block: Json, remarks: Counter[str]) -> ToolCall:
     call = inner(block, "function", "function_call", "tool_use")
-    name = first(call, "name", "tool_name", "function") or "tool"
-    arguments = as_json(first(call, "arguments", "input", "args"))
+    built_in = _type(block).removesuffix("_call") if _type(block).endswith("_call") and "call_id" in block else None
+    name = first(call, "name", "tool_name", "function_name", "function") or built_in or "tool"
+    given = first(call, "arguments", "input", "args", "action", "operation")
+    value = parsed(given)
+    if too_deep := _is_deep(value):
+        remarks[f"tool arguments nested over {MAX_ARGUMENT_DEPTH} deep played as text"] += 1
+    arguments = as_json(given)
     # The framework runs a tool only if its arguments are an object.
-    whole = arguments if isinstance(parsed(arguments), dict) else json.dumps({"input": arguments}, ensure_ascii=False)
-    return ToolCall(_call_id(block) or _call_id(call) or str(block.get("id") or ""), _clean(name), _clean(whole))
+    if given and (too_deep or not isinstance(value, dict)):
+        arguments = json.dumps({"input": arguments}, ensure_ascii=False)
+    call_id = _call_id(block) or _call_id(call) or label(block.get("id") or call.get("id")) or ""
+    return ToolCall(call_id, clean(name), clean(arguments))
+
+
+def _is_deep(value: Any) -> bool:
+    """Whatever walks a replayed value later does so by recursion."""
+    level = [value]
+    for _ in range(MAX_ARGUMENT_DEPTH):
+        level = [
+            child
+            for one in level
+            if isinstance(one, dict | list)
+            for child in (one.values() if isinstance(one, dict) else one)
+        ]
+        if not level:
+            return False
+    return True
 
 
 def _result(block: Json, remarks: Counter[str]) -> PromptMessage:
     result = inner(block, "function_response", "tool_result")
-    output = first(result, "items", "output", "content", "result", "response", "exception")
-    return PromptMessage("tool", _text(list(_output_blocks(output)), remarks), answers_call=_call_id(result))
+    output = first(result, "items", "output", "content", "result", "response", "exception", "tools")
+    call_id = _call_id(result) or ("" if "output" in result else label(result.get("id")) or "")
+    return PromptMessage("tool", _text(list(_output_blocks(output)), remarks), answers_call=call_id)
 
 
 def _call_id(holder: Json) -> str:
     found = first(holder, "tool_call_id", "tool_call_ids", "tool_use_id", "call_id")
-    return str((found[0] if found else "") if isinstance(found, list) else found or "")
-
-
-def _clean(text: object) -> str:
-    """JSON can hold half a surrogate pair, which no encoder accepts."""
-    return str(text).encode(errors="replace").decode()
+    return label(found[0] if isinstance(found, list) and found else found) or ""

@@ -1,85 +1,138 @@
-"""Read a value from someone else's JSON: under any spelling of its key, and in any of its usual forms."""
+"""Read a value from someone else's JSON: under any spelling of its key, and whatever type it turns out to have."""
 
 import json
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from functools import cache
 from typing import Any
 
-from pydantic.alias_generators import to_camel
+import orjson
 
-from cachebench.traces.model import RecordedUsage
+type Json = dict[str, Any]
 
-type Json = Mapping[str, Any]
-
-_TIME_KEYS = ("timestamp", "start_time", "created_at", "create_time", "created", "sent_at", "datetime", "time", "ts")
-_LATEST_SECONDS = 1e11
+TIME_KEYS = ("timestamp", "start_time", "created_at", "create_time", "created", "sent_at", "datetime", "time", "ts")
 # A spreadsheet's dates from 2020 to 2040. Taken for seconds, they would make every pause vanish.
-_SPREADSHEET_DAYS = range(43_831, 51_137)
+SPREADSHEET_DAYS = range(43_831, 51_137)
+MAX_TOKENS = 10**12
+_LATEST_SECONDS = 1e11
+_MOST_SEARCHED = 2000
 
 
 def first(holder: Json, *keys: str) -> Any:
     """Return the first value that is not empty. `tool_calls` also finds `toolCalls`."""
-    return next((holder[key] for key in spellings(keys) if holder.get(key) not in (None, "")), None)
-
-
-def inner(holder: Json, *keys: str) -> Json:
-    """Return the object under the first of `keys`, or `holder` itself where nothing wraps its fields."""
-    found = first(holder, *keys)
-    return found if isinstance(found, Mapping) else holder
+    for key in spellings(keys):
+        if (value := holder.get(key)) is not None and value != "":
+            return value
+    return None
 
 
 @cache
 def spellings(keys: tuple[str, ...]) -> tuple[str, ...]:
     # A table's headings are put in lower case, camelCase ones too.
-    return tuple(dict.fromkeys(form for key in keys for form in (key, to_camel(key), key.replace("_", ""))))
+    forms = (form for key in keys for form in (key, _camel(key), key.replace("_", "")))
+    return tuple(dict.fromkeys(forms))
+
+
+def inner(holder: Json, *keys: str) -> Json:
+    """Return the object under the first of `keys`, or `holder` itself where nothing wraps its fields."""
+    found = first(holder, *keys)
+    return found if isinstance(found, dict) else holder
+
+
+def object_at(value: object, *path: str) -> Json:
+    """Return the object that `path` leads to, or an empty one."""
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if isinstance(value, dict) else {}
+
+
+def objects(value: object) -> list[Json]:
+    """Return the objects in a list, which may come as JSON text."""
+    items = parsed(value)
+    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
+
+
+def as_list(value: object) -> list[Any]:
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def label(value: object) -> str | None:
+    """Return an id, a name or a type as text."""
+    return (clean(value) or None) if isinstance(value, str | int) else None
+
+
+def clean(text: object) -> str:
+    """JSON can hold half a surrogate pair, which no encoder accepts."""
+    text = str(text)
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def token_count(value: object) -> int | None:
+    """Return a number of tokens. Some exporters write it as text, or as 12.0."""
+    if isinstance(value, str) and value.isdecimal() and len(value) < 20:
+        value = int(value)
+    if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < MAX_TOKENS:
+        return int(value)
+    return None
 
 
 def parsed(value: Any) -> Any:
     """Return the list or object that `value` holds as JSON text, or else `value`."""
     if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
-        with suppress(ValueError):
-            return json.loads(value)
+        try:
+            return orjson.loads(value)
+        except ValueError:
+            # Python's own parser also takes NaN and half a surrogate pair.
+            with suppress(ValueError, RecursionError):
+                return json.loads(value)
     return value
 
 
+def holds(document: object, wanted: Callable[[Json], bool]) -> bool:
+    """Whether one of the objects nearest to the top of `document` is `wanted`."""
+    queue = [document]
+    for value in queue:
+        if isinstance(value, dict) and wanted(value):
+            return True
+        if isinstance(value, dict | list) and len(queue) < _MOST_SEARCHED:
+            queue += [one for one in (value.values() if isinstance(value, dict) else value) if type(one) in (dict, list)]
+    return False
+
+
 def time_of(holder: Json, remarks: Counter[str]) -> float | None:
-    value = first(holder, *_TIME_KEYS)
-    seconds = None if value is None else _seconds(value)
-    if value is not None and seconds is None:
+    value = first(holder, *TIME_KEYS)
+    time = None if value is None else seconds(value)
+    if value is not None and time is None:
         remarks["timestamps ignored, so no cache expires by them: write them as ISO 8601 or Unix time"] += 1
-    return seconds
+    return time
 
 
-def read_usage(usage: object) -> RecordedUsage | None:
-    if not isinstance(usage, Mapping) or not isinstance(sent := first(usage, "input_tokens", "prompt_tokens"), int):
-        return None
-    details = first(usage, "prompt_tokens_details", "input_tokens_details")
-    read = first(details, "cached_tokens") if isinstance(details, Mapping) else None
-    read = first(usage, "input_tokens_cache_read", "cache_read_input_tokens") if read is None else read
-    # Anthropic's and Bedrock's input counts leave the cache out.
-    kinds = ("read", "creation", "write")
-    apart = (first(usage, f"cache_{kind}_input_tokens") for kind in kinds)
-    return RecordedUsage(
-        sent + sum(count for count in apart if isinstance(count, int)), read if isinstance(read, int) else None
-    )
-
-
-def _seconds(value: Any) -> float | None:
-    """Dates such as 06/07/2025 are not guessed at: a wrong month would expire the cache."""
-    with suppress(ValueError, TypeError, OverflowError):
-        seconds = float(value)
-        if int(seconds) in _SPREADSHEET_DAYS and seconds % 1:
-            return None
-        while math.isfinite(seconds) and seconds > _LATEST_SECONDS:  # Milliseconds, or finer.
-            seconds /= 1000
-        return seconds if math.isfinite(seconds) else None
+def seconds(value: Any) -> float | None:
+    """Return Unix time. Dates such as 06/07/2025 are not guessed at: a wrong month would expire the cache."""
+    if not (isinstance(value, str) and ":" in value):
+        with suppress(ValueError, TypeError, OverflowError):
+            number = float(value)
+            if number < 0 or (int(number) in SPREADSHEET_DAYS and number % 1):
+                return None
+            while math.isfinite(number) and number > _LATEST_SECONDS:  # Milliseconds, or finer.
+                number /= 1000
+            return number
     for parse in (datetime.fromisoformat, parsedate_to_datetime):
         with suppress(ValueError, OverflowError):
-            moment = parse(str(value).strip().removesuffix(" UTC").replace("/", "-"))
-            return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+            return unix_time(parse(str(value).strip().removesuffix(" UTC").replace("/", "-")))
     return None
+
+
+def unix_time(moment: datetime) -> float | None:
+    """A time without a zone is taken as UTC. One before 1970 is a placeholder, such as .NET's year 1."""
+    time = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    return time if 0 <= time <= _LATEST_SECONDS else None
+
+
+def _camel(key: str) -> str:
+    head, *rest = key.split("_")
+    return head + "".join(map(str.capitalize, rest))

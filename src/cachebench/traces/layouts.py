@@ -1,64 +1,263 @@
-"""Find the conversations in a parsed document, wherever its layout keeps them."""
+"""Find the conversations among plain messages, wherever a file's layout keeps them."""
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from cachebench.english import counted
 from cachebench.errors import InputError
-from cachebench.prompts.prompt import PromptMessage
-from cachebench.traces.dialects import CONTENT_KEYS, ROLE_KEYS, is_message, read_message, read_tools
-from cachebench.traces.fields import Json, first, inner, parsed, read_usage, spellings, time_of
-from cachebench.traces.model import Entry, Recording
+from cachebench.traces.builder import TraceBuilder
+from cachebench.traces.dialects import CONTENT_KEYS, ROLE_KEYS, is_message, read_instructions, read_message, unwrapped
+from cachebench.traces.fields import Json, first, inner, label, object_at, objects, parsed, spellings, token_count
+from cachebench.traces.logs import Log
+from cachebench.traces.model import Trace, TraceCall
+from cachebench.traces.requests import Request
+from cachebench.traces.snapshots import Snapshot
+from cachebench.traces.tables import CONVERSATION_KEYS, MESSAGE_KEYS
+from cachebench.traces.usage import call_of, fill_in, read_usage
 
 MAX_DEPTH = 12
-MESSAGE_KEYS = ("messages", "history", "traj", "conversations", "conversation", "chat", "input", "contents", "items")
-CONVERSATION_KEYS = ("conversation_id", "conversation", "session_id", "thread_id", "chat_id", "trace_id")
+# Under this key, a translated reply may have the instructions that its request was sent with.
+SENT_INSTRUCTIONS = "_instructions"
+
+type Translate = Callable[[Json], list[Json] | None]
+
 _REPLY_KEYS = ("response", "completion", "reply", "answer", "output")
+_SYSTEM_KEYS = ("system", "instructions", "system_prompt", "system_instruction", "system_message")
 _ID_KEY = re.compile(r"id$|ticket|session|thread|dialog|case", re.IGNORECASE)
+_SPEECH_TYPE = re.compile(r"assistant|reply|response|(tool|function).?(call|use|result|output)", re.IGNORECASE)
 
 
-def recordings_in(document: Any, name: str, skipped: list[str], depth: int = 0) -> Iterator[Recording]:
-    """Yield each conversation. `skipped` gathers the names of list entries that hold none."""
-    if depth > MAX_DEPTH:
+def conversations_in(log: Log, translate: Translate | None = None) -> Iterator[Snapshot | Request]:
+    """Yield what `log` holds. `translate` turns a format's own message into plain ones, and gives None for the rest."""
+    search, others = _Search(log), []
+    alone, any_holder = len(log.opening) == 1, False
+    for number, value in enumerate(log.values(), 1):
+        name = log.file if alone else f"{log.file}#{number}"
+        for record in _translated([value], translate) if translate else [value]:
+            if _is_holder(record):
+                any_holder = True
+                yield from search.within(record, name, 1)
+            else:
+                others.append((name, record))
+    records = [record for _, record in others]
+    if not any_holder and _is_flat(records):
+        yield from search.within(records, log.file, 0)
         return
-    if isinstance(document, Mapping):
-        yield from _in_object(document, name, skipped, depth)
-    elif isinstance(document, list) and _is_flat(document):
-        groups = _grouped(document)
-        for key, items in groups.items():
-            yield _recording(items, name if len(groups) == 1 else f"{name}#{key}", {})
-    elif isinstance(document, list):
-        found = [
-            list(recordings_in(item, f"{name}#{index}", skipped, depth + 1)) for index, item in enumerate(document, 1)
-        ]
-        if any(found):
-            skipped += [f"{name}#{index}" for index, some in enumerate(found, 1) if not some]
-        yield from (recording for some in found for recording in some)
+    for name, record in others:
+        found = list(search.within(record, name, 1))
+        search.skipped += [] if found else [name]
+        any_holder = any_holder or bool(found)
+        yield from found
+    if any_holder and (skipped := search.skipped):
+        log.warn(f"Left out {counted(len(skipped), 'entry', 'entries')} with no conversation, from {skipped[0]} on.")
 
 
-def describe(document: Any) -> str:
-    """Say what a document that holds no conversation does hold."""
-    if isinstance(document, Mapping):
-        return f"an object with the keys {', '.join(map(str, list(document)[:12])) or '(none)'}"
-    if isinstance(document, list):
-        return (
-            f"a list of {len(document)} entries, the first being {describe(document[0])}"
-            if document
-            else "an empty list"
-        )
-    return f"the value {document!r:.40}"
+def request_of(log: Log, name: str, body: Json, response: Json, beside: TraceCall | None = None) -> Request:
+    """Return a request to a provider's API with its response. `beside` is what the log says about the call."""
+    remarks = Counter[str]()
+    call = call_of(response, remarks)
+    if beside is not None:
+        call.time = call.time if beside.time is None else beside.time
+        fill_in(call, beside)
+    call.model = call.model or label(first(body, "model", "model_id"))
+    if call.input is not None and (response_id := label(first(response, "id", "response_id"))):
+        call.key = hash((response_id, call.time, call.input, call.output))
+    request = Request(name, log.file, log.format, call, tools=log.pool.tools(_tools_of(body)), remarks=remarks)
+    asked = first(body, "input", "prompt")
+    sent = _message_list(body) or ([{"role": "user", "content": asked}] if isinstance(asked, str) else [])
+    log.pool.fill(request, sent, replies_in(response), first(body, *_SYSTEM_KEYS))
+    return request
+
+
+def replies_in(response: Json) -> list[Json]:
+    """Return the messages of a response, in the form of any provider's API."""
+    if choices := objects(first(response, "choices", "candidates")):
+        reply = object_at(first(choices[0], "message", "content"))
+        return [{"role": "assistant", **reply} if reply else {"role": "assistant", "content": choices[0].get("text")}]
+    output = first(response, "output", "completion", "messages")
+    if isinstance(output, str):
+        return [{"role": "assistant", "content": output}]
+    return [one for one in objects(output) or [object_at(output) or response] if is_message(one)]
+
+
+class _Search:
+    """`skipped` gathers the names of list entries that hold no conversation."""
+
+    def __init__(self, log: Log) -> None:
+        self.log = log
+        self.skipped: list[str] = []
+
+    def within(self, value: Any, name: str, depth: int) -> Iterator[Snapshot | Request]:
+        if depth > MAX_DEPTH:
+            return
+        if isinstance(value, dict):
+            yield from self._in_object(value, name, depth)
+        elif isinstance(value, list) and _is_flat(value):
+            groups = _grouped(value)
+            for key, items in groups.items():
+                snapshot = self._snapshot(items, name if len(groups) == 1 else f"{name}#{key}", {})
+                # Replies alone, deep in a file, are the responses of some other format and no conversation.
+                if depth == 0 or len(snapshot.prefixes) - 1 > len(snapshot.trace.calls):
+                    yield snapshot
+        elif isinstance(value, list):
+            found = [list(self.within(item, f"{name}#{number}", depth + 1)) for number, item in enumerate(value, 1)]
+            if any(found):
+                self.skipped += [f"{name}#{number}" for number, some in enumerate(found, 1) if not some]
+            yield from (one for some in found for one in some)
+
+    def _in_object(self, holder: Json, name: str, depth: int) -> Iterator[Snapshot | Request]:
+        body, response = _body_of(holder), _response_of(holder)
+        items = _message_list(body)
+        if body is not holder or (items and replies_in(response)):
+            yield self._request(holder, holder | body, response, name)
+        elif items:
+            yield self._snapshot(items, name, holder)
+        elif steps := _steps_of(holder.get("trajectory")):
+            yield self._snapshot(steps, name, holder)
+        elif not is_message(holder):
+            for value in holder.values():
+                yield from self.within(value, name, depth + 1)
+
+    def _request(self, holder: Json, body: Json, response: Json, name: str) -> Request:
+        remarks = Counter[str]()
+        request = request_of(self.log, name, body, response, call_of(holder, remarks))
+        request.remarks += remarks
+        request.conversation = label(first(holder, *CONVERSATION_KEYS[:-1]))
+        request.context_window = token_count(holder.get("context_window"))
+        return request
+
+    def _snapshot(self, items: Sequence[Any], name: str, holder: Json) -> Snapshot:
+        log = self.log
+        # Repeats are found by their text, so it is read even where only the calls are wanted.
+        builder = TraceBuilder(Trace(name, log.file, log.format), text=True)
+        trace = builder.trace
+        trace.instructions, trace.tools = read_instructions(first(holder, *_SYSTEM_KEYS)), log.pool.tools(_tools_of(holder))
+        beside, reader = call_of(holder, trace.remarks), _MessageReader(builder)
+        for number, item in enumerate(items, 1):
+            reader.read(item, number)
+        reader.finish(beside.model)
+        if column := _unused_id(items):
+            remark = f"values of {column:.40} played as one conversation: if each is its own, rename it conversation_id"
+            trace.remarks[remark] = len({str(item[column]) for item in items})
+        return Snapshot.of(trace, beside, log.text)
+
+
+class _MessageReader:
+    """Reads a list of messages. Each reply is a call, with whatever time, model and usage its message has."""
+
+    def __init__(self, builder: TraceBuilder) -> None:
+        self.builder, self.trace = builder, builder.trace
+        self._model: str | None = None
+        self._system: str | None = None
+        self._asked = self._reply_keys_known = False
+
+    def read(self, item: Any, number: int) -> None:
+        if is_message(item):
+            self._message(item)
+        elif _is_prompt(item):
+            self._message({**item, "role": "user", "content": item["prompt"]})
+            if (reply := first(item, *_REPLY_KEYS)) is not None:
+                response = object_at(reply)
+                for one in replies_in(response) or [{"role": "assistant", "content": reply}]:
+                    self._message({**item, **response, **one})
+        else:
+            self._pass_over(item, number)
+
+    def finish(self, model: str | None) -> None:
+        calls = self.trace.calls
+        if calls and not self._reply_keys_known and all(call.input is None for call in calls):
+            raise InputError(f"{self.trace.id}: its replies have no text under content, text or parts; rename that key.")
+        for call in calls:
+            call.model = call.model or model or self._model
+        if any(message.role == "assistant" for message in self.trace.messages):
+            self.trace.prompt_times.clear()
+
+    def _message(self, item: Json) -> None:
+        trace, message = self.trace, unwrapped(item)
+        call = call_of(message, trace.remarks)
+        if call.input is None:
+            # A table has the counts in columns, and Agent Framework has them in a part of the reply.
+            parts = (part.get("usage_details") for part in objects(message.get("contents")))
+            fill_in(call, read_usage(next(filter(None, parts), message)))
+        self._model = self._model or call.model
+        for read in read_message(item, trace.remarks):
+            if read.role != "assistant":
+                self._asked = self._asked or read.role != "system"
+                if read.role == "user" and call.time is not None:
+                    trace.prompt_times[len(trace.messages)] = call.time
+                self.builder.append(read)
+                self._system = self._system if trace.calls else trace.instructions
+                continue
+            self._reply_keys_known |= bool(read.text or read.calls) or any(key in message for key in CONTENT_KEYS)
+            last = trace.calls[-1] if trace.calls and trace.calls[-1].reply == len(trace.messages) - 1 else None
+            if last and (call.input is None or last.input in (None, call.input)):
+                # Some layouts write one reply as several items.
+                self.builder.append(read, last.reply)
+                fill_in(last, call)
+            elif self._asked or read.calls or call.input is not None:
+                call.reply = self.builder.append(read)
+                self.builder.bill(call)
+                if SENT_INSTRUCTIONS in message:
+                    instructions = "\n".join(filter(None, (self._system, label(message[SENT_INSTRUCTIONS]))))
+                    self.builder.sent_with(call, instructions, trace.tools)
+            else:
+                self.builder.append(read)
+
+    def _pass_over(self, item: Any, number: int) -> None:
+        """Logs mix events with their messages. But what looks like a message must be read, or refused."""
+        item = object_at(item)
+        place = f"{self.trace.id}, " + (f"line {item['_line']}" if "_line" in item else f"message {number}")
+        if "type" not in item and (first(item, *ROLE_KEYS) or first(item, *CONTENT_KEYS)):
+            role = first(item, *ROLE_KEYS)
+            raise InputError(f"{place}: the role {role!r:.40} is none of system, user, assistant and tool; rename it.")
+        if _SPEECH_TYPE.search(kind := label(item.get("type")) or ""):
+            raise InputError(f"{place}: an entry of type {kind!r:.40} is from a log format that is not known.")
+        self.trace.remarks["entries that are no messages left out"] += 1
+
+
+def _translated(value: Any, translate: Translate, depth: int = 0) -> Any:
+    if depth > MAX_DEPTH or not isinstance(value, dict | list):
+        return value
+    if isinstance(value, dict):
+        return {key: _translated(one, translate, depth + 1) for key, one in value.items()}
+    items = []
+    for item in value:
+        plain = translate(item) if isinstance(item, dict) else None
+        items += [_translated(item, translate, depth + 1)] if plain is None else plain
+    return items
+
+
+def _is_holder(item: object) -> bool:
+    """Whether `item` holds a conversation or a request of its own."""
+    if isinstance(item, list):
+        return _is_flat(item)
+    return isinstance(item, dict) and not is_message(item) and bool(_body_of(item) is not item or _message_list(item))
 
 
 def _is_flat(items: Sequence[Any]) -> bool:
     """Whether `items` are the messages of a conversation, rather than holders of conversations."""
-    if any(isinstance(item, Mapping) and not is_message(item) and _message_list(item) for item in items):
+    if any(isinstance(item, dict) and _is_holder(item) for item in items):
         return False
     return any(is_message(item) or _is_prompt(item) for item in items)
 
 
 def _is_prompt(item: object) -> bool:
-    return isinstance(item, Mapping) and isinstance(item.get("prompt"), str | int | float) and not is_message(item)
+    return isinstance(item, dict) and isinstance(item.get("prompt"), str | int | float) and not is_message(item)
+
+
+def _body_of(holder: Json) -> Json:
+    """Return the request that a log entry wraps, or the entry itself."""
+    request = object_at(parsed(first(holder, "request", "request_body", "body")))
+    body = object_at(parsed(request.get("body"))) or request
+    return body if _message_list(body) or ("model" in body and isinstance(body.get("input"), str)) else holder
+
+
+def _response_of(holder: Json) -> Json:
+    given = parsed(first(holder, "response", "response_body"))
+    response = object_at(parsed(object_at(given).get("body"))) or object_at(given)
+    return response or {key: holder[key] for key in ("choices", "output", "completion") if objects(holder.get(key))}
 
 
 def _message_list(holder: Json) -> list[Any] | None:
@@ -66,7 +265,11 @@ def _message_list(holder: Json) -> list[Any] | None:
     found = next((items for items in lists if isinstance(items, list) and any(map(is_message, items))), None)
     # With no role that is known, these are still messages, and must be refused rather than passed over.
     named = holder["messages"] if isinstance(holder.get("messages"), list) else []
-    return found or (named if any(isinstance(one, Mapping) and "content" in one for one in named) else None)
+    return found or (named if any(isinstance(one, dict) and "content" in one for one in named) else None)
+
+
+def _tools_of(holder: Json) -> object:
+    return first(holder, "tools", "functions") or inner(holder, "tool_config").get("tools")
 
 
 def _grouped(items: Sequence[Any]) -> dict[str, list[Any]]:
@@ -74,114 +277,29 @@ def _grouped(items: Sequence[Any]) -> dict[str, list[Any]]:
     groups: dict[str, list[Any]] = {}
     key = None
     for item in items:
-        given = first(item, *CONVERSATION_KEYS) if isinstance(item, Mapping) else None
-        key = key if given is None else given
+        given = label(first(item, *CONVERSATION_KEYS)) if isinstance(item, dict) else None
+        key = key if given is None else given.strip()
         groups.setdefault(str(key), []).append(item)
     return groups
 
 
-def _in_object(holder: Json, name: str, skipped: list[str], depth: int) -> Iterator[Recording]:
-    if isinstance(request := holder.get("request"), Mapping) and _message_list(request):
-        holder = {**holder, **request}
-    if items := _message_list(holder):
-        recording = _recording([*_system_of(holder), *items, *_replies_of(holder)], name, holder)
-        yield _with_model_events(recording, holder.get("events"))
-    elif steps := _steps_of(holder.get("trajectory")):
-        yield _recording(steps, name, holder)
-    elif is_message(holder) or (depth == 0 and _is_prompt(holder)):
-        yield from [_recording([holder], name, {})] if depth == 0 else []
-    else:
-        # An Inspect log has messages beside its samples too, in its plan.
-        for value in [holder["samples"]] if "samples" in holder else holder.values():
-            yield from recordings_in(value, name, skipped, depth + 1)
-
-
-def _system_of(holder: Json) -> list[Json]:
-    system = first(holder, "system", "instructions", "system_prompt", "system_instruction", "system_message")
-    is_content = isinstance(system, str | list) or (isinstance(system, Mapping) and "parts" in system)
-    return [{"role": "system", "content": system}] if is_content else []
-
-
-def _replies_of(holder: Json) -> list[Json]:
-    """Return the reply that a logged request keeps beside its messages."""
-    response = inner(holder, "response")
-    choices = response.get("choices")
-    output = choices[:1] if isinstance(choices, list) else first(response, "output", "completion")
-    replies = output if isinstance(output, list) else [response] if response is not holder else []
-    return [{"usage": response.get("usage"), **reply} for reply in replies if is_message(reply)]
-
-
 def _steps_of(trajectory: object) -> list[Json]:
     """Early SWE-agent files may have only steps: a response, and what the environment made of it."""
-    steps = [step for step in trajectory if isinstance(step, Mapping)] if isinstance(trajectory, list) else []
     return [
         message
-        for step in steps
+        for step in objects(trajectory)
         if "observation" in step and (said := first(step, "response", "action"))
         for message in ({"role": "assistant", "content": said}, {"role": "user", "content": step["observation"]})
     ]
 
 
-def _recording(items: Sequence[Any], name: str, holder: Json) -> Recording:
-    models = (one.get("model") for one in (holder, *items) if isinstance(one, Mapping))
-    tools = first(holder, "tools", "functions") or inner(holder, "tool_config").get("tools")
-    recording = Recording(name, tools=read_tools(tools))
-    response = holder["response"] if isinstance(holder.get("response"), Mapping) else {}
-    recording.time = time_of(holder, recording.remarks) or time_of(response, recording.remarks)
-    recording.usage = read_usage(holder.get("usage"))
-    recording.model = next((model for model in models if isinstance(model, str) and model), None)
-    for number, item in enumerate(items, 1):
-        if is_message(item):
-            recording.entries += read_message(item, recording.remarks)
-        elif _is_prompt(item):
-            reply = first(item, *_REPLY_KEYS)
-            recording.entries += read_message({**item, "role": "user", "content": item["prompt"]}, recording.remarks)
-            if reply is not None:
-                recording.entries += read_message({**item, "role": "assistant", "content": reply}, recording.remarks)
-        else:
-            _pass_over(item, number, recording)
-    if column := _unused_id(items):
-        remark = f"values of {column:.40} played as one conversation: if each is its own, rename it conversation_id"
-        recording.remarks[remark] = len({str(item[column]) for item in items})
-    return recording
-
-
 def _unused_id(items: Sequence[Any]) -> str | None:
     """Return a key that every message has, and that seems to tell conversations apart."""
-    if not items or not all(isinstance(item, Mapping) for item in items):
+    if not items or not all(isinstance(item, dict) for item in items):
         return None
     for key in items[0]:
-        if _ID_KEY.search(str(key)) and key not in spellings(CONVERSATION_KEYS) and all(key in item for item in items):
+        if _ID_KEY.search(key) and key not in spellings(CONVERSATION_KEYS) and all(key in item for item in items):
             sizes = Counter(str(item[key]) for item in items)
             if len(sizes) > 1 and min(sizes.values()) > 1:
                 return str(key)
     return None
-
-
-def _pass_over(item: Any, number: int, recording: Recording) -> None:
-    """Logs mix events with their messages. But what looks like a message must be read, or refused."""
-    if isinstance(item, Mapping) and "type" not in item and (first(item, *ROLE_KEYS) or first(item, *CONTENT_KEYS)):
-        place = f"line {item['_line']}" if "_line" in item else f"message {number}"
-        raise InputError(
-            f"{recording.name}, {place}: the role {first(item, *ROLE_KEYS)!r:.40} is none of system, user, "
-            "assistant and tool; rename it."
-        )
-    recording.remarks["entries that are no messages left out"] += 1
-
-
-def _with_model_events(recording: Recording, events: object) -> Recording:
-    """An Inspect sample keeps each call's time, usage and tools in its events."""
-    listed = events if isinstance(events, list) else []
-    calls = [event for event in listed if isinstance(event, Mapping) and event.get("event") == "model"]
-    calls = [call for call in calls if not call.get("error")]
-    replies = [index for index, entry in enumerate(recording.entries) if entry.message.role == "assistant"]
-    if calls:
-        recording.tools = recording.tools or read_tools(calls[0].get("tools"))
-    if len(calls) != len(replies):
-        recording.remarks["model events ignored, since they do not match the replies"] += len(calls)
-        return recording
-    for index, call in zip(replies, calls, strict=True):
-        message: PromptMessage = recording.entries[index].message
-        usage = call["output"].get("usage") if isinstance(call.get("output"), Mapping) else None
-        recording.entries[index] = Entry(message, time_of(call, recording.remarks), read_usage(usage))
-    return recording

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from cachebench.prompts.prompt import PromptMessage, ToolSpec
 
@@ -32,6 +31,8 @@ class TraceCall:
     """What this call sent in place of `Trace.instructions`, if it sent something else."""
     tools: tuple[ToolSpec, ...] | None = None
     """What this call sent in place of `Trace.tools`, if it sent something else."""
+    key: int | None = field(default=None, compare=False, repr=False)
+    """A hash that is the same in every file that has this call, where the log has the means to tell."""
 
 
 @dataclass(slots=True)
@@ -66,32 +67,3 @@ class Trace:
     @property
     def models(self) -> list[str]:
         return list(dict.fromkeys(call.model for call in self.calls if call.model))
-
-
-class RecordedUsage(NamedTuple):
-    input: int
-    cached: int | None
-
-
-class Entry(NamedTuple):
-    """A message, when it was written, and for a reply what its request was billed."""
-
-    message: PromptMessage
-    time: float | None = None
-    usage: RecordedUsage | None = None
-
-
-@dataclass
-class Recording:
-    """`remarks` counts whatever was not played back as it stood, so that nothing is dropped silently.
-
-    `time` and `usage` stood beside the messages. In a request log they are those of the last call.
-    """
-
-    name: str
-    entries: list[Entry] = field(default_factory=list)
-    tools: list[ToolSpec] = field(default_factory=list)
-    model: str | None = None
-    time: float | None = None
-    usage: RecordedUsage | None = None
-    remarks: Counter[str] = field(default_factory=Counter)

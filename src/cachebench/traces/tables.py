@@ -6,38 +6,46 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 from cachebench.errors import InputError
 from cachebench.text_files import MAX_LINE_CHARACTERS
 from cachebench.traces.dialects import CONTENT_KEYS, ROLE_KEYS
-from cachebench.traces.layouts import MESSAGE_KEYS
+from cachebench.traces.fields import Json, spellings
 
+MESSAGE_KEYS = ("messages", "history", "traj", "conversations", "conversation", "chat", "input", "contents", "items")
+CONVERSATION_KEYS = ("conversation_id", "conversation", "session_id", "thread_id", "chat_id", "trace_id")
+INPUT_COLUMNS = (
+    *("input_tokens", "prompt_tokens", "total_input_tokens", "input_token_count", "prompt_token_count", "tokens_in"),
+    *("uncached_input_tokens", "fresh_input_tokens"),
+)
 _SEPARATORS = ",;\t|"
 _ROWS_ABOVE_HEADER = 20
 
 
-def csv_rows(text: str, name: str) -> list[dict[str, Any]]:
-    """Find the separator and the header, which may have a title above it."""
+def csv_rows(text: str, name: str) -> Iterator[Json]:
+    """Find the separator and the header, which may have a title above it. Each row has its line under `_line`."""
     csv.field_size_limit(MAX_LINE_CHARACTERS)
-    text = re.sub(r"\Asep=.\n", "\n", text)
+    text = re.sub(r"\A\"?sep=.\"?\n", "\n", text)
     try:
         found = [(separator, *header) for separator in _SEPARATORS if (header := _header(text, separator))]
         if not found:
             raise InputError(
-                f"{name} has no role and content columns and no prompt column; "
+                f"{name} has no role and content columns, no prompt column and no input_tokens column; "
                 f"its first line is {text.strip().partition(chr(10))[0]!r:.100}."
             )
         separator, position, headings = max(found, key=lambda one: len(one[2]))
-        columns = list(map(_column, headings))
-        padded = len(headings) > 1 and all(heading.startswith(" ") for heading in headings[1:])
-        rows = islice(_rows(text, separator, strict=len(columns) > 1, padded=padded), position + 1, None)
-        return [_row(columns, cells, separator, name, line) for line, cells in rows if _is_data(cells, columns)]
+        columns = list(map(column_name, headings))
+        if twice := next((one for one in columns if one and columns.count(one) > 1 and _is_needed(one)), None):
+            raise InputError(f"{name} has two columns named {twice}: remove or rename one.")
+        padded = len(headings) > 1 and all(heading.startswith(" ") for heading in headings[1:] if heading)
+        for line, cells in islice(_rows(text, separator, strict=len(columns) > 1, padded=padded), position + 1, None):
+            if _is_data(cells, columns):
+                yield _row(columns, cells, separator, name, line)
     except csv.Error as error:
         raise InputError(f"{name} is not valid CSV ({error}): check its quotes.") from None
 
 
-def parquet_rows(path: Path) -> list[dict[str, Any]]:
+def parquet_rows(path: Path) -> list[Json]:
     try:
         import pyarrow.parquet
     except ImportError:
@@ -46,7 +54,7 @@ def parquet_rows(path: Path) -> list[dict[str, Any]]:
         rows = pyarrow.parquet.read_table(path).to_pylist()
     except (pyarrow.ArrowException, OSError) as error:
         raise InputError(f"{path} is not a readable Parquet file: {error}.") from None
-    return [{_column(key): value for key, value in row.items()} for row in rows if any(row.values())]
+    return [{column_name(key): value for key, value in row.items()} for row in rows if any(row.values())]
 
 
 def _rows(text: str, separator: str, *, strict: bool = False, padded: bool = False) -> Iterator[tuple[int, list[str]]]:
@@ -58,22 +66,31 @@ def _rows(text: str, separator: str, *, strict: bool = False, padded: bool = Fal
 
 def _header(text: str, separator: str) -> tuple[int, list[str]] | None:
     for position, (_, cells) in enumerate(islice(_rows(text, separator), _ROWS_ABOVE_HEADER)):
-        names = set(map(_column, cells))
-        if (names & set(ROLE_KEYS) and names & set(CONTENT_KEYS)) or names & {"prompt", *MESSAGE_KEYS[:3]}:
+        names = set(map(column_name, cells))
+        has_messages = (names & set(ROLE_KEYS) and names & set(CONTENT_KEYS)) or names & {"prompt", *MESSAGE_KEYS[:3]}
+        if has_messages or names & set(spellings(INPUT_COLUMNS)) or names >= {"input", "output", "model"}:
             return position, cells
     return None
 
 
-def _column(heading: str) -> str:
-    return re.sub(r"[\s-]+", "_", heading.strip().lower())
+def column_name(heading: str) -> str:
+    """Return `input_tokens` for "Input tokens", "INPUT-TOKENS" and "Input (tokens)"."""
+    return re.sub(r"[\W_]+", "_", heading.lower()).strip("_")
+
+
+def _is_needed(column: str) -> bool:
+    return "token" in column or column in ("role", "content", "prompt", "model", "timestamp", "conversation_id")
 
 
 def _is_data(cells: Sequence[str], columns: list[str]) -> bool:
     """Joined exports repeat the header."""
-    return any(cell.strip() for cell in cells) and list(map(_column, cells)) != columns
+    is_header = len(cells) == len(columns) and all(
+        column_name(cell) == column for cell, column in zip(cells, columns, strict=True)
+    )
+    return any(cell.strip() for cell in cells) and not is_header
 
 
-def _row(columns: list[str], cells: list[str], separator: str, name: str, line: int) -> dict[str, Any]:
+def _row(columns: list[str], cells: list[str], separator: str, name: str, line: int) -> Json:
     if len(columns) == 1:
         cells = [separator.join(cells)]
     if any(cell.strip() for cell in cells[len(columns) :]):

@@ -1,0 +1,160 @@
+"""Codex's rollout files: Responses items, with a `token_count` event for each call.
+
+That event may be null, may repeat, and comes before or after the tool results. A fork begins with a copy of its
+parent's lines, under new times.
+"""
+
+from collections.abc import Iterator
+
+from cachebench.traces.dialects import is_message, read_instructions, read_tools
+from cachebench.traces.fields import Json, label, object_at, time_of, token_count
+from cachebench.traces.formats import Copy, Format, Found
+from cachebench.traces.logs import Log
+from cachebench.traces.model import TraceCall
+
+_LINE_TYPES = ("session_meta", "response_item", "event_msg", "turn_context", "compacted")
+
+
+def _recognises(record: Json) -> bool:
+    return record.get("type") in _LINE_TYPES and isinstance(record.get("payload"), dict)
+
+
+def _read(log: Log) -> Iterator[Found]:
+    rollout = _Rollout(log)
+    for line in log.records():
+        if line.get("type") == "session_meta" and rollout.has_replies and not rollout.is_own(object_at(line, "payload")):
+            yield from rollout.finished()
+            rollout = _Rollout(log)
+        rollout.add(line)
+    yield from rollout.finished()
+
+
+class _Reply:
+    """The items that one call produced. `call` is None until its usage is logged."""
+
+    def __init__(self, time: float | None, model: str | None) -> None:
+        self.time, self.model = time, model
+        self.place: int | None = None
+        self.call: TraceCall | None = None
+        self.answered = False
+
+
+class _Rollout:
+    def __init__(self, log: Log) -> None:
+        self.builder = log.builder()
+        self.has_replies = False
+        self._sessions: list[str | None] = []
+        self._origin: str | None = None
+        self._is_fork = False
+        self._model: str | None = None
+        self._reply: _Reply | None = None
+        self._replies: list[_Reply] = []
+        self._early_call: TraceCall | None = None
+        self._last_info: tuple[object, ...] = ()
+        self._total_input: int | None = None
+        self._turn_starts: list[int] = []
+
+    def is_own(self, meta: Json) -> bool:
+        return label(meta.get("id")) in self._sessions
+
+    def add(self, line: Json) -> None:
+        kind, payload = line.get("type"), object_at(line, "payload")
+        if kind == "response_item":
+            self._item(line, payload)
+        elif kind == "event_msg":
+            self._event(line, payload)
+        elif kind == "turn_context":
+            self._model = label(payload.get("model")) or self._model
+        elif kind == "compacted":
+            self.builder.compaction()
+            self._reply = self._early_call = None
+        elif kind == "session_meta":
+            self._meta(payload)
+
+    def finished(self) -> Iterator[Found]:
+        trace = self.builder.trace
+        if trace.calls:
+            unbilled = sum(reply.call is None for reply in self._replies)
+            trace.remarks["replies that have no usage, as in an aborted turn"] += unbilled
+        for reply in () if trace.calls else self._replies:
+            reply.call = TraceCall(reply.time, reply.model)
+            self.builder.bill(reply.call)
+        for reply in self._replies:
+            if reply.call is not None:
+                reply.call.reply = reply.place
+        if trace.calls:
+            yield Copy(trace) if self._is_fork else trace
+
+    def _meta(self, meta: Json) -> None:
+        trace, session, parent = self.builder.trace, label(meta.get("id")), label(meta.get("forked_from_id"))
+        if not self._sessions:
+            trace.id, trace.subagent = session or trace.id, "subagent" in object_at(meta, "source")
+            given = object_at(meta, "base_instructions").get("text") or meta.get("instructions")
+            trace.instructions, trace.tools = read_instructions(given), read_tools(meta.get("dynamic_tools"))
+        if session not in self._sessions:
+            self._sessions.append(session)
+            # A fork has its ancestors' headers after its own, so the last one leads to the session that began it all.
+            self._origin = parent or session
+            self._is_fork = self._is_fork or parent is not None or len(self._sessions) > 1
+
+    def _item(self, line: Json, item: Json) -> None:
+        kind = label(item.get("type")) or ""
+        if kind.endswith("_output"):
+            if self._reply:
+                self._reply.answered = True
+            self.builder.add(item)
+        elif kind == "message" and item.get("role") != "assistant":
+            self._reply = self._early_call = None
+            self.builder.add(item)
+        elif kind in ("message", "reasoning") or kind.endswith("_call"):
+            if self._reply is None or self._reply.answered:
+                self._reply = _Reply(time_of(line, self.builder.remarks), self._model)
+                self._reply.call, self._early_call = self._early_call, None
+                self._replies.append(self._reply)
+                self.has_replies = True
+            if self.builder.text and not is_message(item):
+                self.builder.remarks[f"items of type {kind:.30} left out, having no text"] += 1
+            else:
+                self._reply.place = self.builder.add(item, part_of=self._reply.place)
+
+    def _event(self, line: Json, event: Json) -> None:
+        kind, trace = event.get("type"), self.builder.trace
+        if kind == "token_count":
+            self._count(line, object_at(event, "info"))
+        elif kind == "user_message":
+            self._turn_starts.append(max(len(trace.messages) - 1, 0))
+        elif kind == "thread_rolled_back" and (turns := token_count(event.get("num_turns"))) and self._turn_starts:
+            start = self._turn_starts[-turns:][0]
+            del self._turn_starts[-turns:], trace.messages[start:]
+            self._reply = None
+            for reply in self._replies:
+                if reply.place is not None and reply.place >= start:
+                    reply.place = None
+                    trace.remarks["calls on abandoned branches billed, but not replayed"] += 1
+        window = token_count((object_at(event, "info") or event).get("model_context_window"))
+        trace.context_window = window or trace.context_window
+
+    def _count(self, line: Json, info: Json) -> None:
+        last, total = object_at(info, "last_token_usage"), object_at(info, "total_token_usage")
+        sent, total_input = token_count(last.get("input_tokens")), token_count(total.get("input_tokens"))
+        call = TraceCall(input=sent, cached=token_count(last.get("cached_input_tokens")))
+        call.output = token_count(last.get("output_tokens"))
+        call.written = token_count(last.get("cache_write_input_tokens"))
+        figures = (total_input, token_count(total.get("output_tokens")), sent, call.cached, call.output)
+        if not sent or figures == self._last_info or (total_input and total_input == self._total_input != sent):
+            return
+        if total_input and self._total_input and (missing := total_input - self._total_input - sent) > 0:
+            self.builder.remarks["input tokens left out that the running total has, but no logged call"] += missing
+        self._last_info, self._total_input = figures, total_input
+        call.key = hash((self._origin, *figures)) if self._origin and total_input else None
+        reply = self._reply
+        if reply is not None and reply.call is None:
+            reply.call, call.time, call.model = call, reply.time, reply.model
+        else:
+            # Early versions log the usage first, and the items after it.
+            self._early_call, call.time, call.model = call, time_of(line, self.builder.remarks), self._model
+        self._reply = None
+        self.builder.bill(call)
+
+
+FORMAT = Format("codex", _recognises, _read)

@@ -1,0 +1,60 @@
+"""The OpenInference conventions, which Arize Phoenix uses."""
+
+from cachebench.traces.fields import Json, first, label, object_at, objects, parsed, token_count
+from cachebench.traces.formats.opentelemetry.indexed import listed
+from cachebench.traces.logs import Log
+from cachebench.traces.model import TraceCall
+from cachebench.traces.requests import Request
+from cachebench.traces.span_trees import Kind, Span
+
+_KINDS: dict[str, Kind] = {"LLM": "model", "AGENT": "agent", "TOOL": "tool"}
+
+
+def describe(span: Span, attributes: Json, log: Log) -> None:
+    span.kind = _KINDS.get(str(attributes["openinference.span.kind"]).upper(), "other")
+    span.conversation = label(attributes.get("session.id"))
+    span.agent = label(attributes.get("agent.name"))
+    if span.kind != "model":
+        return
+
+    def count(name: str) -> int | None:
+        return token_count(attributes.get(f"llm.token_count.{name}"))
+
+    call = TraceCall(
+        model=label(attributes.get("llm.model_name")),
+        input=count("prompt"),
+        cached=count("prompt_details.cache_read"),
+        written=count("prompt_details.cache_write"),
+        output=count("completion"),
+    )
+    tools = log.pool.tools([parsed(tool.get("tool.json_schema")) for tool in listed(attributes, "llm.tools")])
+    span.request = Request(log.file, log.file, "openinference", call, tools=tools)
+    sent = _messages(attributes, "llm.input_messages")
+    # An SDK keeps 128 attributes of a span by default, so a long prompt is whole only in `input.value`.
+    whole = objects(object_at(parsed(attributes.get("input.value"))).get("messages"))
+    log.pool.fill(span.request, max(sent, whole, key=len), _messages(attributes, "llm.output_messages"))
+
+
+def _messages(attributes: Json, name: str) -> list[Json]:
+    return [
+        {
+            "role": one.get("message.role"),
+            "content": one.get("message.content") or list(map(_part, listed(one, "message.contents"))),
+            "tool_call_id": one.get("message.tool_call_id"),
+            "tool_calls": list(map(_tool_call, listed(one, "message.tool_calls"))),
+        }
+        for one in listed(attributes, name)
+    ]
+
+
+def _part(part: Json) -> Json:
+    text = part.get("message_content.text")
+    return {"type": first(part, "message_content.type") or "text", "text": text}
+
+
+def _tool_call(call: Json) -> Json:
+    return {
+        "id": call.get("tool_call.id"),
+        "name": call.get("tool_call.function.name"),
+        "arguments": call.get("tool_call.function.arguments"),
+    }

@@ -1,0 +1,141 @@
+"""The records of a JSON file: its lines, the entries of its one list, or its one object."""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
+from typing import Any
+
+import orjson
+
+from cachebench.errors import InputError
+from cachebench.text_files import decoded
+
+MAX_DOCUMENT_BYTES = 500_000_000
+
+type Warn = Callable[[str], None]
+
+_BLANK = b" \t\r\n\0"
+_SPACE = re.compile(r"[\s\0\ufeff]*")
+_DECODER = json.JSONDecoder(strict=False)
+
+
+class JsonRecords:
+    """Streams JSON Lines. Anything else, such as indented JSON, is read whole.
+
+    While `skip` is set, the lines that it accepts are not parsed.
+    """
+
+    def __init__(self, lines: Iterable[bytes], name: str, warn: Warn) -> None:
+        self.skip: Callable[[bytes], bool] | None = None
+        self._lines = ((number, line) for number, line in enumerate(lines, 1) if not line.isspace())
+        self._all_lines, self._name, self._warn = lines, name, warn
+        self._damaged: list[int] = []
+        self._warned_of_encoding = False
+
+    def __iter__(self) -> Iterator[Any]:
+        opening = list(islice(self._lines, 2))
+        is_lines = len(opening) == 2 and any(
+            _is_whole(line) and not (index and opening[0][1].lstrip().startswith(b"["))
+            for index, (_, line) in enumerate(opening)
+        )
+        values = self._streamed(chain(opening, self._lines)) if is_lines else iter(self._document(opening))
+        start = list(islice(values, 2))
+        yield from start[0] if len(start) == 1 and isinstance(start[0], list) else chain(start, values)
+        if self._damaged:
+            more = f", and {len(self._damaged) - 1} more after it" if len(self._damaged) > 1 else ""
+            self._warn(f"{self._name}, line {self._damaged[0]}: skipped a torn line that is not valid JSON{more}.")
+
+    def _streamed(self, lines: Iterable[tuple[int, bytes]]) -> Iterator[Any]:
+        unread: list[tuple[int, bytes]] = []
+        for number, line in lines:
+            if self.skip and not unread and line.endswith((b"}\n", b"}\r\n")) and self.skip(line):
+                continue
+            try:
+                value = orjson.loads(line)
+            except ValueError:
+                unread.append((number, line))
+                continue
+            if unread and not line.startswith((b"{", b"[")):
+                unread.append((number, line))
+                continue
+            if unread:
+                yield from self._salvaged(unread)
+                unread = []
+            yield value
+        yield from self._salvaged(unread)
+
+    def _salvaged(self, lines: list[tuple[int, bytes]]) -> Iterator[Any]:
+        """Read lines that are not one strict value each: two on a line, one over several, NaN, or torn."""
+        texts = [line.decode(errors="replace") for _, line in lines]
+        values, error = _values("".join(texts))
+        if error is None and not any("\ufffd" in text for text in texts):
+            yield from values
+            return
+        for (number, line), text in zip(lines, texts, strict=True):
+            values, error = _values(text)
+            if error is not None:
+                self._damaged.append(number)
+            elif "\ufffd" in text:
+                values, _ = _values(self._text(line.strip(_BLANK), number))
+            yield from (value for value in values if isinstance(value, dict | list))
+
+    def _document(self, opening: list[tuple[int, bytes]]) -> list[Any]:
+        content, count = bytearray(), 0
+        for number, line in opening:
+            content += b"\n" * (number - count - 1) + line
+            count = number
+        for line in self._all_lines:
+            content += line
+            check_size(len(content), self._name)
+        try:
+            return [orjson.loads(content)]
+        except ValueError:
+            text = self._text(bytes(content))
+        values, error = _values(text)
+        if error is None:
+            return values
+        if values and "\n{" not in text[error.pos :] and "\n[" not in text[error.pos :]:
+            self._damaged.append(error.lineno)
+            return values
+        cause = f"{error.msg.removesuffix(' at')} at column {error.colno}"
+        raise InputError(f"{self._name}, line {error.lineno}: this is not valid JSON ({cause}).")
+
+    def _text(self, content: bytes, line: int = 1) -> str:
+        def warn_once(message: str) -> None:
+            if not self._warned_of_encoding:
+                self._warn(message)
+            self._warned_of_encoding = True
+
+        return decoded(content, self._name, warn_once, line)
+
+
+def check_size(size: int, name: str) -> None:
+    if size > MAX_DOCUMENT_BYTES:
+        raise InputError(f"{name} is over the limit of {MAX_DOCUMENT_BYTES:,} bytes; only UTF-8 JSON Lines has none.")
+
+
+def _is_whole(line: bytes) -> bool:
+    """Whether `line` is a whole object or list, and not a part of an indented one."""
+    line = line.lstrip(b"\0").removeprefix(b"\xef\xbb\xbf")
+    if not line.startswith((b"{", b"[")):
+        return False
+    try:
+        orjson.loads(line)
+    except ValueError:
+        return _values(line.decode(errors="replace"))[1] is None
+    return True
+
+
+def _values(text: str) -> tuple[list[Any], json.JSONDecodeError | None]:
+    """Return the JSON values in a row at the start of `text`, and what stopped them short of its end."""
+    values, position = [], 0
+    while (space := _SPACE.match(text, position)) and (position := space.end()) < len(text):
+        try:
+            value, position = _DECODER.raw_decode(text, position)
+        except json.JSONDecodeError as error:
+            return values, error
+        except ValueError:
+            return values, json.JSONDecodeError("A number is too long", text, position)
+        values.append(value)
+    return values, None

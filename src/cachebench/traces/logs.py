@@ -1,0 +1,91 @@
+"""One log file, opened as a stream of records for a format to read."""
+
+import io
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+from cachebench.errors import InputError
+from cachebench.text_files import decoded, encoding_of
+from cachebench.traces.builder import TraceBuilder
+from cachebench.traces.fields import Json, label
+from cachebench.traces.json_records import MAX_DOCUMENT_BYTES, JsonRecords, Warn, check_size
+from cachebench.traces.model import Trace
+from cachebench.traces.requests import MessagePool
+from cachebench.traces.tables import csv_rows, parquet_rows
+
+_BUFFER_BYTES = 1 << 18
+_ARCHIVES = (b"PK\3\4", b"\x1f\x8b", b"\xd0\xcf\x11\xe0", b"\x28\xb5\x2f\xfd")
+
+
+class Log:
+    """A record is a line of JSON Lines, an entry of a JSON list, a lone JSON object, or a row of a table.
+
+    `text` says whether messages are wanted, or only calls. `format` is the name of the format that is reading.
+    """
+
+    def __init__(self, file: str, source: JsonRecords | Iterator[Json], pool: MessagePool, warn: Warn) -> None:
+        self.file, self.pool, self.text, self.warn, self.format = file, pool, pool.text, warn, ""
+        self._source, self._rest = source, iter(source)
+        self._seen = list(islice(self._rest, 2))
+        self.opening = self._seen[:2]
+
+    def preview(self, most: int) -> Iterator[Any]:
+        """Yield the first records, and keep them for `records`."""
+        yield from self._seen[:most]
+        for record in islice(self._rest, max(most - len(self._seen), 0)):
+            self._seen.append(record)
+            yield record
+
+    def values(self) -> Iterator[Any]:
+        """Yield every record, once."""
+        seen, self._seen = self._seen, []
+        return chain(seen, self._rest)
+
+    def records(self, skip: Callable[[bytes], bool] | None = None) -> Iterator[Json]:
+        """Yield the records that are objects, also from lists. Lines that `skip` accepts may be left unparsed."""
+        if isinstance(self._source, JsonRecords):
+            self._source.skip = skip
+        for value in self.values():
+            if isinstance(value, dict):
+                yield value
+            elif isinstance(value, list):
+                yield from (one for one in value if isinstance(one, dict))
+
+    def builder(self, id: object = None, *, subagent: bool = False) -> TraceBuilder:
+        """Start a conversation. One without an id is named after the file."""
+        return TraceBuilder(Trace(label(id) or self.file, self.file, self.format, subagent), self.text)
+
+
+@contextmanager
+def opened(path: Path, pool: MessagePool, warn: Warn) -> Iterator[Log]:
+    name = str(path)
+    try:
+        with path.open("rb", buffering=_BUFFER_BYTES) as file:
+            yield Log(name, _source(file, path, warn), pool, warn)
+    except OSError as error:
+        raise InputError(f"{name} cannot be read: {error.strerror}.") from error
+    except RecursionError:
+        raise InputError(f"{name} nests far too deeply to be a conversation.") from None
+
+
+def _source(file: Any, path: Path, warn: Warn) -> JsonRecords | Iterator[Json]:
+    name, start = str(path), file.peek(4096)[:4096]
+    if start.startswith(b"PAR1"):
+        return iter(parquet_rows(path))
+    if start.startswith(_ARCHIVES):
+        raise InputError(f"{name} is an archive or a workbook: unpack it, or export it as JSON or CSV.")
+    suffix, encoding = path.suffix.lower(), encoding_of(start)
+    opening = start.decode(encoding, errors="replace").lstrip()
+    is_json = suffix in (".json", ".jsonl") or (opening.startswith(("{", "[")) and suffix not in (".csv", ".tsv"))
+    if is_json and opening and encoding.startswith("utf-8") and b"}\r{" not in start:
+        file.read(3 if encoding == "utf-8-sig" else 0)
+        return JsonRecords(file, name, warn)
+    content = file.read(MAX_DOCUMENT_BYTES + 1)
+    check_size(len(content), name)
+    text = decoded(content, name, warn)
+    if not text.strip():
+        raise InputError(f"{name} is empty.")
+    return JsonRecords(io.BytesIO(text.encode()), name, warn) if is_json else csv_rows(text, name)

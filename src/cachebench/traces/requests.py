@@ -1,0 +1,111 @@
+"""A logged request, held compactly: a log of requests has each message again in every later one."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import accumulate
+from typing import NamedTuple
+
+import orjson
+
+from cachebench.prompts.prompt import PromptMessage, ToolSpec
+from cachebench.traces.dialects import is_message, joined, read_instructions, read_message, read_tools
+from cachebench.traces.fields import parsed
+from cachebench.traces.model import TraceCall
+
+
+class Sent(NamedTuple):
+    """A message, reduced to what is needed to recognise it. `message` is None where text is not wanted."""
+
+    key: int
+    role: str
+    size: int
+    message: PromptMessage | None
+
+
+@dataclass(slots=True)
+class Request:
+    """One call. `conversation` is the log's own id for it, and `run` that of the turn, as in a telemetry trace."""
+
+    name: str
+    file: str
+    format: str
+    call: TraceCall
+    messages: list[Sent] = field(default_factory=list)
+    reply: Sent | None = None
+    instructions: str | None = None
+    tools: tuple[ToolSpec, ...] = ()
+    conversation: str | None = None
+    run: str | None = None
+    agent: str | None = None
+    subagent: bool = False
+    context_window: int | None = None
+    remarks: Counter[str] = field(default_factory=Counter)
+
+
+class MessagePool:
+    """Reads and keeps each message, system prompt and list of tools once, however many requests repeat it."""
+
+    def __init__(self, text: bool) -> None:
+        self.text = text
+        self._messages: dict[int, tuple[Sent, ...]] = {}
+        self._instructions: dict[str, str] = {}
+        self._tools: dict[int, tuple[ToolSpec, ...]] = {}
+
+    def fill(self, request: Request, sent: Iterable[object], replies: Iterable[object], system: object = None) -> None:
+        """Give `request` its messages and its reply, from items in any dialect."""
+        messages = self._read(sent, request.remarks)
+        request.instructions = self.instructions(system)
+        if messages and messages[0].role == "system":
+            leading = messages[0].message.text if messages[0].message else str(messages[0].key)
+            if request.instructions in (None, leading):
+                request.instructions, messages = request.instructions or leading, messages[1:]
+        request.messages = messages
+        request.reply = next((one for one in self._read(replies, request.remarks) if one.role == "assistant"), None)
+
+    def instructions(self, system: object) -> str | None:
+        text = read_instructions(system)
+        if text is None:
+            return None
+        return self._instructions.setdefault(text, text) if self.text else str(key_of(PromptMessage("system", text)))
+
+    def tools(self, listed: object) -> tuple[ToolSpec, ...]:
+        if (key := _hash(listed)) not in self._tools:
+            self._tools[key] = read_tools(listed)
+        return self._tools[key]
+
+    def _read(self, items: Iterable[object], remarks: Counter[str]) -> list[Sent]:
+        read: list[Sent] = []
+        for item in items:
+            if (key := _hash(item)) not in self._messages:
+                found = read_message(item, remarks) if isinstance(item, dict) and is_message(item) else None
+                if found is None:
+                    remarks["entries that are no messages left out"] += 1
+                self._messages[key] = tuple(
+                    Sent(key_of(one), one.role, len(one.rendered()), one if self.text else None) for one in found or ()
+                )
+            for sent in self._messages[key]:
+                if read and sent.role == read[-1].role == "assistant":
+                    last = read.pop()
+                    whole = joined(last.message, sent.message) if last.message and sent.message else None
+                    sent = Sent(last.key + sent.key, "assistant", last.size + sent.size, whole)
+                read.append(sent)
+        return read
+
+
+def key_of(message: PromptMessage) -> int:
+    """Hash a message, so that the keys of a reply's pieces add up to the key of the whole."""
+    calls = sum(hash((call.name, _hash(parsed(call.arguments)))) for call in message.calls)
+    return calls + (hash((message.role, message.text.strip())) if message.text.strip() else 0)
+
+
+def prefix_keys(keys: Iterable[int]) -> list[int]:
+    """Return a hash for each prefix, from the empty one to the whole."""
+    return list(accumulate(keys, lambda before, key: hash((before, key)), initial=0))
+
+
+def _hash(value: object) -> int:
+    try:
+        return hash(orjson.dumps(value, option=orjson.OPT_SORT_KEYS))
+    except TypeError:
+        return hash(repr(value))

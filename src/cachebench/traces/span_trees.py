@@ -1,0 +1,80 @@
+"""Telemetry is a tree of spans. Only those of model calls are billed: an agent's span repeats their usage."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from cachebench.errors import InputError
+from cachebench.prompts.prompt import ToolSpec
+from cachebench.traces.requests import Request
+from cachebench.traces.usage import fill_in, include_cache
+
+type Kind = Literal["model", "agent", "tool", "other"]
+
+
+@dataclass(slots=True)
+class Span:
+    """`run` is the id of its trace. A model call takes from the spans above it whatever it does not say itself."""
+
+    run: str | None
+    id: str | None
+    parent: str | None
+    kind: Kind = "other"
+    request: Request | None = None
+    conversation: str | None = None
+    agent: str | None = None
+    instructions: str | None = None
+    tools: tuple[ToolSpec, ...] = ()
+
+
+def requests_in(spans: Iterable[Span], file: str) -> Iterator[Request]:
+    by_id = {(span.run, span.id or number): span for number, span in enumerate(spans)}
+    calls = [(span, span.request) for span in by_id.values() if span.request]
+    if not calls:
+        raise InputError(
+            f"{file} holds telemetry, but none of its {len(by_id)} spans is a call to a model. An agent's span has "
+            "only totals: instrument the chat client too, and export its spans."
+        )
+    include_cache([request.call for _, request in calls])
+    wrappers = set()
+    for span, request in calls:
+        above = _ancestors(span, by_id)
+        # A framework and the SDK under it may both trace one call.
+        nearest = next((one for one in above if one.kind != "other"), None)
+        if nearest and nearest.request:
+            wrappers.add(id(nearest))
+            _complete(request, nearest.request)
+        _inherit(request, [span, *above])
+    yield from (request for span, request in calls if id(span) not in wrappers)
+
+
+def _ancestors(span: Span, by_id: dict[tuple[str | None, str | int], Span]) -> list[Span]:
+    found: dict[str, Span] = {}
+    while span.parent and span.parent not in found and (parent := by_id.get((span.run, span.parent))):
+        found[span.parent] = parent
+        span = parent
+    return list(found.values())
+
+
+def _complete(request: Request, outer: Request) -> None:
+    fill_in(request.call, outer.call)
+    if not request.messages:
+        request.messages, request.reply, request.instructions = outer.messages, outer.reply, outer.instructions
+    request.tools = request.tools or outer.tools
+
+
+def _inherit(request: Request, line: list[Span]) -> None:
+    """`line` is a call's span and then its ancestors. What lies beyond a tool belongs to the agent that called it."""
+    own = line[: next((place for place, span in enumerate(line) if span.kind == "tool"), len(line))]
+    span = line[0]
+    request.run, request.subagent = span.run, len(own) < len(line)
+    request.conversation = next((one.conversation for one in own if one.conversation), None)
+    request.agent = next((one.agent for one in own if one.agent), None)
+    if request.subagent:
+        # Each use of a sub-agent is a conversation of its own, though it may carry its caller's id.
+        request.conversation, request.run = None, f"{span.run}/{line[len(own)].id}"
+        request.agent = f"{request.agent}/{line[len(own)].id}"
+    request.instructions = request.instructions or next((one.instructions for one in own if one.instructions), None)
+    request.tools = request.tools or next((one.tools for one in own if one.tools), ())
+    if span.id:
+        request.call.key = hash((span.run, span.id, request.call.time))
