@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from cachebench.errors import InputError
-from cachebench.traces.files import read_recordings
+from cachebench.traces.reading import read_traces as read_recordings
 from cachebench.traces.source import TraceSource
 from tests.traces.layouts import LAYOUTS, Said, Used, chat, lines, requests
 

@@ -99,7 +99,9 @@ def holds(document: object, wanted: Callable[[Json], bool]) -> bool:
         if isinstance(value, dict) and wanted(value):
             return True
         if isinstance(value, dict | list) and len(queue) < _MOST_SEARCHED:
-            queue += [one for one in (value.values() if isinstance(value, dict) else value) if type(one) in (dict, list)]
+            queue += [
+                one for one in (value.values() if isinstance(value, dict) else value) if type(one) in (dict, list)
+            ]
     return False
 
 

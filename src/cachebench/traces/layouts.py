@@ -133,7 +133,10 @@ class _Search:
         # Repeats are found by their text, so it is read even where only the calls are wanted.
         builder = TraceBuilder(Trace(name, log.file, log.format), text=True)
         trace = builder.trace
-        trace.instructions, trace.tools = read_instructions(first(holder, *_SYSTEM_KEYS)), log.pool.tools(_tools_of(holder))
+        trace.instructions, trace.tools = (
+            read_instructions(first(holder, *_SYSTEM_KEYS)),
+            log.pool.tools(_tools_of(holder)),
+        )
         beside, reader = call_of(holder, trace.remarks), _MessageReader(builder)
         for number, item in enumerate(items, 1):
             reader.read(item, number)
@@ -168,7 +171,9 @@ class _MessageReader:
     def finish(self, model: str | None) -> None:
         calls = self.trace.calls
         if calls and not self._reply_keys_known and all(call.input is None for call in calls):
-            raise InputError(f"{self.trace.id}: its replies have no text under content, text or parts; rename that key.")
+            raise InputError(
+                f"{self.trace.id}: its replies have no text under content, text or parts; rename that key."
+            )
         for call in calls:
             call.model = call.model or model or self._model
         if any(message.role == "assistant" for message in self.trace.messages):

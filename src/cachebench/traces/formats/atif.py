@@ -29,7 +29,9 @@ def _trajectory(record: Json, log: Log, *, subagent: bool) -> Iterator[Found]:
         elif step.get("source") == "agent":
             _reply(step, builder, label(step.get("model_name") or agent.get("model_name")))
         else:
-            builder.add({"role": "system" if step.get("source") == "system" else "user", "content": step.get("message")})
+            builder.add(
+                {"role": "system" if step.get("source") == "system" else "user", "content": step.get("message")}
+            )
     if record.get("continued_trajectory_ref"):
         builder.remarks["continuations in another file, which is read as a conversation of its own"] += 1
     if builder.trace.calls:
@@ -43,7 +45,9 @@ def _reply(step: Json, builder: TraceBuilder, model: str | None) -> None:
     call = read_usage(object_at(metrics, "extra") | metrics)
     call.time, call.model = time_of(step, builder.remarks), model
     is_call = not step.get("is_copied_context") and step.get("llm_call_count") != 0
-    builder.add({"role": "assistant", "content": step.get("message"), "tool_calls": tool_calls}, call if is_call else None)
+    builder.add(
+        {"role": "assistant", "content": step.get("message"), "tool_calls": tool_calls}, call if is_call else None
+    )
     for result in objects(object_at(step, "observation").get("results")):
         if tool_calls:
             builder.result(result.get("source_call_id"), result.get("content"))

@@ -37,7 +37,9 @@ def _has_no_call(line: bytes) -> bool:
     if b'"assistant"' in head or not (_TOOL_RESULT.search(head) or _PROGRESS.search(head)):
         return False
     # A side chain without an agent's id is followed from line to line, so none may be missing.
-    return b'"totalToolUseCount"' not in line[-_TAIL_BYTES:] and (b'Sidechain":true' not in head or b'"agentId"' in head)
+    return b'"totalToolUseCount"' not in line[-_TAIL_BYTES:] and (
+        b'Sidechain":true' not in head or b'"agentId"' in head
+    )
 
 
 def _read(log: Log) -> Iterator[Found]:

@@ -22,7 +22,11 @@ def _recognises(record: Json) -> bool:
 def _read(log: Log) -> Iterator[Found]:
     rollout = _Rollout(log)
     for line in log.records():
-        if line.get("type") == "session_meta" and rollout.has_replies and not rollout.is_own(object_at(line, "payload")):
+        if (
+            line.get("type") == "session_meta"
+            and rollout.has_replies
+            and not rollout.is_own(object_at(line, "payload"))
+        ):
             yield from rollout.finished()
             rollout = _Rollout(log)
         rollout.add(line)

@@ -12,7 +12,9 @@ from cachebench.traces.usage import read_usage
 
 
 def _calls_of(sample: Json) -> list[Json]:
-    return [event for event in objects(sample.get("events")) if event.get("event") == "model" and not event.get("error")]
+    return [
+        event for event in objects(sample.get("events")) if event.get("event") == "model" and not event.get("error")
+    ]
 
 
 def _recognises(record: Json) -> bool:

@@ -69,7 +69,9 @@ def _span(observation: Json, session: object, log: Log) -> Span:
 def _usage(observation: Json) -> TraceCall:
     """Langfuse keeps kinds of token apart: every kind with "input" in its name adds to the input, and so on."""
     details = object_at(_value(first(observation, "usage_details")))
-    details = details or object_at(observation, "usage") or {"input": first(observation, "prompt_tokens", "input_usage")}
+    details = (
+        details or object_at(observation, "usage") or {"input": first(observation, "prompt_tokens", "input_usage")}
+    )
     counts = {key.lower(): count for key, value in details.items() if (count := token_count(value)) is not None}
 
     def total(*words: str) -> int | None:

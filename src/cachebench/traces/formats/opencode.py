@@ -61,7 +61,9 @@ def _reply(info: Json, parts: list[Json], builder: TraceBuilder, reverted: bool)
                 builder.bill(call)
             builder.remarks["calls on abandoned branches billed, but not replayed"] += reverted
         elif call.input or tools or _content(step):
-            calls = [{"id": one.get("callID"), "name": one.get("tool"), "input": _state(one).get("input")} for one in tools]
+            calls = [
+                {"id": one.get("callID"), "name": one.get("tool"), "input": _state(one).get("input")} for one in tools
+            ]
             builder.remarks["replies that have no usage, as in an aborted turn"] += call.input == 0
             reply = {"role": "assistant", "content": _content(step), "tool_calls": calls}
             builder.add(reply, None if call.input == 0 else call)

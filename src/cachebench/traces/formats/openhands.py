@@ -67,7 +67,9 @@ def _other(event: Json, builder: TraceBuilder) -> None:
         builder.trace.tools = read_tools(details.get("tools"))
         builder.add({"role": "system", "content": details.get("content")})
     elif action == "message" and event.get("source") == "agent":
-        builder.add({"role": "assistant", "content": details.get("content")}, TraceCall(time_of(event, builder.remarks)))
+        builder.add(
+            {"role": "assistant", "content": details.get("content")}, TraceCall(time_of(event, builder.remarks))
+        )
     elif action == "message":
         builder.add({"role": "user", "content": details.get("content")})
     elif action == "condensation":

@@ -74,7 +74,9 @@ def _read(log: Log) -> Iterator[Found]:
     traces: dict[str | None, Trace] = {}
     requests: set[int] = set()
     conversation = None
-    rows = zip(column("conversation").cells, times(moments), column("model").cells, flags(column("compacted")), strict=True)
+    rows = zip(
+        column("conversation").cells, times(moments), column("model").cells, flags(column("compacted")), strict=True
+    )
     for index, (given, time, model, compacted) in enumerate(rows):
         # A spreadsheet leaves an id blank where it repeats the one above.
         conversation = (label(given) or "").strip() or conversation
@@ -137,7 +139,9 @@ def _is_note(row: Json) -> bool:
 def _names(columns: dict[str, list[Any]], log: Log) -> dict[str, str]:
     """Return the table's name for each of the columns that can be used."""
     plain = {name.removesuffix("_utc"): name for name in columns}
-    found = {field: next((plain[one] for one in spellings(keys) if one in plain), "") for field, keys in _COLUMNS.items()}
+    found = {
+        field: next((plain[one] for one in spellings(keys) if one in plain), "") for field, keys in _COLUMNS.items()
+    }
     names = {field: name for field, name in found.items() if name}
     if "input" not in names:
         raise InputError(f"{log.file} has no row with a number under input_tokens.")

@@ -44,7 +44,11 @@ def _step(parts: list[Json], beside: Json) -> list[Json]:
     return [
         reply,
         *(
-            {"role": "tool", "tool_call_id": tool["toolCallId"], "content": first(tool, "output", "result", "errorText")}
+            {
+                "role": "tool",
+                "tool_call_id": tool["toolCallId"],
+                "content": first(tool, "output", "result", "errorText"),
+            }
             for tool in answered
         ),
     ]

@@ -37,7 +37,10 @@ def _span(record: Json, log: Log) -> Span:
     context = object_at(record, "context") | record
     parent = first(record, "parent_span_id", "parent_id") or first(object_at(record, "parentSpanContext"), "span_id")
     parent = parent or next((link.get("spanID") for link in objects(record.get("references"))), None)
-    run, own = first(context, "trace_id", "traceID", "context.trace_id"), first(context, "span_id", "spanID", "context.span_id")
+    run, own = (
+        first(context, "trace_id", "traceID", "context.trace_id"),
+        first(context, "span_id", "spanID", "context.span_id"),
+    )
     span = Span(label(run), label(own), label(parent))
     attributes = _attributes(record.get("attributes") or record.get("tags"))
     attributes |= {key.removeprefix("attributes."): value for key, value in record.items() if "attributes." in key}

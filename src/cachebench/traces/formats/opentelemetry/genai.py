@@ -30,7 +30,9 @@ def describe(span: Span, attributes: Json, events: list[Event], log: Log) -> Non
     span.agent = label(first(attributes, "gen_ai.agent.name", "gen_ai.agent.id"))
     system = parsed(attributes.get("gen_ai.system_instructions"))
     span.instructions = log.pool.instructions(system)
-    span.tools = log.pool.tools(attributes.get("gen_ai.tool.definitions") or listed(attributes, "llm.request.functions"))
+    span.tools = log.pool.tools(
+        attributes.get("gen_ai.tool.definitions") or listed(attributes, "llm.request.functions")
+    )
     if span.kind == "model":
         span.request = Request(log.file, log.file, "otel-genai", call)
         log.pool.fill(span.request, *_messages(attributes, events, span.request.remarks), system)
@@ -64,7 +66,12 @@ def _messages(attributes: Json, events: list[Event], remarks: Counter[str]) -> t
     replies = objects(attributes.get("gen_ai.output.messages")) or _indexed(attributes, "gen_ai.completion")[:1]
     choice = next((place for place, (name, _) in enumerate(events) if name == "gen_ai.choice"), len(events))
     sent = sent or [
-        {"role": _MESSAGE_EVENTS[name], "tool_call_id": body.get("id"), **body, "content": _content(body.get("content"))}
+        {
+            "role": _MESSAGE_EVENTS[name],
+            "tool_call_id": body.get("id"),
+            **body,
+            "content": _content(body.get("content")),
+        }
         for name, body in events[:choice]
         if name in _MESSAGE_EVENTS
     ]
@@ -86,5 +93,3 @@ def _content(given: object) -> object:
     parts = objects(given)
     is_parts = parts and all(part.keys() & {"type", "text", "toolUse", "toolResult"} for part in parts)
     return parts if is_parts else given
-
-
