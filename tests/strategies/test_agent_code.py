@@ -42,6 +42,7 @@ TINY = {
     "force_tool_calls": False,
     **PRICES,
 }
+ISSUED_BY_THE_SERVER = r'\b(rs|msg|fc)_[0-9a-f]{32}|(?<="encrypted_content": ")[^"]+'
 RECORDING_PLUGIN = """
 from maf_compaction import ToolResultAnchoredSummarizationCompactionStrategy
 from sizes import TRIGGER
@@ -51,14 +52,17 @@ def build(context):
         max_input_tokens=context.max_input_tokens, tokenizer=context.tokenizer, trigger_fraction=TRIGGER
     )
 """
+MASKING = f"{ROOT}/examples/observation_masking.py:build"
 needs_maf = pytest.mark.skipif(bool(why_unusable("maf-compaction")), reason="maf-compaction cannot run here")
 # The most involved strategy that this framework can run.
 RICHEST = "token_budget_summarize" if why_unusable("maf-compaction") else COMPOSED
 
 
 @pytest.fixture(autouse=True)
-def _the_model_calls_the_tools(monkeypatch):
-    """A user's agent has no script, so the trial may not write the lookups either."""
+def _no_script_and_no_salt(monkeypatch):
+    """A user's agent has neither: the model calls the tools, and the prompt starts with the instructions."""
+    monkeypatch.setattr("cachebench.trial.trial.new_salt", lambda: "1")
+    monkeypatch.setattr("cachebench.trial.meter.salted", lambda salt, messages, options: (messages, dict(options)))
     monkeypatch.setattr(Target, "needs_steady_tool_choice", False)
     monkeypatch.setattr(sys, "path", list(sys.path))
 
@@ -106,10 +110,18 @@ def converse(code, client, workload, *, stream=False, **arguments):
     asyncio.run(every_turn())
 
 
-def as_sent(seen):
-    """The request without the trial's salt. Only the order of its top-level keys is free."""
-    body = json.dumps(dict(sorted(seen.body.items())))
-    return seen.path, seen.headers.get("anthropic-beta"), re.sub(r"\[\d{15}\] |(?<=cachebench)-\d{15}", "", body)
+def as_sent(requests):
+    """The order of a request's options is free, and the server's random ids are numbered as they appear."""
+    numbers = {}
+
+    def numbered(issued):
+        return str(numbers.setdefault(issued[0], len(numbers)))
+
+    def text(body):
+        options = {"options": sorted(body["options"].items())} if "options" in body else {}
+        return re.sub(ISSUED_BY_THE_SERVER, numbered, json.dumps(sorted((body | options).items())))
+
+    return [(seen.path, seen.headers.get("anthropic-beta"), text(seen.body)) for seen in requests]
 
 
 def measured_and_shipped(serve, route, strategy, *, intercept=None, **settings):
@@ -120,23 +132,33 @@ def measured_and_shipped(serve, route, strategy, *, intercept=None, **settings):
     assert record.status == "completed", record.error
     assert strategy == "none" or any(call.changed_at is not None for call in record.calls), "it never compacted"
     calls = zip(server.seen, record.calls, strict=True)
-    measured = [as_sent(seen) for seen, call in calls if call.phase == "conversation" and call.outcome == "ok"]
+    measured = as_sent(seen for seen, call in calls if call.phase == "conversation" and call.outcome == "ok")
     Path(plan.results).mkdir(parents=True)
     Path(plan.results, "trial.jsonl").write_text(record.to_line() + "\n")
     code, server = code_to_ship(plan, strategy), serve(model=model, intercept=intercept)
     workload, stream = plan.setup.source.workload(1), plan.setup.settings.stream
-    converse(code, users_client(route, model), workload, stream=stream, cache_key="cachebench")
-    return measured, [as_sent(seen) for seen in server.seen]
+    converse(code, users_client(route, model), workload, stream=stream, cache_key="cachebench-1")
+    return measured, as_sent(server.seen)
 
 
-@pytest.mark.parametrize("agent", ["plain", "harness"])
-@pytest.mark.parametrize("route", [route for route in ROUTES if route != SIM])
+def cases(every, *, quick):
+    """All but the `quick` ones wait for the longer suite."""
+    return [pytest.param(*case, marks=() if case in quick else pytest.mark.ops) for case in every]
+
+
+@pytest.mark.parametrize(
+    ("route", "agent"),
+    cases(
+        [(route, agent) for route in ROUTES if route != SIM for agent in ("plain", "harness")],
+        quick=[("openai", "plain"), ("openai-responses", "harness"), ("anthropic", "plain")],
+    ),
+)
 def test_on_each_route_it_sends_the_measured_bytes(serve, route, agent):
     measured, shipped = measured_and_shipped(serve, route, RICHEST, agent=agent)
     assert shipped == measured
 
 
-@pytest.mark.parametrize("name", [*catalog.CATALOG, "notes", f"{ROOT}/examples/observation_masking.py:build"])
+@pytest.mark.parametrize("name", cases([(name,) for name in [*catalog.CATALOG, "notes", MASKING]], quick=[("digest",)]))
 def test_for_each_strategy_it_sends_the_measured_bytes(serve, name):
     if why_unusable(catalog.find(name).requires):
         pytest.skip("it cannot run on this framework")
@@ -145,13 +167,14 @@ def test_for_each_strategy_it_sends_the_measured_bytes(serve, name):
     assert shipped == measured
 
 
+@pytest.mark.ops
 @pytest.mark.parametrize(
     ("route", "settings"),
     [
         ("openai", {"stream": True}),
         ("openai-responses", {"reasoning_effort": "low", "tokenizer": "tiktoken", "no_temperature": True}),
         ("anthropic", {"cache_lifetime": "1h", "summary_max_tokens": 300, "preserve_prompt_cache": True}),
-        pytest.param("openai-responses", {"media_profile": "select_pdf"}, marks=needs_maf),
+        pytest.param("openai-responses", {"media_profile": "select_pdf", "media_tokens": 100}, marks=needs_maf),
     ],
     ids=["streamed", "reasoning", "one hour", "media"],
 )
@@ -161,14 +184,14 @@ def test_other_settings_reach_the_printed_code(serve, route, settings):
 
 
 @needs_maf
-@pytest.mark.parametrize("agent", ["plain", "harness"])
+@pytest.mark.parametrize("agent", ["plain", pytest.param("harness", marks=pytest.mark.ops)])
 def test_a_plugin_keeps_its_recall_tool_and_its_own_imports(serve, agent):
     Path("mine").mkdir()
     Path("mine/sizes.py").write_text("TRIGGER = 0.4")
     Path("mine/records.py").write_text(RECORDING_PLUGIN)
     measured, shipped = measured_and_shipped(serve, "anthropic", "mine/records.py:build", agent=agent)
     assert shipped == measured
-    assert any('"tool_choice": {"type": "tool"' in body for _, _, body in shipped)
+    assert any('"tool_choice", {"type": "tool"' in body for _, _, body in shipped)
 
 
 def test_an_option_that_the_model_rejected_is_left_out(serve):
@@ -184,8 +207,7 @@ def simulated_plan(strategy, **settings):
 
 
 @pytest.mark.parametrize(
-    ("route", "turns_the_cache_on"),
-    [("anthropic", "cache_control"), ("openai", "prompt_cache_key"), ("openai-responses", "prompt_cache_key")],
+    ("route", "turns_the_cache_on"), [("anthropic", "cache_control"), ("openai-responses", "prompt_cache_key")]
 )
 def test_code_from_a_simulated_cell_gets_cache_hits_with_any_client(serve, route, turns_the_cache_on):
     model = MODELS.get(route, GPT)

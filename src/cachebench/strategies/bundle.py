@@ -34,7 +34,6 @@ class StrategyBundle:
     transient_key: ClassVar[str | None] = None
     # Whether a stored session goes through maf-compaction's own persistence.
     persists_itself: ClassVar[bool] = False
-    recall: Any = field(default=None, kw_only=True)
 
     @property
     def asking_for_record(self) -> bool:

@@ -40,7 +40,8 @@ def build_agent(
         "tools": [*tools, *bundle.tools],
         "middleware": [*outermost, number_inputs, *bundle.middleware],
         "default_options": make(dict, options or {}, **bundle.request_options) if bundle.request_options else options,
-        "tokenizer": tokenizer,
+        # Given a tokenizer, the framework counts every message on every call, even with no strategy.
+        "tokenizer": None if strategy is None else tokenizer,
     }
     if settings.agent == "harness":
         harness: Agent[Any] = make(
@@ -86,7 +87,7 @@ def build_context(
         clock=clock,
         cache_lifetime=_cache_lifetime(setup),
         prices=setup.prices.agent,
-        prefix_tokens=setup.cell.context_window - setup.settings.context_window,
+        prefix_tokens=setup.prefix_tokens,
         can_pin_tools=setup.agent.route.pins_tools,
     )
 

@@ -126,9 +126,10 @@ def _options(
         route_options = context.writer.shared(agent_parts.options_for, client, **by_class)
         context.writer.name(route_options, "options")
         return context.make(dict, route_options, max_tokens=max_tokens)
-    options = request_options(target, settings, key) | {"max_tokens": max_tokens, "temperature": setup.temperature}
-    options |= {"store": True} if setup.uses_server_history else {}
+    options = request_options(target, settings, key)
     options |= {"num_ctx": largest_request_tokens(setup)} if target.provider == "ollama" else {}
+    options |= {"max_tokens": max_tokens, "temperature": setup.temperature}
+    options |= {"store": True} if setup.uses_server_history else {}
     return {name: value for name, value in options.items() if value is not None and name not in dropped}
 
 

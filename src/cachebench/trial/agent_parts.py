@@ -23,6 +23,13 @@ async def number_inputs(context: ChatContext, call_next: Any) -> None:
     await call_next()
 
 
+def without_stream_indexes(properties: Any) -> dict[str, Any]:
+    """These only joined the pieces of a stream, but strategies would count them as text."""
+    kept = {key: value for key, value in properties.items() if key not in ("tool_call_index", "tool_call_choice_index")}
+    nested = without_stream_indexes(kept.pop("openai")) if "openai" in kept else None
+    return kept | {"openai": nested} if nested else kept
+
+
 class StableHistory(InMemoryHistoryProvider):
     """Keeps each stored message the same from call to call, so that the cached prefix holds."""
 
@@ -39,6 +46,9 @@ class StableHistory(InMemoryHistoryProvider):
         for reply in context.response.messages:
             # An unnamed reply would be named after its turn, and Chat Completions sends the name.
             reply.author_name, reply.message_id = "", None
+            for content in reply.contents:
+                if "tool_call_index" in content.additional_properties:
+                    content.additional_properties = without_stream_indexes(content.additional_properties)
         number(context.response.messages, state)
         await super().after_run(agent=agent, session=session, context=context, state=state)
 

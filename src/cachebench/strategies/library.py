@@ -1,3 +1,0 @@
-from cachebench.strategies.maf.library import maf
-
-__all__ = ["maf"]
