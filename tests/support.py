@@ -5,9 +5,12 @@ import os
 import subprocess
 import sys
 import time
+import warnings
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
+import cachebench
 from cachebench.analysis.commands import as_flags
 from cachebench.prompts.tokens import usual_token_scale
 from cachebench.records.store import read_all
@@ -43,11 +46,47 @@ SMALL = {
     "results": "results",
     "format": "json",
 }
+# The shortest conversation that still has lookups and probes, for tests of single answers.
+TINY = {"tool_turns": 3, "markers_per_tool": 2, "fill": 0.35}
 COMPOSED = "tool_and_user_summary_anchored"
 
 
 def small_cell(**flags):
     return list(as_flags(SMALL | flags))
+
+
+def run_cell(provider="sim", **settings):
+    """Run a small cell through the library. Its warnings are kept, not raised."""
+    given = {name: value for name, value in (SMALL | settings).items() if name != "format"}
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        results = cachebench.benchmark(provider, **given)
+    said = [str(warning.message) for warning in caught if warning.category is UserWarning]
+    return CellRun(results, said, given["results"])
+
+
+@dataclass
+class CellRun:
+    results: "cachebench.Results"
+    warnings: list
+    location: str
+
+    @cached_property
+    def cell(self):
+        (cell,) = self.results.to_dict()["cells"]
+        return cell
+
+    @property
+    def rows(self):
+        return {row["strategy"]: row for row in self.cell["rows"]}
+
+    @property
+    def notes(self):
+        return " ".join(self.cell["notes"])
+
+    @property
+    def calls(self):
+        return [call for record in records(self.location) for call in record.calls]
 
 
 @dataclass
@@ -135,6 +174,11 @@ class Seen:
         return json.dumps(self.body)
 
     @property
+    def is_probe(self):
+        messages = self.body.get("messages") or self.body["input"]
+        return not self.is_summary and messages[-1].get("role") == "user" and "?" in json.dumps(messages[-1])[:600]
+
+    @property
     def is_summary(self):
         return not self.body.get("tools")
 
@@ -165,7 +209,17 @@ class _ScriptableHandler(Handler):
             document = json.loads(content)
             self.server.rewrite(document)
             content = json.dumps(document)
+        elif status == 200 and self.server.rewrite_event:
+            content = "\n".join(map(self._rewritten_line, content.split("\n")))
         super().send(status, content, kind, headers)
+
+    def _rewritten_line(self, line):
+        prefix, brace, rest = line.partition("{")
+        if not brace:
+            return line
+        event = json.loads(brace + rest)
+        self.server.rewrite_event(event)
+        return prefix + json.dumps(event)
 
     def send_header(self, keyword, value):
         if not (self.server.disguised and keyword == IDENTITY_HEADER):
@@ -175,11 +229,13 @@ class _ScriptableHandler(Handler):
 class ScriptableServer(SimServer):
     """sim-server, keeping its requests.
 
-    `intercept(seen)` may answer one with (status, body[, headers]); `rewrite(document)` may edit a reply.
+    `intercept(seen)` may answer one with (status, body[, headers]); `rewrite(document)` may edit a reply,
+    and `rewrite_event(event)` each event of a streamed one.
     A `disguised` server does not say that it is the simulator.
     """
 
     def __init__(self, *, intercept=None, rewrite=None, disguised=False, model=STAND_IN_MODEL, **options):
+        self.rewrite_event = options.pop("rewrite_event", None)
         overrides = SimulatorSettings(**{name: options.pop(name) for name in list(options) if name.startswith("sim_")})
         tokenizer = options.pop("tokenizer", "estimator")
         scale = options.pop("token_scale", usual_token_scale(model))
