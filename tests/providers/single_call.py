@@ -18,6 +18,8 @@ def ask(provider, *, stream=False, **options):
     async def send():
         async with AsyncExitStack() as closing:
             connection = Connection(ClientConfig(parse_target(provider), "key", 30, 8000, lambda: 0.0, closing))
-            return await connection.send([Message("user", ["Hello."])], options, stream=stream, keep=(), tokens=OUR_COUNT)
+            return await connection.send(
+                [Message("user", ["Hello."])], options, stream=stream, keep=(), tokens=OUR_COUNT
+            )
 
     return asyncio.run(send())

@@ -57,7 +57,9 @@ def refuse_on_responses(document):
     document["output"][0]["content"] = [{"type": "refusal", "refusal": "I cannot help with that."}]
 
 
-@pytest.mark.parametrize(("provider", "refuse"), [("openai", refuse_on_chat), ("openai-responses", refuse_on_responses)])
+@pytest.mark.parametrize(
+    ("provider", "refuse"), [("openai", refuse_on_chat), ("openai-responses", refuse_on_responses)]
+)
 def test_a_refusal_that_ends_like_any_answer_is_still_a_refusal(serve, provider, refuse):
     serve(disguised=True, rewrite=refuse)
     assert ask(f"{provider}:m").outcome.ending == "refused"
@@ -82,7 +84,9 @@ def test_a_probe_without_an_answer_is_flagged_and_not_scored_as_forgetting(serve
 
 
 def test_a_reply_that_claude_refuses_is_flagged_and_does_not_spoil_the_later_requests(serve):
-    server = serve(rewrite=lambda document: len(server.seen) == 2 and document.update(content=[], stop_reason="refusal"))
+    server = serve(
+        rewrite=lambda document: len(server.seen) == 2 and document.update(content=[], stop_reason="refusal")
+    )
     run = run_cell("anthropic:m", **TINY)
     assert (server.totals["refused"], run.rows["none"]["acc1_pct"]) == (0, 100)
     assert [call.unfinished for call in run.calls if call.unfinished] == ["refused"]
@@ -178,7 +182,7 @@ def each_text(change):
         for name, inner in part.items() if isinstance(part, dict) else enumerate(part):
             if isinstance(inner, dict | list):
                 rewrite(inner)
-            elif name in ("content", "text") and inner:
+            elif name in ("content", "text", "delta") and inner:
                 part[name] = change(inner)
 
     return rewrite
@@ -188,7 +192,9 @@ def each_text(change):
 def test_half_a_character_in_a_reply_is_replaced(serve, provider):
     rewrite = each_text(lambda text: f"{text} \ud83d")
     server = serve(disguised=True, rewrite=rewrite, rewrite_event=rewrite)
-    assert [ask(f"{provider}:m", stream=stream).outcome.response.text[-2:] for stream in (False, True)] == [" \ufffd"] * 2
+    assert [ask(f"{provider}:m", stream=stream).outcome.response.text[-2:] for stream in (False, True)] == [
+        " \ufffd"
+    ] * 2
     assert len(server.seen) == 2
 
 

@@ -136,7 +136,9 @@ def test_a_signature_is_not_counted_as_prompt_text_and_survives_a_restart(serve)
     unsigned = prompts("unsigned")
     server = serve(rewrite=sign_at_length)
     assert prompts("signed") == unsigned
-    calls = [call for seen in server.seen for message in seen.body["messages"] for call in message.get("tool_calls", ())]
+    calls = [
+        call for seen in server.seen for message in seen.body["messages"] for call in message.get("tool_calls", ())
+    ]
     assert {call.get("vendor_signature") for call in calls} == {"x" * 40_000}
 
 
@@ -145,7 +147,7 @@ def test_a_field_that_a_server_returns_but_will_not_take_back_is_dropped_and_fla
         rewrite=lambda document: document["choices"][0]["message"].update(scratchpad="Hm."),
         intercept=lambda seen: "scratchpad" in seen.text and error(400, "property 'scratchpad' is unsupported"),
     )
-    assert run_cell("openai:m", **TINY).rows["none"]["flags"] == ["NO:scratchpad"]
+    assert run_cell("openai:m", **TINY).rows["none"]["flags"] == ["NO:message.scratchpad"]
 
 
 @pytest.mark.parametrize(

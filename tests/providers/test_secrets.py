@@ -62,7 +62,9 @@ def everything_written(result):
 
 
 @pytest.mark.parametrize("address", ["http://me:{secret}@{host}/v1", "http://{host}/v1?key={secret}"])
-def test_a_secret_in_a_base_url_that_the_server_echoes_is_written_nowhere(live, cli, serve, monkeypatch, caplog, address):
+def test_a_secret_in_a_base_url_that_the_server_echoes_is_written_nowhere(
+    live, cli, serve, monkeypatch, caplog, address
+):
     def echo(seen):
         return error(400, f"No route for {url}, with {seen.headers['authorization']} and password {BODY}.")
 

@@ -8,7 +8,7 @@ from cachebench.errors import InputError
 from cachebench.prompts.tokens import usual_token_scale
 from tests.support import PRICES, TINY, records, run_cell
 
-CELL = {"strategies": "anchored", "tool_turns": 3, "filler_tokens": 2500, "fill": 2.5, **PRICES}
+CELL = {"strategies": "truncation", "tool_turns": 3, "filler_tokens": 2500, "fill": 2.2, **PRICES}
 
 
 @pytest.mark.parametrize(
@@ -31,22 +31,26 @@ def test_a_models_name_gives_its_token_scale(model, scale):
 
 @pytest.mark.parametrize(
     ("model", "billed", "tokenizer"),
-    [("claude-sonnet-5", 1.9, "estimator"), ("claude-sonnet-5", 1.2, "tiktoken"), ("claude-haiku-4-5", 1.37, "estimator")],
+    [
+        ("claude-sonnet-5", 1.9, "estimator"),
+        ("claude-sonnet-5", 1.2, "tiktoken"),
+        ("claude-haiku-4-5", 1.37, "estimator"),
+    ],
 )
 def test_a_strategy_stays_inside_the_window_that_claude_counts(serve, model, billed, tokenizer):
     serve(model=model, tokenizer="tiktoken", token_scale=billed, context_limit=12_000, disguised=True)
     run = run_cell(f"anthropic:{model}", **CELL, tokenizer=tokenizer)
-    assert [run.rows[name]["dq_pct"] for name in ("none", "anchored")] == [100, 0]
-    assert "SCALE" not in run.rows["anchored"]["flags"]
+    assert [run.rows[name]["dq_pct"] for name in ("none", "truncation")] == [100, 0]
+    assert "SCALE" not in run.rows["truncation"]["flags"]
 
 
 def test_a_scale_that_proves_too_low_is_flagged_with_one_that_works(serve):
     serve(tokenizer="tiktoken", token_scale=1.9, disguised=True)
     low = run_cell("anthropic:deployed", **CELL)
-    assert (low.rows["anchored"]["dq_pct"], "SCALE" in low.rows["anchored"]["flags"]) == (100, True)
+    assert (low.rows["truncation"]["dq_pct"], "SCALE" in low.rows["truncation"]["flags"]) == (100, True)
     scale = float(re.search(r"--token-scale (\d+(\.\d+)?)", low.notes)[1])
     assert 1.9 <= scale <= 2.1
-    assert run_cell("anthropic:deployed", **CELL, token_scale=scale).rows["anchored"]["dq_pct"] == 0
+    assert run_cell("anthropic:deployed", **CELL, token_scale=scale).rows["truncation"]["dq_pct"] == 0
 
 
 def test_the_fill_is_in_the_providers_tokens():
@@ -74,6 +78,8 @@ def test_over_http_the_request_chooses_the_lifetime(serve):
 
 
 def test_a_lifetime_that_cannot_be_had_is_not_passed_over_in_silence():
-    assert any("--cache-lifetime has no effect" in warning for warning in run_cell(cache_lifetime="1h", **TINY).warnings)
+    assert any(
+        "--cache-lifetime has no effect" in warning for warning in run_cell(cache_lifetime="1h", **TINY).warnings
+    )
     with pytest.raises(InputError, match=r"--cache-lifetime.*'5m' or '1h'"):
         run_cell(cache_lifetime="12h")

@@ -9,6 +9,7 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, cast
+from urllib.parse import parse_qsl
 
 import httpx
 from agent_framework import FunctionInvocationConfiguration, SupportsChatGetResponse
@@ -82,7 +83,7 @@ def _openai(config: ClientConfig, recorder: ResponseRecorder) -> _Chat:
     from openai import AsyncOpenAI
 
     route = config.target.route
-    sdk = AsyncOpenAI(api_key=route.key, base_url=route.url, **_sdk_options(config, recorder))
+    sdk = AsyncOpenAI(api_key=route.key, **_address(route.url), **_sdk_options(config, recorder))
     kind = OpenAIChatClient if route.stores_history else OpenAIChatCompletionClient
     return kind(config.target.model, async_client=sdk, function_invocation_configuration=_NO_TOOL_LOOP)
 
@@ -129,7 +130,7 @@ def _anthropic(config: ClientConfig, recorder: ResponseRecorder) -> _Chat:
     from anthropic import AsyncAnthropic
 
     route = config.target.route
-    sdk = AsyncAnthropic(api_key=route.key, base_url=route.url, **_sdk_options(config, recorder))
+    sdk = AsyncAnthropic(api_key=route.key, **_address(route.url), **_sdk_options(config, recorder))
     return AnthropicClient(
         model=config.target.model, anthropic_client=sdk, function_invocation_configuration=_NO_TOOL_LOOP
     )
@@ -170,6 +171,12 @@ def _with_our_transport(chat: Any, config: ClientConfig, recorder: ResponseRecor
     config.closing.push_async_callback(chat.client.close)
     chat.client = chat.client.with_options(**_sdk_options(config, recorder))
     return cast("_Chat", chat)
+
+
+def _address(url: str) -> dict[str, Any]:
+    """The SDKs append their path to the base URL's text, so a gateway's `?key=` must be given apart."""
+    base, _, query = url.partition("?")
+    return {"base_url": base, "default_query": dict(parse_qsl(query))}
 
 
 def _sdk_options(config: ClientConfig, recorder: ResponseRecorder) -> dict[str, Any]:

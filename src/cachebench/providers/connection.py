@@ -34,7 +34,7 @@ class Connection:
         self.settings = config.settings
         self._timeout = config.timeout
         self._client = build_client(config)
-        self._adjustments = Adjustments(self._client)
+        self._adjustments = Adjustments(self.target, self._client)
 
     @property
     def dropped(self) -> list[str]:

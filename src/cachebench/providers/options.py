@@ -1,7 +1,8 @@
 """The chat options that each route needs. They are plain values, so a user's own agent can send the same."""
 
+import math
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from cachebench.errors import InputError
@@ -40,6 +41,41 @@ def request_options(target: Target, settings: AgentSettings, routing_key: str) -
         # Gemini refuses any field that it does not know.
         options = {"prompt_cache_key": None if target.is_gemini else routing_key, "reasoning_effort": effort}
     return {name: value for name, value in options.items() if value is not None}
+
+
+def as_adjusted(target: Target, options: Mapping[str, Any], dropped: Collection[str]) -> dict[str, Any]:
+    """Return `options` as they are sent once the provider has rejected those named in `dropped`."""
+    sent = dict(options)
+    if "reasoning" in dropped and not target.route.stores_history:
+        sent["reasoning_effort"] = "none"
+    if "block_binding" in dropped and "thinking" in sent:
+        sent["thinking"] = {"type": sent["thinking"]["type"]}
+        sent.pop("additional_beta_flags", None)
+    if "tools" in dropped:
+        sent.pop("tool_choice", None)
+    if target.provider == "anthropic":
+        # Its client would drop this itself, with a warning on every call.
+        sent.pop("temperature", None)
+    sent = {name: value for name, value in sent.items() if value is not None and name not in dropped}
+    if "max_completion_tokens" in dropped and "max_tokens" in sent:
+        sent["extra_body"] = {**sent.get("extra_body", {}), "max_tokens": sent.pop("max_tokens")}
+    # Claude refuses a thinking budget that leaves no room for the answer.
+    if sent.get("thinking", {}).get("budget_tokens", 0) >= sent.get("max_tokens", math.inf):
+        del sent["thinking"]
+    return sent
+
+
+def client_differences(target: Target, dropped: Collection[str]) -> list[str]:
+    """Say what our client does for `target` that no option can, and that a user's client must do too."""
+    hooks = "with its response_parser and message_preparer"
+    differences = []
+    if target.is_gemini:
+        differences.append(f"Your client must send each tool call's extra_content (its signature) back, {hooks}.")
+    if target.provider == "openai" and "deepseek" in target.model.lower():
+        differences.append(f"Your client must send each reply's reasoning_content back, {hooks}.")
+    if "thinking_blocks" in dropped:
+        differences.append("Your client must leave out each thinking block that follows an edit of the history.")
+    return differences
 
 
 def turns_reasoning_off(target: Target, settings: AgentSettings) -> bool:
