@@ -5,8 +5,9 @@ from functools import cache
 from importlib import metadata
 from typing import Any
 
-from agent_framework import ChatContext, ChatResponse, FunctionTool, ResponseStream
+from agent_framework import ChatContext, ChatResponse, FunctionTool, Message, ResponseStream, included_messages
 
+SENT_KEY = "cachebench_sent"
 # Up to this release, the Anthropic client's input count leaves out cache reads and writes.
 _LAST_UNCACHED_ONLY = "1.0.0b261022"
 
@@ -29,6 +30,11 @@ def tools_of(options: Mapping[str, Any]) -> list[Mapping[str, Any]]:
 
 def model_of(context: ChatContext) -> str | None:
     return (context.options or {}).get("model") or getattr(context.client, "model", None)
+
+
+def messages_sent(context: ChatContext) -> list[Message]:
+    """Once a call is answered, return its messages as compaction left them."""
+    return included_messages(context.metadata.get(SENT_KEY) or list(context.messages))
 
 
 def on_response(context: ChatContext, observe: Callable[[ChatResponse[Any]], None]) -> None:

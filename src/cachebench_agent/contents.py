@@ -4,9 +4,16 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from agent_framework import Content
+from agent_framework import Content, Message
 
 MEDIA = frozenset({"data", "uri", "hosted_file"})
+ATTRIBUTION_KEY = "_attribution"
+
+
+def provider_of(message: Message) -> str | None:
+    """Return the id of the history or context provider that loaded the message, or None for a run's own."""
+    attribution = message.additional_properties.get(ATTRIBUTION_KEY)
+    return attribution.get("source_id") if attribution else None
 
 
 def arguments_text(call: Content) -> str:

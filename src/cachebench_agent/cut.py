@@ -3,17 +3,20 @@
 import copy
 import hashlib
 import json
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from agent_framework import Content, Message
+from agent_framework import GROUP_ANNOTATION_KEY, Content, Message
 
-from cachebench_agent.contents import arguments_of, arguments_text, result_text
+from cachebench_agent.contents import arguments_of, arguments_text, provider_of, result_text
 
 TOOL_NAME = "earlier_conversation"
 # Nine letters and digits, which is the only form of id that Mistral accepts.
 _CALL_ID = "digest001"
+# Mistral refuses a user's message straight after a tool's.
+_RESUMING = "I have done all that. I will carry on with your current request from where those steps end."
 _CLIP_NOTE = "\n[... clipped: {:,} characters were left out here to fit the context window ...]\n"
 
 
@@ -96,7 +99,10 @@ class History:
         return instructions, request
 
     def prompt(self, cut: Cut | None, *, drops_thinking: bool = True) -> list[Message]:
-        """Return what is sent: instructions, the user's words, the request, the notes, and the tail."""
+        """Return what is sent: instructions, the user's words, the notes, the request, and the tail.
+
+        The notes precede the request, since some providers refuse an unsigned call in the current turn.
+        """
         if cut is None:
             return list(self.messages)
         instructions, request = self.kept_whole(cut)
@@ -107,8 +113,9 @@ class History:
         return [
             *(self.messages[place] for place in instructions),
             *([Message("user", [cut.user_words], message_id="digest-words")] if cut.user_words else []),
-            *(self.messages[place] for place in request),
             *(_as_tool_result(cut.notes) if cut.notes else []),
+            *([Message("assistant", [_RESUMING], message_id="digest-resume")] if cut.notes and request else []),
+            *(self.messages[place] for place in request),
             *(message for message in found if message.contents),
             *self.messages[end:],
         ]
@@ -119,7 +126,7 @@ class History:
             return True
         if message.role != "user" or not self.replies:
             return False
-        return _provider(message) not in (None, _provider(self.messages[self.replies[0]]))
+        return provider_of(message) not in (None, provider_of(self.messages[self.replies[0]]))
 
     def _is_request(self, message: Message) -> bool:
         if message.role != "user" or self._is_instruction(message):
@@ -132,11 +139,6 @@ class History:
             (message.text, [c.call_id for c in message.contents if c.type == "function_call"]) for message in messages
         ]
         return hashlib.sha256(json.dumps(said).encode()).hexdigest()[:16]
-
-
-def _provider(message: Message) -> str | None:
-    attribution = message.additional_properties.get("_attribution")
-    return attribution.get("source_id") if attribution else None
 
 
 def _as_tool_result(notes: str) -> list[Message]:
@@ -153,13 +155,15 @@ def _as_kept(message: Message, limit: int | None, drops_thinking: bool) -> Messa
     """Return a message of the tail as the cut left it: clipped if need be, and without stale thinking."""
     if message.role not in ("assistant", "tool"):
         return message
-    contents = [content for content in message.contents if not (drops_thinking and _is_bound_thinking(content))]
+    contents = message.contents
+    if drops_thinking and any(map(_is_bound_thinking, contents)):
+        contents = [content for content in contents if content.type != "text_reasoning"]
     if limit is not None:
         contents = [_clipped(content, limit) for content in contents]
-    elif len(contents) == len(message.contents):
+    if len(contents) == len(message.contents) and all(map(operator.is_, contents, message.contents)):
         return message
     # The framework's annotations describe the original, so the copy goes without them.
-    properties = {key: value for key, value in message.additional_properties.items() if key != "_group"}
+    properties = {key: value for key, value in message.additional_properties.items() if key != GROUP_ANNOTATION_KEY}
     kept = copy.copy(message)
     kept.contents, kept.additional_properties = contents, properties
     return kept
@@ -167,12 +171,12 @@ def _as_kept(message: Message, limit: int | None, drops_thinking: bool) -> Messa
 
 def _is_bound_thinking(content: Content) -> bool:
     """Claude's thinking is signed over all that precedes it. OpenAI's has an id, and must stay with its call."""
-    return content.type == "text_reasoning" and not content.id
+    return content.type == "text_reasoning" and bool(content.protected_data) and not content.id
 
 
 def _clipped(content: Content, limit: int) -> Content:
     clipped = copy.copy(content)
-    if content.type == "text":
+    if content.type == "text" and len(content.text or "") > limit:
         clipped.text = clip(content.text or "", limit)
     elif content.type == "function_call" and len(arguments_text(content)) > limit:
         clipped.arguments = json.dumps(_clipped_strings(arguments_of(content), limit), ensure_ascii=False, default=str)
@@ -182,6 +186,8 @@ def _clipped(content: Content, limit: int) -> Content:
             Content.from_text(clipped.result),
             *(item for item in content.items or () if item.type != "text"),
         ]
+    else:
+        return content
     return clipped
 
 

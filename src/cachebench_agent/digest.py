@@ -1,6 +1,5 @@
 """A compaction strategy that calls no model, and decides when to cut from the price of the prompt cache."""
 
-import copy
 import json
 import logging
 import math
@@ -9,14 +8,15 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, MutableMapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from agent_framework import ChatContext, ChatMiddleware, ChatResponse, FunctionTool, Message, TokenizerProtocol
 
-from cachebench_agent.calls import input_tokens, instructions_of, model_of, on_response, tools_of
-from cachebench_agent.cut import TOOL_NAME, Cut, History
+from cachebench_agent.calls import SENT_KEY, input_tokens, instructions_of, model_of, on_response, tools_of
+from cachebench_agent.cut import Cut, History
 from cachebench_agent.fetch import fetch_tool
 from cachebench_agent.notes import write_digest
+from cachebench_agent.stand_ins import originals, with_stand_ins
 from cachebench_agent.state import SESSION_KEY, RecentStates, State
 from cachebench_agent.tokens import TokenCounter
 
@@ -31,6 +31,8 @@ _ESTIMATE_ERROR = 0.2
 # A cut that is not forced must remove at least this share of the messages, since every cut loses something.
 _LEAST_REMOVED_SHARE = 0.2
 _SHORTEST_CLIP_CHARACTERS = 200
+# For the messages that carry a digest.
+_DIGEST_FRAME_TOKENS = 60
 
 type _Reason = Literal["forced", "free", "paying"]
 
@@ -48,13 +50,6 @@ class _Call:
     history: History = field(default_factory=lambda: History([]))
     state: State = field(default_factory=State)
     counted: int = 0
-
-
-class _Original(NamedTuple):
-    """Left on a prompt's first message. A tool loop that appends to the prompt then does not lose the history."""
-
-    history: Sequence[Message]
-    prompt_length: int
 
 
 _current_call: ContextVar[_Call] = ContextVar("cachebench_digest_call")
@@ -136,7 +131,11 @@ class Digest(ChatMiddleware):
         _current_call.set(call)
 
         async def compact(messages: list[Message]) -> bool:
-            return self._compact(messages, call)
+            prompt = self._compact(messages, call)
+            # Newer frameworks store what the context holds after the call, so it gets a list of its own.
+            context.messages = list(messages)
+            messages[:] = context.metadata[SENT_KEY] = prompt
+            return call.state.cut is not None
 
         def calibrate(response: ChatResponse[Any]) -> None:
             if call.counted and (billed := input_tokens(response)):
@@ -152,27 +151,21 @@ class Digest(ChatMiddleware):
         # After a turn, the framework offers the stored history, which ends in a reply and is not to be changed.
         if not messages or messages[-1].role == "assistant":
             return False
-        return self._compact(messages, _Call())
+        prompt = self._compact(messages, call := _Call())
+        messages[:] = with_stand_ins(call.history.messages, prompt)
+        return call.state.cut is not None
 
-    def _compact(self, messages: list[Message], call: _Call) -> bool:
-        if messages and isinstance(original := messages[0].raw_representation, _Original):
-            call.history = History([*original.history, *messages[original.prompt_length :]])
-        else:
-            call.history = History(list(messages))
+    def _compact(self, messages: Sequence[Message], call: _Call) -> list[Message]:
+        call.history = History(originals(messages))
         call.state = self._load(call)
         prompt, reason = self._advance(call)
         self._save(call)
         if call.state.calibration.to_billed(call.counted) > self.max_input_tokens:
             self._warn("Digest cannot meet its budget: the instructions, tools and current request leave no room.")
-        if call.state.cut is None:
-            return False
-        if reason:
+        if reason and call.state.cut:
             self.counters[f"cuts_{reason}"] += 1
             self.counters["clips"] += call.state.cut.clip_characters is not None
-        messages[:] = map(_included, prompt)
-        messages[0] = copy.copy(messages[0])
-        messages[0].raw_representation = _Original(call.history.messages, len(prompt))
-        return True
+        return prompt
 
     def _load(self, call: _Call) -> State:
         if call.session_state and SESSION_KEY in call.session_state:
@@ -255,11 +248,8 @@ class Digest(ChatMiddleware):
         cut.clip_characters = _SHORTEST_CLIP_CHARACTERS
         allowed = min(allowed, room - size(cut))
         cut.clip_characters = None
-        instructions, request = history.kept_whole(cut)
-        digested = set(range(history.replies[cut.first_kept])).difference(instructions, request)
-        tool = TOOL_NAME if self._fetch_tool else None
         cut.user_words, cut.notes = write_digest(
-            history.messages, digested, int(allowed) - 40, self._counter.count, tool
+            history, cut, int(allowed) - _DIGEST_FRAME_TOKENS, self._counter.count, can_fetch=bool(self._fetch_tool)
         )
         if size(cut) > room:
             fits, too_long = _SHORTEST_CLIP_CHARACTERS, int(max(room, 0) * 8)
@@ -283,12 +273,3 @@ class Digest(ChatMiddleware):
         if text not in self._warned:
             self._warned.add(text)
             logger.warning(text)
-
-
-def _included(message: Message) -> Message:
-    """Undo another strategy's exclusion. The message was counted, so it is sent."""
-    if not message.additional_properties.get("_excluded"):
-        return message
-    included = copy.copy(message)
-    included.additional_properties = {**message.additional_properties, "_excluded": False}
-    return included

@@ -4,8 +4,7 @@ import heapq
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from agent_framework import Message
-
+from cachebench_agent.cut import TOOL_NAME, Cut, History
 from cachebench_agent.relevance import Excerpt, Relevance, values_in
 from cachebench_agent.transcript import RETURNED, Entry, Line, entries_of
 
@@ -19,6 +18,9 @@ _NOTES_OPENING = (
     "changed since: {advice}"
 )
 _READ_AGAIN = "read again what you need and do not see."
+_FETCH = f"{TOOL_NAME} gives any step's whole text."
+_CURRENT_REQUEST = "[my current request, which follows in full]"
+_NOTHING_KEPT = "[Earlier messages were removed.]"
 _GAP = "…"
 # Below this worth for each token, an excerpt is left out even when there is room for it.
 _LEAST_WORTH = 0.15
@@ -31,35 +33,32 @@ class DigestText(NamedTuple):
 
 
 def write_digest(
-    messages: Sequence[Message],
-    digested: Collection[int],
-    tokens: int,
-    count: Callable[[str], int],
-    fetch_tool: str | None = None,
+    history: History, cut: Cut, tokens: int, count: Callable[[str], int], *, can_fetch: bool = False
 ) -> DigestText:
-    """Return at most `tokens` of text that stands for the messages at the places `digested`."""
-    entries = entries_of(messages)
+    """Return at most `tokens` of text that stands for the messages which `cut` removes."""
+    instructions, request = history.kept_whole(cut)
+    removed = set(range(history.replies[cut.first_kept])).difference(instructions, request)
+    entries = entries_of(history.messages)
     lines = {entry.number: entry.lines() for entry in entries}
-    old = [entry for entry in entries if entry.place in digested]
-    relevance = Relevance(entries, lines)
-    opening = _NOTES_OPENING.format(advice=f"{fetch_tool} gives any step's whole text." if fetch_tool else _READ_AGAIN)
+    old = [entry for entry in entries if entry.place in removed]
     selection = _Selection(lines, count)
     for entry in entries:
-        if entry.place not in digested:
+        if entry.place not in removed:
             selection.note_visible(entry)
+    current = [f"#{entry.number} user: {_CURRENT_REQUEST}" for entry in entries if entry.place in request][:1]
+    opening = _NOTES_OPENING.format(advice=_FETCH if can_fetch else _READ_AGAIN)
+    relevance = Relevance(entries, lines)
     excerpts = [excerpt for entry in old for excerpt in relevance.excerpts(entry)]
-    selection.fill(excerpts, tokens - count(_WORDS_OPENING) - count(opening))
+    selection.fill(excerpts, tokens - sum(map(count, (_WORDS_OPENING, opening, *current))))
     # Costs were reckoned line by line. Should the whole count more, the least valuable excerpts go.
-    while True:
-        words = [selection.quote(entry) for entry in old if entry.kind == "user" and entry.number in selection.kept]
-        notes = [selection.quote(entry) for entry in old if entry.kind != "user" and entry.number in selection.kept]
-        text = DigestText(
-            "\n".join([_WORDS_OPENING, *words]) if words else "", "\n".join([opening, *notes]) if notes else ""
-        )
-        excess = sum(count(part) for part in text if part) - max(tokens, 0)
-        if excess <= 0:
+    while kept := [entry for entry in old if entry.number in selection.kept]:
+        words = [selection.quote(entry) for entry in kept if entry.kind == "user"]
+        notes = [selection.quote(entry) for entry in kept if entry.kind != "user"]
+        text = DigestText("\n".join([_WORDS_OPENING, *words, *current]), "\n".join([opening, *notes]) if notes else "")
+        if (excess := sum(map(count, text)) - tokens) <= 0:
             return text
         selection.give_up(excess)
+    return DigestText(_NOTHING_KEPT if old else "", "")
 
 
 class _Choice(NamedTuple):

@@ -12,10 +12,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from agent_framework import ChatContext, ChatMiddleware, ChatResponse, Message, included_messages
+from agent_framework import ChatContext, ChatMiddleware, ChatResponse, Message
 
-from cachebench_agent.calls import input_tokens, instructions_of, model_of, on_response, tools_of
-from cachebench_agent.contents import MEDIA, arguments_text, result_text
+from cachebench_agent.calls import input_tokens, instructions_of, messages_sent, model_of, on_response, tools_of
+from cachebench_agent.contents import MEDIA, arguments_text, provider_of, result_text
 from cachebench_agent.masking import mask
 
 FORMAT = 1
@@ -69,7 +69,7 @@ class Recorder(ChatMiddleware):
         inputs: list[_Entry] = []
         with self._never_failing():
             given = _entries(context.messages)
-            inputs = _entries(message for message in context.messages if not _is_from_provider(message))
+            inputs = _entries(message for message in context.messages if not provider_of(message))
         started = time.time()
 
         def record(response: ChatResponse[Any]) -> None:
@@ -92,7 +92,7 @@ class Recorder(ChatMiddleware):
         conversation = context.session.session_id if context.session else os.urandom(16).hex()
         # If this line cannot be written, the conversation stays forgotten, and its next line starts afresh.
         previous = self._previous.pop(conversation, None)
-        sent, reply = _entries(included_messages(list(context.messages))), _entries(response.messages)
+        sent, reply = _entries(messages_sent(context)), _entries(response.messages)
         fixed_part = {"instructions": instructions_of(options), "tools": tools_of(options)}
         this = _PreviousCall(
             fixed_part=hash(json.dumps(fixed_part, default=str)),
@@ -152,11 +152,6 @@ class Recorder(ChatMiddleware):
             if not self._failing:
                 logger.warning("Recorder could not write a call to %s: %r", self.path, error)
             self._failing = True
-
-
-def _is_from_provider(message: Message) -> bool:
-    """Whether a history or context provider loaded the message."""
-    return "_attribution" in message.additional_properties
 
 
 def _after_last_reply(entries: Sequence[_Entry]) -> int:

@@ -20,7 +20,7 @@ def _build(context: BuildContext) -> StrategyBundle:
 
     options = context.options(DigestOptions)
     # Unlike the others, Digest counts the instructions and tools itself, so it gets the whole budget.
-    budget = context.settings.input_budget
+    budget = context.max_input_tokens + context.prefix_tokens
     digest = context.make(
         Digest, budget, keep_tokens=options.digest_keep_tokens, **_cache(context), clock=context.clock
     )
