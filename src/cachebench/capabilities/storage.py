@@ -17,8 +17,9 @@ from agent_framework import (
 from cachebench.capabilities.outcome import Outcome
 from cachebench.settings.capabilities import CapabilitySettings
 from cachebench.settings.experiment import CellSettings
-from cachebench.strategies.catalog import CATALOG, build_bundle
 from cachebench.strategies.context import BuildContext
+from cachebench.strategies.maf.bundle import bundle_for
+from cachebench.strategies.maf.specs.tool_summary import tool_summary
 from cachebench.trial.agent import build_agent
 from cachebench.trial.history import HISTORY, ORIGINALS, stored_messages
 from cachebench.trial.session import SessionRunner
@@ -116,7 +117,7 @@ def _planted_host(settings: CellSettings, store: SessionStore) -> SessionRunner:
     context = BuildContext.of(settings, model)
     host = SessionRunner(
         settings,
-        lambda: build_bundle(CATALOG[_STRATEGY], context),
+        lambda: bundle_for(tool_summary(context), context),
         lambda bundle: build_agent(model, bundle, context, instructions="Be brief.", tools=[]),
         store,
     )

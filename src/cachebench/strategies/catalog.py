@@ -1,15 +1,15 @@
 """Find strategies by name, and build them."""
 
-import sys
 from collections.abc import Sequence
 
-from cachebench.errors import InputError
+from cachebench.errors import CachebenchError, InputError
 from cachebench.settings.base import suggestion
 from cachebench.settings.experiment import CEILINGS, CONTROL
 from cachebench.settings.strategies import StrategySpec, built_in_specs
 from cachebench.strategies import maf
 from cachebench.strategies.bundle import StrategyBundle
 from cachebench.strategies.context import BuildContext
+from cachebench.strategies.crashes import StrategyCrashed
 from cachebench.strategies.plugins import find_plugin
 from cachebench.strategies.requirements import why_unusable
 
@@ -56,14 +56,28 @@ def build_bundle(spec: StrategySpec, context: BuildContext) -> StrategyBundle:
         built = spec.build(context)
         if isinstance(built, StrategyBundle):
             return built
-        # A plug-in may have reached the library through a module of its own, so this goes by what is loaded.
-        if built is None or maf.MODULE not in sys.modules or why_unusable(maf.DISTRIBUTION):
+        if spec.requires != maf.DISTRIBUTION and not _uses_maf(built):
             return StrategyBundle(built)
+        # `choose` cannot see that a plug-in reaches the library through another module of its own.
+        if reason := why_unusable(maf.DISTRIBUTION):
+            raise InputError(f"{spec.name} cannot be measured here: {reason}.")
         from cachebench.strategies.maf.bundle import bundle_for
 
         return bundle_for(built, context)
+    except CachebenchError:
+        raise
     except ValueError as error:
         raise InputError(f"{spec.name} cannot be built with these settings: {error}") from None
+    except Exception as error:
+        raise StrategyCrashed(f"building it raised {type(error).__name__}: {error}") from error
+
+
+def _uses_maf(strategy: object) -> bool:
+    """Compositions, the framework's and the library's, list their parts as `strategies`."""
+    if any(base.__module__.startswith(maf.MODULE) for base in type(strategy).__mro__):
+        return True
+    parts = getattr(strategy, "strategies", ())
+    return isinstance(parts, list | tuple) and any(map(_uses_maf, parts))
 
 
 def _asked_for(names: Sequence[str], labelled: bool) -> list[StrategySpec]:

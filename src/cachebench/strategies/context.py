@@ -7,8 +7,6 @@ from typing import TYPE_CHECKING, Any, Self
 
 from cachebench.prompts.tokens import get_tokenizer
 from cachebench.settings.base import Group
-from cachebench.strategies.maf import DISTRIBUTION
-from cachebench.strategies.requirements import require
 
 if TYPE_CHECKING:
     from agent_framework import SupportsChatGetResponse, TokenizerProtocol
@@ -68,7 +66,6 @@ class BuildContext(StrategyContext):
         """With --media-profile, return this context with a tokenizer that also counts attachments."""
         if self.settings.media_profile == "none":
             return self
-        require(DISTRIBUTION, "--media-profile")
         from cachebench.strategies.maf.media import media_tokenizer
 
         return replace(self, tokenizer=media_tokenizer(self))

@@ -5,14 +5,7 @@ from importlib.metadata import PackageNotFoundError, requires, version
 
 from packaging.requirements import Requirement
 
-from cachebench.errors import InputError
-
 FRAMEWORK = "agent-framework-core"
-
-
-def require(distribution: str, feature: str) -> None:
-    if reason := why_unusable(distribution):
-        raise InputError(f"{feature} cannot be used here: {reason}.")
 
 
 @cache

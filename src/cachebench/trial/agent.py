@@ -11,10 +11,12 @@ from cachebench.errors import InputError
 from cachebench.providers.routes import SIM
 from cachebench.settings.strategies import StrategySpec
 from cachebench.simulator.cache_rules import ONE_HOUR, rules_of
+from cachebench.strategies import maf
 from cachebench.strategies.bundle import StrategyBundle
 from cachebench.strategies.catalog import build_bundle
 from cachebench.strategies.context import BuildContext
 from cachebench.strategies.crashes import StrategyCrashed
+from cachebench.strategies.requirements import why_unusable
 from cachebench.trial.agent_parts import StableHistory, number_inputs
 from cachebench.trial.history import ArchivingHistory
 from cachebench.trial.meter import Meter
@@ -94,9 +96,11 @@ def build_context(
 
 def check_strategies(setup: Setup, specs: Sequence[StrategySpec]) -> None:
     """Build each strategy once, so that settings which it refuses are an InputError before anything is spent."""
+    if setup.settings.media_profile != "none" and (reason := why_unusable(maf.DISTRIBUTION)):
+        raise InputError(f"--media-profile cannot be used here: {reason}.")
     context = build_context(setup.for_seed(None))
     for spec in specs:
-        # A plug-in that raises crashes its own trials, before their first call.
+        # A builder that raises anything else crashes its own trials, before their first call.
         with suppress(StrategyCrashed):
             build_bundle(spec, context)
 

@@ -102,14 +102,6 @@ class _Trial:
         summarizer = SummarizerClient(summary_meter, setup.temperature, setup.settings.summary_max_tokens)
         context = build_context(setup, summarizer, self._clock)
 
-        def new_bundle() -> StrategyBundle:
-            try:
-                return build_bundle(self._strategy, context)
-            except CachebenchError:
-                raise
-            except Exception as error:
-                raise StrategyCrashed(f"building it raised {self._describe(error)}") from error
-
         def new_agent(bundle: StrategyBundle) -> Agent[Any]:
             return build_agent(
                 AgentClient(shared, lambda: bundle.asking_for_record),
@@ -120,7 +112,8 @@ class _Trial:
                 outermost=[self._script, *([ToolErrors(bundle, self._tool_crashed)] if bundle.tools else [])],
             )
 
-        return Conversation(setup, shared, SessionRunner(setup.settings, new_bundle, new_agent))
+        runner = SessionRunner(setup.settings, lambda: build_bundle(self._strategy, context), new_agent)
+        return Conversation(setup, shared, runner)
 
     def _clock(self) -> float:
         """The simulator's cache knows only the skipped time, so a strategy must see the same."""

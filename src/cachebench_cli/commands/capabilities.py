@@ -1,10 +1,12 @@
 """cachebench capabilities"""
 
+from importlib.util import find_spec
 from typing import Any
 
+from cachebench.errors import InputError
 from cachebench.settings.capabilities import CapabilitySettings
 from cachebench.settings.output import Launching
-from cachebench_cli.console import emit, say
+from cachebench_cli.console import emit, say, warn
 from cachebench_cli.flags import takes_settings
 
 
@@ -15,6 +17,13 @@ class CapabilityOptions(CapabilitySettings, Launching):
 @takes_settings(CapabilityOptions, without=["dry_run"])
 def command(**flags: Any) -> int:
     """Check how maf-compaction treats storage, media and rich results. Needs no credentials."""
+    from cachebench.strategies import maf
+    from cachebench.strategies.requirements import why_unusable
+
+    if find_spec(maf.MODULE) is None:
+        raise InputError(f"These scenarios check {maf.DISTRIBUTION}, which is not installed.")
+    if reason := why_unusable(maf.DISTRIBUTION):
+        warn(f"{reason}. Even if these scenarios pass, its strategies are left out of benchmarks.")
     from cachebench.capabilities.records import as_lines, collecting, run_scenario, tally
 
     options = CapabilityOptions.parse(flags)
