@@ -5,6 +5,7 @@ The strategy's builder and the agent factory are run once more, on a context tha
 
 import json
 import pkgutil
+import textwrap
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, fields, replace
 from functools import partial
@@ -15,7 +16,7 @@ from typing import Any
 
 from agent_framework import CharacterEstimatorTokenizer
 
-from cachebench.providers.options import request_options
+from cachebench.providers.options import as_adjusted, client_differences, request_options
 from cachebench.providers.routes import SIM, Target
 from cachebench.settings.strategies import StrategySpec
 from cachebench.strategies.catalog import build_bundle
@@ -38,7 +39,7 @@ _ROUTE_OF_CLIENT = {
 _MODULE = '''{preamble}
 
 
-def build_agent(client, instructions, tools=(), *, {summary_client}cache_key=None):
+{differences}def build_agent(client, instructions, tools=(), *, {summary_client}cache_key=None):
     """{description}
 
     Build one agent for each session, and keep its `cache_key` if you build it again.
@@ -87,6 +88,7 @@ def agent_code(setup: Setup, spec: StrategySpec, *, dropped: Collection[str] = (
     packages = [FRAMEWORK, *filter(None, [spec.requires])]
     return _MODULE.format(
         preamble=writer.preamble(),
+        differences="".join(map(_comment, client_differences(setup.agent, dropped))),
         summary_client="summary_client, " if second_model else "",
         description=_description(setup, spec),
         body=indented("\n".join(body)),
@@ -130,7 +132,7 @@ def _options(
     options |= {"num_ctx": largest_request_tokens(setup)} if target.provider == "ollama" else {}
     options |= {"max_tokens": max_tokens, "temperature": setup.temperature}
     options |= {"store": True} if setup.uses_server_history else {}
-    return {name: value for name, value in options.items() if value is not None and name not in dropped}
+    return as_adjusted(target, options, dropped)
 
 
 def _import_plugin(plugin: Plugin, writer: SourceWriter) -> list[str]:
@@ -158,3 +160,7 @@ def _description(setup: Setup, spec: StrategySpec) -> str:
     text = f"{spec.name}, as measured on {model} with a window of {setup.cell.context_window:,} tokens."
     # A plug-in's path or a model's name may hold a backslash or a quote.
     return json.dumps(text, ensure_ascii=False)[1:-1]
+
+
+def _comment(sentence: str) -> str:
+    return textwrap.fill(sentence, 100, initial_indent="# ", subsequent_indent="# ") + "\n"
