@@ -1,5 +1,6 @@
-"""The benchmark flow: strategies and seeds mapped to retrying tasks, then a summary."""
+"""The benchmark flow: plan, map the trials to retrying tasks, summarise."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Annotated, Any
 
@@ -10,9 +11,11 @@ from pydantic import Field
 
 from cachebench.analysis import gate
 from cachebench.errors import CachebenchError, InputError
-from cachebench.run.execution import RunResult, conclude, conducting
+from cachebench.run.execution import RunResult, conclude
 from cachebench.run.placement import check_runner
-from cachebench.run.plan import Plan, plan_cell, plan_run
+from cachebench.run.plan import UNSAVED_FOLDER, Plan, plan_cell, plan_run
+from cachebench.run.schedule import Scheduler
+from cachebench.secrets import mask
 from cachebench.settings.base import Positive
 from cachebench.settings.experiment import (
     DEFAULT_STRATEGIES,
@@ -25,15 +28,18 @@ from cachebench.settings.experiment import (
     strategy_name,
 )
 from cachebench.settings.gate import Gate
+from cachebench.settings.strategies import built_in_specs
 from cachebench.settings.workload import Fill
-from cachebench_flows.caller import current_caller
-from cachebench_flows.deployed import refuse_to_pay_twice, results_of_this_run
-from cachebench_flows.dispatch import dispatch
+from cachebench_flows.caller import Caller, current_caller
+from cachebench_flows.deployed import lasting, refuse_to_pay_twice, results_of_run, run_to_continue, with_advice
 from cachebench_flows.form import described
+from cachebench_flows.progress import showing_progress
+from cachebench_flows.runners import task_executor
 from cachebench_tasks.summary import summary
 
 _USUAL = Experiment()
-_STRATEGIES, _FILLS, _SETTINGS = ",".join(DEFAULT_STRATEGIES), [_USUAL.fill], Settings()
+_STRATEGIES, _FILLS = ",".join(DEFAULT_STRATEGIES), [_USUAL.fill]
+_STRATEGY_NAMES = f"With commas between, file.py:build, all, or any of: {', '.join(built_in_specs())}."
 
 
 class BenchmarkFailed(CachebenchError):
@@ -47,7 +53,7 @@ class BenchmarkFailed(CachebenchError):
 @flow(name="benchmark", persist_result=False)
 def benchmark(
     provider: Annotated[str, described(Experiment, "provider")] = _USUAL.provider,
-    strategies: Annotated[str | list[str], described(Experiment, "strategies")] = _STRATEGIES,
+    strategies: Annotated[str | list[str], Field(description=_STRATEGY_NAMES)] = _STRATEGIES,
     repeats: Annotated[Repeats, described(Experiment, "repeats")] = _USUAL.repeats,
     context_window: Annotated[Positive, described(Experiment, "context_window")] = _USUAL.context_window,
     fills: Annotated[
@@ -58,10 +64,14 @@ def benchmark(
     concurrency: Annotated[Concurrency, described(Experiment, "concurrency")] = _USUAL.concurrency,
     runner: Annotated[Runner, described(Experiment, "runner")] = _USUAL.runner,
     check: Annotated[Gate | None, Field(description="End Failed unless a strategy meets these limits.")] = None,
-    settings: Settings = _SETTINGS,
+    settings: Annotated[Settings | None, Field(description="All the other settings of `cachebench live`.")] = None,
+    continue_run: Annotated[
+        str | None,
+        Field(description="The ID of a deployed run that stopped. Only the trials that it lacks are bought."),
+    ] = None,
 ) -> RunResult:
     """Measure what each compaction strategy costs with the prompt cache counted, and what it forgets."""
-    run = {
+    values = (settings or Settings()).model_dump() | {
         "provider": provider,
         "strategies": strategies,
         "repeats": repeats,
@@ -71,21 +81,14 @@ def benchmark(
         "concurrency": concurrency,
         "runner": runner,
     }
-    caller, logger = current_caller(), get_run_logger()
-    plan = caller.plan if caller else _plan(settings.model_dump() | run, fills, check)
-    for warning in plan.warnings:
-        logger.warning(warning)
-    logger.info("%d of %d trials to run; records go to %s", len(plan.jobs), plan.trials, plan.cells[0].results)
-    with conducting(plan) as progress:
-        if caller:
-            caller.watch(progress)
-        dispatch(progress)
-    conclusion = conclude(progress, lambda plan: summary(quote(plan), with_charts=not caller or caller.has_ui))  # type: ignore[call-overload]
-    if check and check.strategy and not conclusion.problem:
-        conclusion = _checked(conclusion, check)
-    if conclusion.problem:
-        raise BenchmarkFailed(conclusion)
-    return conclusion
+    caller = current_caller() or Caller(Scheduler(_plan(values, fills, check, continue_run)))
+    _map_trials(caller)
+    result = conclude(caller.scheduler, lambda plan: summary(quote(plan), has_ui=caller.has_ui))  # type: ignore[call-overload]
+    if check and check.strategy and not result.problem:
+        result = _checked(result, check)
+    if result.problem:
+        raise BenchmarkFailed(with_advice(result, caller.scheduler.plan) if deployment.id else result)
+    return result
 
 
 def parameters_for(experiment: Experiment) -> dict[str, Any]:
@@ -94,24 +97,39 @@ def parameters_for(experiment: Experiment) -> dict[str, Any]:
     return {"fills": [top_level.pop("fill")], **top_level, "settings": experiment.only(Settings)}
 
 
-def _plan(values: dict[str, Any], fills: list[float], check: Gate | None) -> Plan:
+def _plan(values: dict[str, Any], fills: list[float], check: Gate | None, continue_run: str | None) -> Plan:
+    run_id, unsaved_folder = str(flow_run.id), UNSAVED_FOLDER
     if deployment.id:
-        values |= {"fresh": True, "results": results_of_this_run(values["results"])}
+        run_id, unsaved_folder = run_to_continue(continue_run) or run_id, lasting(UNSAVED_FOLDER)
+        values |= {"fresh": True, "results": results_of_run(values["results"], run_id)}
+    elif continue_run:
+        raise InputError("continue_run is for deployments. Here the same parameters run only what is missing.")
     experiments = [Experiment.parse(values | {"fill": fill}) for fill in dict.fromkeys(fills)]
     check_runner(experiments[0], prefect=True)
-    cells = [plan_cell(experiment, str(flow_run.id)) for experiment in experiments]
+    cells = [plan_cell(experiment, run_id) for experiment in experiments]
     if check and check != Gate() and strategy_name(check.strategy or "") not in cells[0].strategies:
-        raise InputError(f"check.strategy must be one of this run's strategies: {', '.join(cells[0].strategies)}.")
-    plan = plan_run(experiments[0], cells, prefect=True)
+        choices = f"check.strategy must be one of this run's strategies: {', '.join(cells[0].strategies)}."
+        raise InputError(" ".join([choices, *cells[0].left_out]))
+    plan = plan_run(experiments[0], cells, prefect=True, unsaved_folder=unsaved_folder)
     if deployment.id:
         refuse_to_pay_twice(plan)
     return plan
 
 
-def _checked(conclusion: RunResult, check: Gate) -> RunResult:
+def _map_trials(caller: Caller) -> None:
+    """Make a task of each missing trial, as the cap and the concurrency allow."""
+    logger, plan = get_run_logger(), caller.scheduler.plan
+    for warning in plan.warnings:
+        logger.warning("%s", mask(warning))
+    logger.info("%d of %d trials to run; records go to %s", len(plan.jobs), plan.trials, mask(plan.cells[0].results))
+    with showing_progress(caller.scheduler) if caller.has_ui else nullcontext():
+        caller.scheduler.run(task_executor, caller.on_start)
+
+
+def _checked(result: RunResult, check: Gate) -> RunResult:
     logger = get_run_logger()
-    findings = gate.check(conclusion.report, check, logger.warning)
+    findings = gate.check(result.report, check, logger.warning)
     for finding in findings:
         logger.info("%s", finding)
     failed = [finding.text for finding in findings if not finding.passed]
-    return replace(conclusion, problem=f"The check failed: {'; '.join(failed)}." if failed else None)
+    return replace(result, problem=f"The check failed: {'; '.join(failed)}." if failed else None)

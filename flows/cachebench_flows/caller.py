@@ -8,15 +8,14 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 
-from cachebench.run.execution import Progress
-from cachebench.run.plan import Plan
+from cachebench.run.schedule import Scheduler
 
 
 @dataclass(frozen=True)
 class Caller:
-    plan: Plan
-    watch: Callable[[Progress], None]
-    has_ui: bool
+    scheduler: Scheduler
+    on_start: Callable[[], None] = lambda: None
+    has_ui: bool = True
 
 
 _caller: ContextVar[Caller | None] = ContextVar("caller", default=None)

@@ -1,14 +1,17 @@
 """The capabilities flow: a task for each scenario, and no credentials."""
 
+from contextlib import suppress
 from typing import Annotated
 
-from prefect import flow, unmapped
+from prefect import flow, get_run_logger, unmapped
 from prefect.artifacts import create_table_artifact
+from prefect.runtime import deployment
 
 from cachebench.capabilities.records import CapabilityRecord, collecting, problems_of, tally
 from cachebench.errors import CachebenchError
 from cachebench.settings.base import Positive
 from cachebench.settings.capabilities import CapabilitySettings, HistoryMode, Scenario, SessionMode
+from cachebench_flows.deployed import lasting
 from cachebench_flows.form import described
 from cachebench_tasks import scenario as tasks
 
@@ -31,6 +34,9 @@ def capabilities(
     """Check how maf-compaction treats session storage, media and rich tool results."""
     modes = {"stream": stream, "session_mode": session_mode, "history_mode": history_mode}
     options = CapabilitySettings.parse({"scenario": scenario, "media_tokens": media_tokens, **modes})
+    if output and deployment.id:
+        output = lasting(output)
+        get_run_logger().info("The results go to %s", output)
     with collecting(output) as records:
         for future in tasks.scenario.map(options.scenarios, unmapped(options)):
             try:
@@ -46,7 +52,8 @@ def capabilities(
         }
         for one in records
     ]
-    create_table_artifact(rows, key="capabilities", description=tally(records))
+    with suppress(Exception):  # The results stand without it.
+        create_table_artifact(rows, key="capabilities", description=tally(records))
     if not all(record["passed"] for record in records):
         raise CapabilitiesFailed(records)
     return records

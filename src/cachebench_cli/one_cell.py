@@ -24,10 +24,10 @@ def measure_cell(
             print_forecast(cell, options.experiment, options)
             return 0
         check_destinations(options)
-        conclusion = launcher.carry_out([cell])
+        result = launcher.carry_out([cell])
     show_texts(stored_records([cell]), options)
     if show:
-        show(cell, conclusion.report)
+        show(cell, result.report)
     else:
-        print_report(conclusion.report, options)
-    return exit_status(conclusion.problem, advice)
+        print_report(result.report, options)
+    return exit_status(result.problem, advice * result.incomplete)

@@ -10,8 +10,9 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeElapsedColumn
 from rich.progress import Progress as Bar
 
-from cachebench.run.execution import Progress
-from cachebench.run.station import stop_trials_on_signals
+from cachebench.run.execution import status_of
+from cachebench.run.schedule import Scheduler
+from cachebench.run.worker import stop_trials_on_signals
 from cachebench_cli.console import say
 
 _REDRAW_SECONDS = 0.2
@@ -19,21 +20,21 @@ _LOG_LINE_SECONDS = 15.0
 
 
 @contextmanager
-def watching() -> Iterator[Callable[[Progress], None]]:
+def watching(scheduler: Scheduler) -> Iterator[Callable[[], None]]:
     """Yield the function to call when the trials begin."""
     with ExitStack() as stack:
 
-        def watch(progress: Progress) -> None:
+        def on_start() -> None:
             stack.enter_context(_stopping_on_signals())
-            stack.enter_context(_drawing(progress))
+            stack.enter_context(_drawing(scheduler))
 
-        yield watch
+        yield on_start
 
 
 @contextmanager
-def _drawing(progress: Progress) -> Iterator[None]:
+def _drawing(scheduler: Scheduler) -> Iterator[None]:
     finished = threading.Event()
-    thread = threading.Thread(target=_draw, args=(progress, finished), daemon=True)
+    thread = threading.Thread(target=_draw, args=(scheduler, finished), daemon=True)
     thread.start()
     try:
         yield
@@ -42,8 +43,8 @@ def _drawing(progress: Progress) -> Iterator[None]:
         thread.join()
 
 
-def _draw(progress: Progress, finished: threading.Event) -> None:
-    console, total = Console(stderr=True), progress.plan.trials
+def _draw(scheduler: Scheduler, finished: threading.Event) -> None:
+    console, total = Console(stderr=True), scheduler.plan.trials
     columns = (
         BarColumn(),
         MofNCompleteColumn(),
@@ -51,13 +52,14 @@ def _draw(progress: Progress, finished: threading.Event) -> None:
         TimeElapsedColumn(),
     )
     logged = time.monotonic()
-    with Bar(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+    # Redirected, a record that is printed for want of a disk would be wrapped.
+    with Bar(*columns, console=console, transient=True, disable=not console.is_terminal, redirect_stderr=False) as bar:
         task = bar.add_task("", total=total)
         while not finished.wait(_REDRAW_SECONDS):
-            bar.update(task, completed=progress.done, description=progress.spend)
+            bar.update(task, completed=scheduler.finished, description=status_of(scheduler))
             if not console.is_terminal and time.monotonic() - logged > _LOG_LINE_SECONDS:
                 logged = time.monotonic()
-                say(f"{progress.done}/{total} trials, {progress.spend}")
+                say(f"{scheduler.finished}/{total} trials, {status_of(scheduler)}")
 
 
 @contextmanager

@@ -1,48 +1,42 @@
 """Carry out plans for a command, through the flow or without it."""
 
-import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 
 from cachebench.english import counted
+from cachebench.errors import CachebenchError, RunStopped
 from cachebench.records.schema import Record
-from cachebench.run.execution import RunResult
-from cachebench.run.placement import check_runner
-from cachebench.run.plan import CellPlan, Plan, plan_run
-from cachebench.run.pool import run_without_prefect
+from cachebench.run import launcher
+from cachebench.run.execution import RunResult, conclude
+from cachebench.run.plan import CellPlan, Plan
+from cachebench.run.pool import pool_executor
+from cachebench.run.schedule import Scheduler
 from cachebench.settings.experiment import Experiment
 from cachebench_cli.console import say, warn
 from cachebench_cli.prefect_server import is_temporary, prefect_server
 from cachebench_cli.progress import watching
 
 
-class Launcher(ExitStack):
-    """One run, which may carry out several plans under one spend cap and on one Prefect server."""
+class Launcher(launcher.Launcher, ExitStack):
+    """A command's run. It shows its progress, and all its plans share one Prefect server."""
 
     def __init__(self, experiment: Experiment, *, prefect: bool) -> None:
-        super().__init__()
-        check_runner(experiment, prefect=prefect)
-        self.run_id = uuid.uuid4().hex
-        self.spent_usd = 0.0
-        self._experiment = experiment
-        self._prefect = prefect
+        self.uses_prefect = prefect
+        launcher.Launcher.__init__(self, experiment, warn)
+        ExitStack.__init__(self)
 
-    def carry_out(self, cells: Sequence[CellPlan]) -> RunResult:
-        plan = plan_run(self._experiment, cells, prefect=self._prefect, spent_already=self.spent_usd)
-        for warning in plan.warnings:
-            warn(warning)
-        stored, places = plan.trials - len(plan.jobs), list(dict.fromkeys(cell.results for cell in cells))
+    def _execute(self, plan: Plan) -> RunResult:
+        stored, places = plan.trials - len(plan.jobs), list(dict.fromkeys(cell.results for cell in plan.cells))
         more = f" and {len(places) - 1} more" * (len(places) > 1)
         resumed = f" ({stored} are already stored)" * bool(stored)
         say(f"Running {counted(len(plan.jobs), 'trial')}{resumed}. Records: {places[0]}{more}")
-        if self._prefect and plan.jobs:
+        scheduler = Scheduler(plan)
+        if self.uses_prefect and plan.jobs:
             self.enter_context(prefect_server())
-            conclusion = _through_the_flow(plan)
-        else:
-            with watching() as watch:
-                conclusion = run_without_prefect(plan, watch)
-        self.spent_usd += conclusion.report.spent_usd
-        return conclusion
+            return _through_the_flow(scheduler)
+        with watching(scheduler) as on_start:
+            scheduler.run(pool_executor, on_start)
+        return conclude(scheduler)
 
 
 def stored_records(cells: Sequence[CellPlan]) -> Iterator[Record]:
@@ -63,13 +57,21 @@ def how_to_resume(experiment: Experiment) -> str:
     return f"The same command{' without --fresh' * experiment.fresh} runs what is missing."
 
 
-def _through_the_flow(plan: Plan) -> RunResult:
+def _through_the_flow(scheduler: Scheduler) -> RunResult:
     from cachebench_flows.benchmark import BenchmarkFailed, benchmark, parameters_for
     from cachebench_flows.caller import Caller, called_by
 
     try:
-        with watching() as watch, called_by(Caller(plan, watch, has_ui=not is_temporary())):
-            conclusion: RunResult = benchmark(**parameters_for(plan.experiment))
+        with watching(scheduler) as on_start, called_by(Caller(scheduler, on_start, has_ui=not is_temporary())):
+            result: RunResult = benchmark(**parameters_for(scheduler.plan.experiment))
     except BenchmarkFailed as failure:
-        conclusion = failure.conclusion
-    return conclusion
+        return failure.conclusion
+    except CachebenchError:
+        raise
+    except Exception as error:  # Prefect's client raises errors of many kinds.
+        cause = f"{type(error).__name__}: {str(error).partition(chr(10))[0]:.200}"
+        if not scheduler.has_started:
+            raise RunStopped(f"Prefect could not start the run ({cause}): try again, or add --no-prefect.") from None
+        warn(f"Prefect could not end the run ({cause}). The records are stored.")
+        return conclude(scheduler)
+    return result

@@ -5,6 +5,7 @@ import base64
 from prefect import get_run_logger, task
 from prefect.artifacts import create_image_artifact, create_markdown_artifact, create_table_artifact
 from prefect.cache_policies import NO_CACHE
+from prefect.runtime import flow_run
 
 from cachebench.analysis.report import CellReport, Report
 from cachebench.reports.markdown import render_markdown
@@ -14,19 +15,31 @@ from cachebench.run.plan import Plan
 
 
 @task(name="summary", task_run_name="summary", cache_policy=NO_CACHE, persist_result=False)
-def summary(plan: Plan, *, with_charts: bool) -> Report:
+def summary(plan: Plan, *, has_ui: bool) -> Report:
     """Build the table and verdict from the store, and attach them to the run."""
-    report = summarise(plan)
+    report, logger = summarise(plan), get_run_logger()
+    for cell in report.cells:
+        logger.info("%s. %s", outline_of(cell, wide=False).title, " ".join([*cell.notes, cell.verdict.text]))
+    try:
+        if has_ui:
+            _attach(report, plan)
+    except Exception as error:  # The records are stored, so the run must not fail for want of a picture of them.
+        logger.warning("The summary could not be attached to the run (%s).", type(error).__name__)
+    return report
+
+
+def _attach(report: Report, plan: Plan) -> None:
+    # A retry adds its artifacts to those of the first attempt.
+    attempt = f"Attempt {flow_run.run_count}, {len(plan.billing.done)} of {plan.trials} trials done"
+    verdict = f"**{attempt}.**\n\n{render_markdown(report)}"
+    create_markdown_artifact(verdict, key="verdict", description=f"{attempt}: the verdict")
     for cell in report.cells:
         outline = outline_of(cell, wide=False)
         rows = [dict(zip(outline.headings, row, strict=True)) for _, rows in outline.sections for row in rows]
-        where = f"{cell.cell.evidence}, fill {cell.cell.fill}"
-        create_table_artifact(rows, key="table", description=f"Strategies, best first ({where})")
-        if with_charts and (chart := _main_chart(cell)):
-            create_image_artifact(chart, key="chart", description=f"Cost against facts kept ({where})")
-        get_run_logger().info("%s. %s", outline.title, " ".join([*cell.notes, cell.verdict.text]))
-    create_markdown_artifact(render_markdown(report), key="verdict", description="Verdict and table")
-    return report
+        where = cell.cell.evidence + (f", fill {cell.cell.fill:g}" if cell.cell.fill else "")
+        create_table_artifact(rows, key="table", description=f"{attempt}: the strategies ({where})")
+        if chart := _main_chart(cell):
+            create_image_artifact(chart, key="chart", description=f"{attempt}: cost against facts kept ({where})")
 
 
 def _main_chart(cell: CellReport) -> str | None:

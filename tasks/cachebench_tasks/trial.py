@@ -1,17 +1,20 @@
 """The task that carries out one trial."""
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 from prefect import Task, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
+from prefect.concurrency.asyncio import ConcurrencySlotAcquisitionError
 from prefect.concurrency.sync import concurrency
 
-from cachebench.analysis.measurement import Measurement
+from cachebench.analysis.measurement import Measurement, measure
 from cachebench.analysis.verdict import usd
-from cachebench.errors import TransientFailure
-from cachebench.run.attempt import attempt, retry_delays
+from cachebench.errors import RunStopped, TransientFailure
+from cachebench.records.schema import Record
 from cachebench.run.plan import Job
+from cachebench.run.worker import attempt, retry_delays
 
 
 def _failed_in_passing(task: Any, task_run: Any, state: Any) -> bool:
@@ -27,27 +30,42 @@ def _failed_in_passing(task: Any, task_run: Any, state: Any) -> bool:
     retry_condition_fn=_failed_in_passing,
     retry_jitter_factor=0.5,
 )
-def trial(job: Job) -> None:
-    """Run one strategy on one seed, and store its record."""
+def trial(job: Job) -> Record:
+    """Run one strategy on one seed, and store its record. If the strategy crashes, so does the task."""
     with _slot(job.cell.setup.operation.concurrency_limit):
-        measurement = attempt(job)
-    logger = get_run_logger()
+        record = attempt(job)
+    logger, measurement = get_run_logger(), measure(record, record.prices)
     logger.info("%s: %s", job.name, _outcome(measurement))
     if measurement.throttled or measurement.reconnected:
         logger.warning(
             "%s: throttled %d times, reconnected %d times, waited %.1f s",
             *(job.name, measurement.throttled, measurement.reconnected, measurement.waited_seconds),
         )
+    return record
 
 
-def with_retries(job: Job) -> Task[[Job], None]:
+def with_retries(job: Job) -> Task[[Job], Record]:
     """Return the task with the retries that `job`'s settings ask for."""
     delays = retry_delays(job)
     return trial.with_options(retries=len(delays), retry_delay_seconds=delays or 0)
 
 
-def _slot(limit: str | None) -> AbstractContextManager[None]:
-    return concurrency(limit, occupy=1, strict=True) if limit else nullcontext()
+@contextmanager
+def _slot(limit: str | None) -> Iterator[None]:
+    """Hold a slot of a global limit. Once it is held, no failure of Prefect's API may cost the trial."""
+    held = ExitStack()
+    try:
+        if limit:
+            held.enter_context(concurrency(limit, occupy=1, strict=True, raise_on_lease_renewal_failure=False))
+    except Exception as error:
+        if isinstance(error, ConcurrencySlotAcquisitionError) and error.__cause__ is None:
+            raise RunStopped(f"there is no global concurrency limit {limit!r}: create it in Prefect") from None
+        raise TransientFailure(f"Prefect gave no slot of {limit!r} ({type(error).__name__})") from None
+    try:
+        yield
+    finally:
+        with suppress(Exception):  # A lease that is not given back expires.
+            held.close()
 
 
 def _outcome(measurement: Measurement) -> str:

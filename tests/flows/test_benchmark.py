@@ -32,7 +32,7 @@ def test_the_flow_maps_strategies_and_seeds_to_named_tasks_and_ends_in_a_summary
     assert (result.code, seen.run.state.name, seen.run.parameters["repeats"]) == (0, "Completed", 2)
     assert set(seen.tasks) == {
         "summary",
-        *(f"{name} seed {seed}" for name in ("none", "truncation") for seed in (1, 2)),
+        *(f"{name} seed {seed} at fill 1.5" for name in ("none", "truncation") for seed in (1, 2)),
     }
     assert sum("scored" in line for line in seen.logs) == 4
     assert any("throttled" in line for line in seen.logs)

@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 from pathlib import Path
 
@@ -72,7 +73,7 @@ def test_an_unwritable_results_path_is_found_before_the_first_call(live, serve):
 def test_a_record_that_cannot_be_stored_is_kept_elsewhere_and_the_run_stops(live, serve):
     def take_the_folder_away(seen):
         if seen.number == 3:
-            Path("results").rmdir()
+            shutil.rmtree("results")
             Path("results").symlink_to("nowhere")
 
     server = serve(intercept=take_the_folder_away)

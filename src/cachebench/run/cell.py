@@ -2,18 +2,30 @@
 
 import hashlib
 import json
+from contextlib import suppress
 from dataclasses import replace
-from importlib.metadata import version
+from functools import cache
+from importlib.metadata import PackageNotFoundError, version
 
+from cachebench import scoring
 from cachebench.analysis.report import DEFAULT_BAR
-from cachebench.errors import InputError
+from cachebench.errors import InputError, RunStopped
 from cachebench.pricing.rates import Prices, Rates
+from cachebench.providers.options import check_options
 from cachebench.providers.prices import rates_for
-from cachebench.providers.routes import SIM, Target, check_environment, parse_target, served_profile
+from cachebench.providers.routes import (
+    SIM,
+    Target,
+    check_environment,
+    parse_target,
+    served_profile,
+    simulator_profile,
+    token_scale,
+)
 from cachebench.records.schema import Cell, Origin
-from cachebench.settings.experiment import Experiment, Operation
+from cachebench.settings.experiment import CellSettings, Experiment, Operation
 from cachebench.settings.simulator import SimulatorSettings
-from cachebench.simulator.profile import profile_for
+from cachebench.simulator.profile import Profile
 from cachebench.trial.setup import Setup
 from cachebench.workloads.model import WorkloadSource
 
@@ -22,10 +34,11 @@ _PRICE_FLAGS = "--{0}price-input, --{0}price-cached and --{0}price-output"
 
 
 def set_up(experiment: Experiment, source: WorkloadSource, run_id: str, *, offline: bool = False) -> Setup:
-    """Check and resolve all that a trial needs. `offline` neither asks an endpoint nor needs its key."""
+    """Check and resolve all that a trial needs. `offline` needs no key, and asks nothing beyond this machine."""
     agent, summarizer = parse_target(experiment.provider), parse_target(_summarizer_spec(experiment))
     if summarizer.provider == SIM and agent.provider != SIM:
         raise InputError("A simulated summarizer cannot serve a real agent: change --summarizer-provider.")
+    check_options(agent, experiment)
     resolved = {target: _resolve(target, experiment, offline) for target in dict.fromkeys([agent, summarizer])}
     agent, summarizer = resolved[agent], resolved[summarizer]
     return Setup(
@@ -38,7 +51,15 @@ def set_up(experiment: Experiment, source: WorkloadSource, run_id: str, *, offli
         summarizer=summarizer,
         prices=_prices(experiment, agent, summarizer, offline),
         min_correctness=DEFAULT_BAR if experiment.min_correctness is None else experiment.min_correctness,
+        min_passages_pct=experiment.min_passages_pct,
+        token_scale=token_scale(agent, experiment),
     )
+
+
+def as_first_release(setup: Setup) -> Setup:
+    """Return the cell that cachebench 0.1 made of the same settings: it had the first scorer and no token scale."""
+    cell = setup.cell.model_copy(update={"scorer": None, "token_scale": None})
+    return replace(setup, cell=_identified(cell, setup.settings), token_scale=1.0)
 
 
 def _summarizer_spec(experiment: Experiment) -> str:
@@ -48,14 +69,11 @@ def _summarizer_spec(experiment: Experiment) -> str:
 
 def _resolve(target: Target, experiment: Experiment, offline: bool) -> Target:
     if target.provider == SIM:
-        profile = profile_for(
-            target.model,
-            experiment,
-            tokenizer=experiment.tokenizer,
-            reply_tokens=experiment.assumed_reply_tokens,
-        )
-        return replace(target, simulator=profile)
+        return replace(target, simulator=simulator_profile(target, experiment))
     if offline:
+        # A dry run must name the same cell as the run, to find its records. It needs no server, though.
+        with suppress(RunStopped):
+            return replace(target, simulator=served_profile(target))
         return target
     check_environment(target)
     return replace(target, simulator=served_profile(target))
@@ -82,7 +100,7 @@ def _origin(experiment: Experiment, agent: Target) -> Origin:
 def _cell(experiment: Experiment, source: WorkloadSource, agent: Target, summarizer: Target) -> Cell:
     settings = experiment.cell_settings
     simulator = agent.simulator or summarizer.simulator
-    workload = source.description()
+    workload, scale = source.description(), token_scale(agent, experiment)
     cell = Cell(
         id="unset",
         evidence="simulated" if simulator else "live",
@@ -95,12 +113,28 @@ def _cell(experiment: Experiment, source: WorkloadSource, agent: Target, summari
         settings=settings.model_dump(mode="json"),
         workload=workload,
         simulator=simulator.model_dump() if simulator else None,
-        versions={library: version(library) for library in _LIBRARIES},
+        scorer=scoring.REVISION,
+        token_scale=None if scale == 1 else scale,
+        versions=_library_versions(),
         origin=_origin(experiment, agent),
     )
+    return _identified(cell, settings, simulator)
+
+
+def _identified(cell: Cell, settings: CellSettings, simulator: Profile | None = None) -> Cell:
     # Defaults are left out, so that a setting added later does not rename the cells that lack it.
     identity = cell.model_dump(mode="json", exclude={"id", "origin"}, exclude_none=True)
     identity["settings"] = settings.model_dump(mode="json", exclude_defaults=True)
     identity["simulator"] = simulator and simulator.model_dump(mode="json", exclude_none=True)
     digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()
     return cell.model_copy(update={"id": digest[:12]})
+
+
+@cache
+def _library_versions() -> dict[str, str]:
+    """maf-compaction may be missing, beside a framework that is too new for it."""
+    versions = {}
+    for library in _LIBRARIES:
+        with suppress(PackageNotFoundError):
+            versions[library] = version(library)
+    return versions

@@ -1,67 +1,30 @@
-"""Conduct a plan from start to report, whoever carries out the jobs."""
+"""Say how a run is going and how it ended, and build its report."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from cachebench.analysis.report import Expected, Report, build_report
 from cachebench.analysis.verdict import usd
+from cachebench.english import counted
 from cachebench.errors import InputError, RunStopped
 from cachebench.records.schema import Record
-from cachebench.run.plan import Job, Plan
-from cachebench.run.station import station_of
-from cachebench.trial.controller import RunController
-
-
-@dataclass
-class Progress:
-    """How far a plan has got. Another thread may read it, to draw a bar."""
-
-    plan: Plan
-    controller: RunController
-    finished: int = 0
-    failures: list[str] = field(default_factory=list)
-
-    @property
-    def done(self) -> int:
-        return self.plan.trials - len(self.plan.jobs) + self.finished
-
-    @property
-    def spend(self) -> str:
-        kind = "spent" if self.plan.cells[0].setup.cell.evidence == "live" else "simulated"
-        return f"{usd(self.controller.spent)} {kind}"
-
-    def note(self, job: Job, error: BaseException | None) -> None:
-        if isinstance(error, RunStopped):
-            self.controller.stop(str(error))
-            return
-        self.finished += 1
-        if error is not None:
-            self.failures.append(f"{job.name}: {error}")
-
-    @property
-    def problem(self) -> str | None:
-        """Why the run counts as failed, if it does."""
-        if self.finished < len(self.plan.jobs):
-            reason = self.controller.stop_reason or "interrupted"
-            return f"The run stopped after {self.done} of {self.plan.trials} trials: {reason}."
-        if self.failures:
-            return f"{len(self.failures)} of {self.plan.trials} trials failed, the first being {self.failures[0]}."
-        return None
+from cachebench.run.control import CAP_REACHED
+from cachebench.run.plan import Plan
+from cachebench.run.schedule import Scheduler
+from cachebench.secrets import mask
 
 
 @dataclass(frozen=True)
 class RunResult:
+    """`problem` says why the run counts as failed. It is `incomplete` if running it again would add trials.
+
+    `cap_needed` is set if the cap stopped it.
+    """
+
     report: Report
     problem: str | None
-
-
-@contextmanager
-def conducting(plan: Plan) -> Iterator[Progress]:
-    with station_of(plan.launch) as station:
-        yield Progress(plan, station.controller)
-    if station.board:
-        station.board.take_down()
+    incomplete: bool = False
+    cap_needed: float | None = None
 
 
 def summarise(plan: Plan) -> Report:
@@ -85,9 +48,65 @@ def summarise(plan: Plan) -> Report:
     return build_report(records, expected=expected, detailed=True)
 
 
-def conclude(progress: Progress, summary: Callable[[Plan], Report] = summarise) -> RunResult:
+def conclude(scheduler: Scheduler, summary: Callable[[Plan], Report] = summarise) -> RunResult:
+    missing = scheduler.missing
+    stopped = any(job not in scheduler.failures for job in missing)
+    cap_needed = scheduler.budget.cap_needed(missing) if stopped and scheduler.stop_reason == CAP_REACHED else None
+    sentences = [_stop(scheduler, cap_needed)] if stopped else _failures(scheduler)
+    problem = " ".join([*sentences, *_crashes(scheduler.plan), *_unsaved(scheduler)]) or None
     try:
-        return RunResult(summary(progress.plan), progress.problem)
+        return RunResult(summary(scheduler.plan), problem, bool(missing), cap_needed)
     except (InputError, OSError) as error:
         # The store went away during the run, which is no fault of the input.
-        raise RunStopped(progress.problem or f"The results could not be read back: {error}") from None
+        lost = f"The results could not be read back ({mask(str(error)).rstrip('.')}); {_spend_so_far(scheduler.plan)}."
+        raise RunStopped(f"{lost} {problem or ''}".rstrip()) from None
+
+
+def status_of(scheduler: Scheduler) -> str:
+    waiting = ", waiting for another run on the same results" * scheduler.is_waiting_for_another_run
+    return _spend_so_far(scheduler.plan) + waiting
+
+
+def _spend_so_far(plan: Plan) -> str:
+    return f"{usd(plan.billing.usd)} {'spent' if 'live' in plan.billing.evidence else 'simulated'}"
+
+
+def _stop(scheduler: Scheduler, cap_needed: float | None) -> str:
+    plan = scheduler.plan
+    opening = f"The run stopped after {scheduler.finished} of {plan.trials} trials"
+    if cap_needed is None:
+        return f"{opening}: {mask(scheduler.stop_reason or 'interrupted')}."
+    unplanned = sum(spend.usd for spend in plan.billing.spends() if spend.trial not in plan.billing.location_of)
+    others = f" ({usd(unplanned)} of it on other trials in the same results)" if unplanned else ""
+    return (
+        f"{opening}: with {_spend_so_far(plan)}{others}, the spend cap of ${plan.experiment.max_spend:g} leaves "
+        f"too little to finish another. The rest needs --max-spend {cap_needed:g}."
+    )
+
+
+def _failures(scheduler: Scheduler) -> Iterator[str]:
+    if failed := [job for job in scheduler.missing if job in scheduler.failures]:
+        first = f"{failed[0].name}: {scheduler.failures[failed[0]]}"
+        yield f"{len(failed)} of {scheduler.plan.trials} trials failed, the first being {first}."
+
+
+def _crashes(plan: Plan) -> Iterator[str]:
+    if crashes := plan.billing.crashes:
+        first = min(crashes, key=lambda trial: (trial.seed, trial.strategy))
+        yield (
+            f"{len(crashes)} of {plan.trials} trials crashed in their strategy, the first being {first.strategy} "
+            f"seed {first.seed}: {crashes[first].rstrip('.')}. That is their result until the strategy is edited."
+        )
+
+
+def _unsaved(scheduler: Scheduler) -> Iterator[str]:
+    if folders := [error.kept_in for error in scheduler.unsaved if error.kept_in]:
+        yield (
+            f"Kept in {' and '.join(dict.fromkeys(folders))} instead: {counted(len(folders), 'record')}. "
+            "Add them to the results before resuming."
+        )
+    if printed := len(scheduler.unsaved) - len(folders):
+        yield (
+            f"Printed on stderr instead, as lines of JSON: {counted(printed, 'record')}. "
+            "Save them in the results, as a .jsonl file, before resuming."
+        )

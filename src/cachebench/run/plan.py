@@ -2,43 +2,53 @@
 
 import re
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from cachebench.errors import InputError, SeedFailed
-from cachebench.providers.routes import upstream_order
-from cachebench.records.costs import spent_on
+from cachebench.errors import InputError
+from cachebench.providers.options import option_warnings
+from cachebench.providers.routes import SIM, parse_target, token_scale, upstream_order
+from cachebench.records.journal import Spend, TrialKey
 from cachebench.records.reading import Warn
 from cachebench.records.schema import Cell, Origin, Record
 from cachebench.records.store import Store
-from cachebench.run.cell import set_up
+from cachebench.run.billing import Billing
+from cachebench.run.cell import as_first_release, set_up
 from cachebench.run.placement import placed
+from cachebench.secrets import mask
 from cachebench.settings.experiment import Experiment
+from cachebench.settings.strategies import StrategySpec
 from cachebench.strategies import catalog
-from cachebench.strategies.bundle import StrategyBundle
-from cachebench.strategies.catalog import Entry
-from cachebench.strategies.context import BuildContext
-from cachebench.trial.meter import Meter
+from cachebench.trial.agent import check_strategies
 from cachebench.trial.setup import Setup
-from cachebench.trial.summarizer import SummarizerClient
 from cachebench.workloads.model import WorkloadSource
 from cachebench.workloads.sources import source_for
 
 DEFAULT_FOLDER = "runs"
+UNSAVED_FOLDER = f"{DEFAULT_FOLDER}/unsaved"
+_MOST_PROBES = 20_000
 
 
 @dataclass(frozen=True)
 class CellPlan:
+    """The trials of one cell. `left_out` says why strategies that were asked for cannot run here."""
+
     setup: Setup
-    entries: tuple[Entry, ...]
+    entries: tuple[StrategySpec, ...]
     seeds: tuple[int, ...]
     results: str
+    left_out: tuple[str, ...] = ()
 
     @property
     def strategies(self) -> tuple[str, ...]:
         return tuple(entry.name for entry in self.entries)
+
+    @property
+    def trials(self) -> list[TrialKey]:
+        cell = self.setup.cell.id
+        return [TrialKey(cell, entry.name, entry.fingerprint, seed) for seed in self.seeds for entry in self.entries]
 
     def wants(self, record: Record) -> bool:
         """Whether `record` is an attempt at one of this plan's trials."""
@@ -58,32 +68,38 @@ class CellPlan:
 
 @dataclass(frozen=True)
 class Launch:
-    """One start of a run. A retried flow run is the same run, launched again."""
+    """One start of a run. A retried flow run is the same run, launched again.
+
+    Records that the store will not take are put in `unsaved_folder`.
+    """
 
     id: str
-    max_spend: float | None
-    spent_before: float
-    board: str | None = None
+    unsaved_folder: str
 
 
 class Job:
     """One trial to carry out. Not a dataclass, or Prefect would walk through a whole trace for each task."""
 
-    def __init__(self, launch: Launch, cell: CellPlan, strategy: Entry, seed: int) -> None:
+    def __init__(self, launch: Launch, cell: CellPlan, strategy: StrategySpec, seed: int) -> None:
         self.launch = launch
         self.cell = cell
         self.strategy = strategy
         self.seed = seed
-        self.name = f"{strategy.name} seed {seed}"
+        self.trial = TrialKey(cell.setup.cell.id, strategy.name, strategy.fingerprint, seed)
+        fill = cell.setup.cell.fill
+        self.name = f"{strategy.name} seed {seed}" + (f" at fill {fill:g}" if fill else "")
 
 
 @dataclass(frozen=True)
 class Plan:
+    """`jobs` are the trials that had no result when the plan was made. `billing` is kept up to date as it runs."""
+
     experiment: Experiment
     launch: Launch
     cells: tuple[CellPlan, ...]
     jobs: tuple[Job, ...]
     warnings: tuple[str, ...]
+    billing: Billing
 
     @property
     def trials(self) -> int:
@@ -98,55 +114,98 @@ def plan_cell(
     offline: bool = False,
     origin: Origin | None = None,
 ) -> CellPlan:
-    """Resolve one cell and build each of its strategies. Touches no store."""
+    """Resolve one cell and build each of its strategies. Writes nothing."""
     entries = catalog.choose(experiment.strategies, labelled=experiment.workload == "memory")
     if experiment.server_history and len(entries) > 1:
         raise InputError("--server-history leaves nothing here to compact: use it with --strategies none alone.")
-    setup = set_up(experiment, source or source_for(experiment.cell_settings), run_id, offline=offline)
+    setup = _set_up_or_resume(experiment, source, run_id, offline)
     if origin is not None:
         setup = replace(setup, cell=setup.cell.model_copy(update={"origin": origin}))
-    bench = BuildContext.of(setup.settings, SummarizerClient(_no_meter, None))
-    for entry in entries:
-        # A plug-in that raises fails its own trials, before their first call.
-        with suppress(SeedFailed):
-            StrategyBundle(entry, bench)
-    first = experiment.seed_offset + 1
-    return CellPlan(
-        setup=setup,
-        entries=tuple(entries),
-        seeds=tuple(range(first, first + experiment.repeats)),
-        results=experiment.results or str(Path(DEFAULT_FOLDER, _folder_name(setup.cell))),
-    )
+    seeds = tuple(range(experiment.seed_offset + 1, experiment.seed_offset + 1 + experiment.repeats))
+    _check_probes(setup, seeds[0])
+    check_strategies(setup, entries)
+    results = _results_of(experiment, setup.cell)
+    return CellPlan(setup, tuple(entries), seeds, results, tuple(catalog.left_out(experiment.strategies)))
 
 
-def plan_run(experiment: Experiment, cells: Sequence[CellPlan], *, prefect: bool, spent_already: float = 0.0) -> Plan:
+def plan_run(
+    experiment: Experiment,
+    cells: Sequence[CellPlan],
+    *,
+    prefect: bool,
+    billed_earlier: Iterable[Spend] = (),
+    unsaved_folder: str = UNSAVED_FOLDER,
+) -> Plan:
     """Test each cell's store, and list the trials that have no result in it."""
-    warnings = [warning for cell in cells for warning in warnings_about(cell.setup)]
-    spent: dict[str, float] = {}
-    missing: list[tuple[CellPlan, Entry, int]] = []
-    for cell in cells:
-        Store(cell.results).check_writable()
-        done = set()
-        for record in cell.stored(warnings.append):
-            spent[record.attempt] = spent_on(record.calls, record.prices)
-            if record.done:
-                done.add((record.strategy, record.seed))
-        # Seed by seed, so that a run cut short still has every strategy on the same seeds.
-        missing += [
-            (cell, entry, seed) for seed in cell.seeds for entry in cell.entries if (entry.name, seed) not in done
-        ]
-    shared = all(Store(cell.results).is_shared for cell in cells)
-    experiment = placed(experiment, [cell.setup for cell, _, _ in missing], prefect=prefect, store_is_shared=shared)
-    board = None
-    if experiment.runner != "threads":
-        if not shared:
-            raise InputError(f"Other processes cannot reach {cells[0].results}: change --results or --runner.")
-        sent = {id(cell): replace(cell, results=_anywhere(cell.results)) for cell in cells}
-        missing = [(sent[id(cell)], entry, seed) for cell, entry, seed in missing]
-        board = _anywhere(cells[0].results)
-    launch = Launch(uuid.uuid4().hex, experiment.max_spend, spent_already + sum(spent.values()), board)
-    jobs = tuple(Job(launch, *trial) for trial in missing)
-    return Plan(experiment, launch, tuple(cells), jobs, tuple(dict.fromkeys(warnings)))
+    warnings = [warning for cell in cells for warning in warnings_about(cell)]
+    for results in dict.fromkeys(cell.results for cell in cells):
+        Store(results).check_writable()
+    billing = billing_of(cells, warnings.append, billed_earlier, follow=True)
+    launch = Launch(uuid.uuid4().hex, unsaved_folder)
+    # A worker process may have another working directory.
+    portable = [replace(cell, results=_anywhere(cell.results)) for cell in cells]
+    jobs = tuple(job for cell in portable for job in _missing_jobs(cell, billing, launch))
+    shared = all(store.is_shared for store in billing.stores.values())
+    experiment = placed(experiment, [job.cell.setup for job in jobs], prefect=prefect, store_is_shared=shared)
+    if experiment.runner != "threads" and not shared:
+        raise InputError(f"Other processes cannot reach {mask(cells[0].results)}: change --results or --runner.")
+    return Plan(experiment, launch, tuple(cells), jobs, tuple(dict.fromkeys(warnings)), billing)
+
+
+def billing_of(cells: Sequence[CellPlan], warn: Warn, earlier: Iterable[Spend] = (), *, follow: bool) -> Billing:
+    """Read what the cells' stores hold. `follow` prepares to read later what is added to them."""
+    setup = cells[0].setup
+    billing = Billing(
+        {trial: cell.results for cell in cells for trial in cell.trials},
+        evidence={cell.setup.cell.evidence for cell in cells},
+        only_run=setup.run_id if setup.operation.fresh else None,
+    )
+    for spend in earlier:
+        billing.add(spend)
+    billing.read(warn, follow=follow)
+    return billing
+
+
+def _missing_jobs(cell: CellPlan, billing: Billing, launch: Launch) -> Iterator[Job]:
+    """Go seed by seed, so that a run cut short still has every strategy on the same seeds."""
+    jobs = (Job(launch, cell, entry, seed) for seed in cell.seeds for entry in cell.entries)
+    return (job for job in jobs if job.trial not in billing.done)
+
+
+def _set_up_or_resume(experiment: Experiment, source: WorkloadSource | None, run_id: str, offline: bool) -> Setup:
+    """A paid cell that cachebench 0.1 began goes on as it was, so that an upgrade buys nothing again."""
+    agent, settings = parse_target(experiment.provider), experiment.cell_settings
+
+    def set_up_with(scale: float) -> Setup:
+        return set_up(experiment, source or source_for(settings, scale), run_id, offline=offline)
+
+    def has_records(setup: Setup) -> bool:
+        found = Store(_results_of(experiment, setup.cell)).read(lambda _: None)
+        in_cell = (record for record in found if isinstance(record, Record) and record.cell.id == setup.cell.id)
+        return any(record.run == run_id or not experiment.fresh for record in in_cell)
+
+    scale = token_scale(agent, experiment)
+    if agent.provider == SIM or not Store(experiment.results or DEFAULT_FOLDER).exists():
+        return set_up_with(scale)
+    unscaled = set_up_with(1.0)
+    if unscaled.cell.evidence == "live" and has_records(earlier := as_first_release(unscaled)):
+        with suppress(InputError):  # The workload may not fit its window once it is scaled.
+            if has_records(current := set_up_with(scale)):
+                return current
+        return earlier
+    return unscaled if scale == 1 else set_up_with(scale)
+
+
+def _check_probes(setup: Setup, seed: int) -> None:
+    if (probes := sum(question.repeats for question in setup.source.workload(seed).questions)) > _MOST_PROBES:
+        raise InputError(
+            f"A trial would ask {probes:,} closing questions, over the limit of {_MOST_PROBES:,}: "
+            "lower --probe-repeats or --tool-turns."
+        )
+
+
+def _results_of(experiment: Experiment, cell: Cell) -> str:
+    return experiment.results or str(Path(DEFAULT_FOLDER, _folder_name(cell)))
 
 
 def _anywhere(results: str) -> str:
@@ -155,8 +214,19 @@ def _anywhere(results: str) -> str:
     return str(store.path) if store.is_local else results
 
 
-def warnings_about(setup: Setup) -> Iterator[str]:
-    yield from setup.prices.warnings()
+def warnings_about(cell: CellPlan) -> Iterator[str]:
+    setup = cell.setup
+    yield from cell.left_out
+    for prices in dict.fromkeys([setup.prices, *(model.prices for model in setup.seed_models.values())]):
+        yield from prices.warnings()
+    yield from option_warnings(setup.agent, setup.settings)
+    if setup.cell.scorer is None:
+        yield (
+            "This cell was begun by cachebench 0.1, so it goes on with that version's scorer and token counts, and "
+            "nothing is bought again. To measure it with today's, add --fresh."
+        )
+    if setup.cell.workload["kind"] == "agentic" and not (setup.agent.simulator or setup.settings.wait_for_pauses):
+        yield "The workload's pauses are skipped, so the cache will not expire as it would: add --wait-for-pauses."
     if setup.agent.provider == "openrouter" and not upstream_order():
         yield "OpenRouter may switch upstream and lose the cache: set OPENROUTER_PROVIDER_ORDER to pin it."
     if setup.settings.server_history and not setup.uses_server_history:
@@ -170,7 +240,3 @@ def warnings_about(setup: Setup) -> Iterator[str]:
 
 def _folder_name(cell: Cell) -> str:
     return re.sub(r"[^\w.]+", "-", f"{cell.provider}-{cell.model[-60:]}-{cell.id}", flags=re.ASCII)
-
-
-def _no_meter() -> Meter:
-    raise InputError("A strategy may not call its summarizer while it is being built.")

@@ -1,59 +1,62 @@
-"""Carry out a plan without Prefect, with the retries that its tasks would have."""
+"""The executor for a run without Prefect: a pool, with the retries that Prefect's tasks would have."""
 
 import gc
 import logging
 import multiprocessing
 import random
 import time
-from collections.abc import Callable
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor, wait
+from collections.abc import Iterator
+from concurrent import futures
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
+from dataclasses import dataclass
 
 import cloudpickle
 
-from cachebench.errors import CachebenchError, TransientFailure
-from cachebench.run.attempt import attempt, retry_delays
-from cachebench.run.execution import Progress, RunResult, conclude, conducting
+from cachebench.errors import CachebenchError, RunStopped, TransientFailure
+from cachebench.run.execution import RunResult, conclude
 from cachebench.run.placement import waits
 from cachebench.run.plan import Job, Plan
-from cachebench.run.station import become_worker, station_of
+from cachebench.run.schedule import Outcome, Scheduler
+from cachebench.run.worker import attempt, become_worker, retry_delays, state_of
 from cachebench.trial.controller import POLL_SECONDS
 
+_WORKER_DIED = "a worker process died"
 
-def run_without_prefect(plan: Plan, watch: Callable[[Progress], None] = lambda _: None) -> RunResult:
-    pool, at_once = _pool_for(plan)
-    running: dict[Future[CachebenchError | None], Job] = {}
-    with conducting(plan) as progress, pool:
-        watch(progress)
 
-        def collect() -> None:
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
-                progress.note(running.pop(future), future.result())
+@dataclass(frozen=True)
+class PoolExecutor:
+    pool: futures.Executor
+    places: int
 
+    def submit(self, job: Job) -> futures.Future[Outcome]:
         try:
-            for job in plan.jobs:
-                if len(running) == at_once:
-                    collect()
-                if progress.controller.stop_reason is None:
-                    running[pool.submit(_with_retries, _Parcel(job))] = job
-            while running:
-                collect()
+            return self.pool.submit(_with_retries, _PicklableJob(job))
+        except BrokenProcessPool as error:
+            failed = futures.Future[Outcome]()
+            failed.set_exception(error)
+            return failed
+
+    def outcome(self, future: futures.Future[Outcome]) -> Outcome:
+        try:
+            return future.result()
         except BrokenProcessPool:
-            progress.controller.stop("a worker process died")
-        except BaseException:
-            progress.controller.stop("interrupted", interrupt=True)
-            raise
-    return conclude(progress)
+            return RunStopped(_WORKER_DIED)
 
 
-def _pool_for(plan: Plan) -> tuple[Executor, int]:
-    at_once = plan.experiment.concurrency
+@contextmanager
+def pool_executor(plan: Plan) -> Iterator[PoolExecutor]:
+    places = plan.experiment.concurrency
+    pool: futures.Executor
     if plan.experiment.runner == "processes":
         # Not forked: this process has threads, whose locks a fork would copy while held.
         spawn = multiprocessing.get_context("spawn")
-        return ProcessPoolExecutor(at_once, spawn, initializer=_start_worker, initargs=gc.get_threshold()), at_once
-    at_once = at_once if any(waits(cell.setup) for cell in plan.cells) else 1
-    return ThreadPoolExecutor(at_once), at_once
+        pool = futures.ProcessPoolExecutor(places, spawn, initializer=_start_worker, initargs=gc.get_threshold())
+    else:
+        places = places if any(waits(cell.setup) for cell in plan.cells) else 1
+        pool = futures.ThreadPoolExecutor(places)
+    with pool:
+        yield PoolExecutor(pool, places)
 
 
 def _start_worker(*gc_threshold: int) -> None:
@@ -62,7 +65,7 @@ def _start_worker(*gc_threshold: int) -> None:
     logging.disable()
 
 
-class _Parcel:
+class _PicklableJob:
     """Sends a job to another process as Prefect would: plain pickle cannot take a strategy's builder."""
 
     def __init__(self, job: Job) -> None:
@@ -75,17 +78,20 @@ class _Parcel:
         self.job = cloudpickle.loads(pickled)
 
 
-def _with_retries(parcel: _Parcel) -> CachebenchError | None:
-    job = parcel.job
-    delays = retry_delays(job)
+def _with_retries(sent: _PicklableJob) -> Outcome:
+    delays, controller = retry_delays(sent.job), state_of(sent.job.launch).controller
     while True:
         try:
-            attempt(job)
-            return None
+            return attempt(sent.job)
         except CachebenchError as error:
             if not delays or not isinstance(error, TransientFailure):
                 return error
         until = time.monotonic() + delays.pop(0) * random.uniform(0.5, 1.5)
-        with station_of(job.launch) as station:
-            while time.monotonic() < until and station.controller.stop_reason is None:
-                time.sleep(POLL_SECONDS / 10)
+        while time.monotonic() < until and controller.stop_reason is None:
+            time.sleep(POLL_SECONDS / 10)
+
+
+def run_without_prefect(plan: Plan) -> RunResult:
+    scheduler = Scheduler(plan)
+    scheduler.run(pool_executor)
+    return conclude(scheduler)

@@ -1,8 +1,10 @@
-"""What the trials of a run share: the money spent, a pause after a throttle, and the order to stop."""
+"""What the trials of a run share: where their charges go, a pause after a throttle, and the order to stop."""
 
 import asyncio
 import threading
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from cachebench.errors import RunStopped
 
@@ -13,24 +15,26 @@ _GIVE_UPS_BEFORE_STOPPING = 3
 class RunController:
     """One for each process of a run. Safe between threads."""
 
-    def __init__(self, *, max_spend: float | None = None, spent_before: float = 0.0) -> None:
+    def __init__(self) -> None:
         self.stop_reason: str | None = None
         self.interrupted = False
-        self.spent_here = 0.0
-        self.spent_elsewhere = 0.0
-        self._spent_before = spent_before
-        self._max_spend = max_spend
+        self._payers: dict[object, Callable[[float], None]] = {}
         self._paused_until = 0.0
         self._given_up: set[object] = set()
         self._lock = threading.RLock()
 
-    @property
-    def spent(self) -> float:
-        return self._spent_before + self.spent_here + self.spent_elsewhere
+    @contextmanager
+    def charging(self, trial: object, pay: Callable[[float], None]) -> Iterator[None]:
+        """Give `pay` the cost of each call of `trial` as soon as it is answered."""
+        self._payers[trial] = pay
+        try:
+            yield
+        finally:
+            self._payers.pop(trial, None)
 
-    def charge(self, usd: float) -> None:
-        with self._lock:
-            self.spent_here += usd
+    def charge(self, trial: object, usd: float) -> None:
+        if pay := self._payers.get(trial):
+            pay(usd)
 
     def stop(self, reason: str, *, interrupt: bool = False) -> RunStopped:
         """Start no new call. `interrupt` also abandons those in flight. The first reason stands."""
@@ -43,8 +47,6 @@ class RunController:
         """Raise RunStopped if no further call may start."""
         if self.stop_reason is not None:
             raise RunStopped(self.stop_reason)
-        if self._max_spend is not None and self.spent >= self._max_spend:
-            raise self.stop(f"the spend cap of ${self._max_spend:g} is reached; raise --max-spend to resume")
 
     def pause(self, seconds: float) -> None:
         """Hold back every trial: they share the quota that one of them just exhausted."""

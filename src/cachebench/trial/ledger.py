@@ -38,7 +38,8 @@ class Ledger:
 
     def add(self, call: Call) -> None:
         self.calls.append(call)
-        self.controller.charge(spent_on([call], self._prices))
+        if call.input is not None or call.charged_usd:
+            self.controller.charge(self.trial, spent_on([call], self._prices))
 
     def end(self, error: CachebenchError) -> CachebenchError:
         """Remember why the trial must end: strategies swallow what their summarizer raises."""

@@ -1,0 +1,43 @@
+"""Show a run's progress in Prefect's UI."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import copy_context
+from typing import Any
+
+from prefect.artifacts import create_progress_artifact, update_progress_artifact
+
+from cachebench.run.execution import status_of
+from cachebench.run.schedule import Scheduler
+
+_UPDATE_SECONDS = 2.0
+_LAST_UPDATE_SECONDS = 10.0
+
+
+@contextmanager
+def showing_progress(scheduler: Scheduler) -> Iterator[None]:
+    """Update an artifact from a thread of its own, so that an API that is slow or failing holds up no trial."""
+    finished = threading.Event()
+
+    def show() -> None:
+        artifact: Any = None
+        while True:
+            is_last, done, total = finished.is_set(), scheduler.finished, scheduler.plan.trials
+            description = f"{done} of {total} trials, {status_of(scheduler)}"
+            with suppress(Exception):
+                if artifact is None:
+                    artifact = create_progress_artifact(100 * done / total, key="progress", description=description)
+                else:
+                    update_progress_artifact(artifact, 100 * done / total, description=description)
+            if is_last:
+                return
+            finished.wait(_UPDATE_SECONDS)
+
+    thread = threading.Thread(target=copy_context().run, args=(show,), daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        finished.set()
+        thread.join(_LAST_UPDATE_SECONDS)

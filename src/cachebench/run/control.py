@@ -1,0 +1,183 @@
+"""Keep a run in step with its workers and with other runs on the same stores: claims, spend and the stop.
+
+All of it goes through the stores' journals. There is no lock, since an object store has none. A run writes its
+claim and then reads the others', so of two runs that claim the same trial at least one sees the other and withdraws.
+"""
+
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import BaseFileLock, FileLock, Timeout
+
+from cachebench.errors import CachebenchError, StoreError
+from cachebench.records.journal import Claims, Journal, Spend, TrialKey
+from cachebench.records.store import cause_of
+from cachebench.run.plan import Plan
+from cachebench.trial.controller import RunController
+
+CAP_REACHED = "the spend cap is reached"
+SYNC_SECONDS = 0.2
+_RENEW_SECONDS = 5.0
+LAPSE_SECONDS = 60.0
+
+
+class SharedRunState:
+    """The scheduler's view of the journals. `held_usd` is what its running trials may still spend."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.controller = RunController()
+        self.billing = plan.billing
+        self.held_usd = 0.0
+        self._plan = plan
+        self._journals = {location: Journal(store) for location, store in plan.billing.stores.items()}
+        self._claimed: set[TrialKey] = set()
+        self._written: dict[str, Claims] = {}
+        self._rivals: dict[str, list[Claims]] = {}
+        self._lock = threading.RLock()
+
+    @contextmanager
+    def synced(self) -> Iterator[None]:
+        """Stay in step for the length of the block, and leave no claim behind."""
+        leaving = threading.Event()
+
+        def sync() -> None:
+            while not leaving.wait(SYNC_SECONDS):
+                self._sync()
+
+        thread = threading.Thread(target=sync, daemon=True)
+        with _marked_alive(self._plan.launch.id):
+            thread.start()
+            try:
+                yield
+            finally:
+                leaving.set()
+                thread.join()
+                for location in self._written:
+                    with suppress(CachebenchError):
+                        self._read(location, urgent=True)
+                    self._journals[location].remove_claims(self._plan.launch.id)
+
+    def add_spend(self, spend: Spend) -> None:
+        """Count `spend`, and start no further call once the cap is reached."""
+        self.billing.add(spend)
+        self._enforce_cap()
+
+    @property
+    def rivals(self) -> list[Claims]:
+        """The claims of other living runs that share this one's work and cap."""
+        return list({claims.launch: claims for found in list(self._rivals.values()) for claims in found}.values())
+
+    def is_taken(self, trial: TrialKey) -> bool:
+        return any(trial in claims.trials for claims in self._rivals.get(self.billing.location_of[trial], ()))
+
+    def claim(self, trial: TrialKey) -> bool:
+        """Claim `trial` and read the store again. Return False if another run has it or has done it; then release."""
+        location = self.billing.location_of[trial]
+        with self._lock:
+            self._claimed.add(trial)
+            try:
+                self._write(location)
+            except Exception as error:  # Each fsspec backend has its own errors.
+                name = self.billing.stores[location].name
+                raise StoreError(f"no trial can be claimed in {name} ({cause_of(error)})") from None
+            try:
+                self._read(location)
+            except CachebenchError as error:
+                raise StoreError(str(error).rstrip(".")) from None
+            return not self.is_taken(trial) and trial not in self.billing.done
+
+    def release(self, trial: TrialKey, *, reread: bool = False) -> None:
+        location = self.billing.location_of[trial]
+        # If the store is down, the next claim or record will say so.
+        with self._lock, suppress(Exception):
+            self._claimed.discard(trial)
+            self._write(location)
+            if reread:
+                self._read(location, urgent=True)
+
+    def _sync(self) -> None:
+        with self._lock:
+            own = {self.billing.location_of[trial] for trial in self._claimed}
+            for location in own | {location for location, rivals in self._rivals.items() if rivals}:
+                # A store that is down must not end a trial: saving its record will say so.
+                with suppress(Exception):
+                    self._read(location)
+                if location in own:
+                    with suppress(Exception):
+                        self._write(location)
+
+    def _write(self, location: str) -> None:
+        """Write this run's claims, if they have changed or are due for renewal."""
+        trials = tuple(sorted((one for one in self._claimed if self.billing.location_of[one] == location), key=str))
+        last, now = self._written.get(location), time.time()
+        claims = Claims(
+            launch=self._plan.launch.id,
+            run=self._plan.cells[0].setup.run_id,
+            evidence=self.billing.evidence,
+            renewed=last.renewed if last and now - last.renewed < _RENEW_SECONDS else now,
+            trials=trials,
+            held_usd=self.held_usd,
+            stop_reason=self.controller.stop_reason,
+            interrupted=self.controller.interrupted,
+        )
+        if claims != last:
+            self._journals[location].write_claims(claims)
+            self._written[location] = claims
+
+    def _read(self, location: str, *, urgent: bool = False) -> None:
+        journal = self._journals[location]
+        spends, everyone = journal.read()
+        others = [
+            claims for claims in everyone if claims.launch != self._plan.launch.id and _is_living(claims, journal)
+        ]
+        rivals = [claims for claims in others if claims.trials and self.billing.counts(claims.run, claims.evidence)]
+        for spend in spends:
+            self.billing.add(spend)
+        # A trial that has left another run's claims must be looked for among the records before it is seen as free.
+        self.billing.read_added(location, urgent=urgent or bool(others or self._rivals.get(location)))
+        self._rivals[location] = rivals
+        self._enforce_cap()
+
+    def _enforce_cap(self) -> None:
+        cap = self._plan.experiment.max_spend
+        if cap is not None and self.billing.usd >= cap:
+            self.controller.stop(CAP_REACHED)
+
+
+@contextmanager
+def _marked_alive(launch: str) -> Iterator[None]:
+    """Hold a lock that the system frees when this process dies, however it dies."""
+    lock = None
+    with suppress(OSError):  # Without it, this run's claims can only lapse.
+        lock = _life_lock(launch)
+        lock.acquire()
+    try:
+        yield
+    finally:
+        if lock is not None:
+            lock.release()
+            with suppress(OSError):
+                Path(lock.lock_file).unlink()
+
+
+def _is_living(claims: Claims, journal: Journal) -> bool:
+    """A run on this machine lives while it holds its lock, and one elsewhere while it renews its claims."""
+    try:
+        lock = _life_lock(claims.launch)
+        if Path(lock.lock_file).exists():
+            with lock:
+                journal.remove_claims(claims.launch)
+                return False
+    except Timeout:
+        return True
+    except OSError:  # The lock is another user's.
+        pass
+    return time.time() - claims.renewed < LAPSE_SECONDS
+
+
+def _life_lock(launch: str) -> BaseFileLock:
+    return FileLock(Path(tempfile.gettempdir(), f"cachebench-{launch}.lock"), timeout=0)
