@@ -57,7 +57,9 @@ class Traces:
         supplements = Supplements.read(settings, facts)
         conversations = tuple(_conversations(paths, supplements, experiment, given, warn))
         if not conversations:
-            raise InputError("No conversation has a user message to replay. For usage alone, run `cachebench audit`.")
+            raise InputError(
+                "No conversation has a user message to replay. For usage without text, run `cachebench audit`."
+            )
         found = {fact.id for one in conversations for fact in one.replay.workload.facts}
         if unseen := [value for value in supplements.facts if value not in found]:
             raise InputError(f"The fact {unseen[0]!r} is in no prompt of these conversations: check its spelling.")

@@ -1,0 +1,143 @@
+"""Compare the agentic workload with real coding sessions: its shape, and how it ranks the strategies.
+
+Usage: make bench-agentic SESSIONS=folder   (about ten minutes on two cores)
+"""
+
+import json
+import logging
+import sys
+import tempfile
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from statistics import fmean, median, quantiles
+
+from scipy.stats import spearmanr
+
+import cachebench
+from cachebench.prompts.tokens import get_tokenizer
+from cachebench.run.tracing import Traces
+from cachebench.settings.experiment import CONTROL, Experiment
+from cachebench.settings.traces import TraceSettings
+from cachebench.workloads.model import Workload
+from cachebench.workloads.script_sizes import billed_steps, fixed_tokens, prompt_sizes
+from cachebench.workloads.sources import source_for
+
+RESULTS = Path(__file__).parent / "results/agentic.json"
+CLIENTS = ("claude-code", "codex", "opencode")
+# The framework's work on a call grows with the history, so the longest sessions would take hours.
+CALLS = range(25, 66)
+SESSIONS_RANKED = 12
+# Each conversation is half as large again as the room that it is given.
+FILL = 1.33
+PROVIDER = "sim:claude-opus-4-5"
+SYNTHETIC = {"provider": PROVIDER, "context_window": 80_000, "fill": FILL}
+SEEDS = 4
+
+
+def shape_of(workloads: list[tuple[Workload, float]]) -> dict[str, float]:
+    """Describe workloads, each with its token scale. Sizes are in billed tokens."""
+    ours = get_tokenizer("estimator")
+    steps = [(step, scale) for workload, scale in workloads for step in billed_steps(workload)]
+    results = [scale * ours.count_tokens(text) for step, scale in steps for text in step.results]
+    gaps = [step.gap for step, _ in steps if step.gap]
+    peaks = [max(prompt_sizes(workload, ours)) for workload, _ in workloads]
+    calls = [len(list(billed_steps(workload))) for workload, _ in workloads]
+    each = [workload for workload, _ in workloads]
+    return {
+        "calls": median(calls),
+        "calls_per_turn": sum(calls) / sum(len(workload.turns) for workload in each),
+        "peak_tokens": median(scale * peak for (_, scale), peak in zip(workloads, peaks, strict=True)),
+        "prefix_pct": median(100 * fixed_tokens(one, ours) / peak for one, peak in zip(each, peaks, strict=True)),
+        "result_tokens_median": median(results),
+        "result_tokens_p90": quantiles(results, n=10)[-1],
+        "result_tokens_p99": quantiles(results, n=100)[-1],
+        "gap_seconds_median": median(gaps),
+        "pauses_over_5_min_pct": 100 * fmean(gap > 300 for gap in gaps),
+        "facts_per_call": sum(not fact.fresh for workload in each for fact in workload.facts) / sum(calls),
+        "passages_per_call": sum(not one.fresh for workload in each for one in workload.passages) / sum(calls),
+    }
+
+
+def real_sessions(folder: Path) -> list:
+    """Return each file that holds one conversation, with its replay."""
+    found = []
+    for path in sorted(path for client in CLIENTS for path in (folder / client).glob("*.json*")):
+        read = Traces.read([str(path)], Experiment(), TraceSettings(), given=(), warn=lambda _: None)
+        found += [(path, replay) for replay in read.source.replays if len(read.source.replays) == 1]
+    return found
+
+
+def rows_of(path: Path | None, settings: dict) -> dict[str, dict]:
+    logging.disable()
+    warnings.simplefilter("ignore")
+    settings = settings | {"strategies": "all"}
+    results = cachebench.trace(path, **settings) if path else cachebench.benchmark(**settings)
+    return {row["strategy"]: row for row in results.to_dict()["cells"][0]["rows"]}
+
+
+def pooled(runs: list[dict[str, dict]]) -> dict[str, dict[str, float]]:
+    """Return each strategy's cost against the control's and its share of the facts, where it finished."""
+    figures = {}
+    for name in runs[0]:
+        done = [(run[name], run[CONTROL]) for run in runs if run[name]["seed_usd"] is not None]
+        figures[name] = {
+            "cost": fmean(row["seed_usd"] / control["seed_usd"] for row, control in done),
+            "facts_pct": 100 * sum(row["facts_kept"] for row, _ in done) / sum(row["facts_total"] for row, _ in done),
+        }
+    return figures
+
+
+def main(folder: Path, store: str) -> None:
+    sessions = real_sessions(folder)
+    usual = Experiment.parse({"workload": "agentic", "context_window": 120_000, "fill": 0.9})
+    source = source_for(usual.cell_settings, 1.4)
+    shapes = {
+        "real": shape_of([(replay.workload, replay.token_scale) for _, replay in sessions]),
+        "agentic": shape_of([(source.workload(seed), 1.4) for seed in range(1, 21)]),
+    }
+    print(json.dumps(shapes, indent=1), flush=True)
+    short = [session for session in sessions if len(session[1].calls) in CALLS]
+    ranked = [short[index * len(short) // SESSIONS_RANKED] for index in range(min(SESSIONS_RANKED, len(short)))]
+    with ProcessPoolExecutor() as pool:
+        pending = {
+            "real": [
+                pool.submit(rows_of, path, {"context_window": _window(replay), "results": store})
+                for path, replay in ranked
+            ],
+            **{
+                kind: [
+                    pool.submit(rows_of, None, SYNTHETIC | _one_seed(kind, seed) | {"results": store})
+                    for seed in range(SEEDS)
+                ]
+                for kind in ("agentic", "planted")
+            },
+        }
+        figures = {kind: pooled([run.result() for run in runs]) for kind, runs in pending.items()}
+    correlations = {
+        kind: {figure: _correlation(figures["real"], figures[kind], figure) for figure in ("cost", "facts_pct")}
+        for kind in ("agentic", "planted")
+    }
+    print(json.dumps(correlations, indent=1))
+    counts = {"sessions": len(sessions), "sessions_ranked": len(ranked)}
+    stored = {**counts, "shapes": shapes, "rank_correlation": correlations, "strategies": figures}
+    RESULTS.write_text(json.dumps(stored, indent=1) + "\n")
+
+
+def _window(replay) -> int:
+    return round(replay.prefix_tokens + (replay.peak_tokens - replay.prefix_tokens) / 1.5)
+
+
+def _one_seed(kind: str, seed: int) -> dict:
+    probes = {"probe_repeats": 1, "combined_repeats": 0} if kind == "planted" else {}
+    return {"workload": kind, "repeats": 1, "seed_offset": seed, **probes}
+
+
+def _correlation(real: dict, ours: dict, figure: str) -> float:
+    columns = ([rows[name][figure] for name in real] for rows in (real, ours))
+    return round(float(spearmanr(*columns).statistic), 3)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(sys.argv[1]), sys.argv[2] if sys.argv[2:] else scratch)
