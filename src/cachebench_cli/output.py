@@ -11,11 +11,12 @@ from cachebench.analysis.report import Report
 from cachebench.errors import InputError
 from cachebench.records.reading import AnyRecord
 from cachebench.records.schema import Record
-from cachebench.reports.appendix import Appendix
-from cachebench.reports.data import appendix_data, as_csv, as_data, as_json, render_csv
-from cachebench.reports.escaping import for_markdown
-from cachebench.reports.markdown import appendix_markdown, render_markdown
-from cachebench.reports.text import appendix_text, paragraph, render_text
+from cachebench.reports.data import as_csv, as_data, as_json, render_csv, tables_as_data
+from cachebench.reports.layout import tables_as_text
+from cachebench.reports.markdown import render_markdown, tables_as_markdown
+from cachebench.reports.table import Table
+from cachebench.reports.text import render_text
+from cachebench.secrets import mask
 from cachebench.settings.output import Output
 from cachebench_cli.console import emit, say
 
@@ -40,7 +41,7 @@ def writing(flag: str) -> Iterator[None]:
         raise InputError(f"{error.filename} cannot be written ({error.strerror}): change {flag}.") from None
 
 
-def print_report(report: Report, output: Output, extra: Sequence[Appendix] = ()) -> None:
+def print_report(report: Report, output: Output, extra: Sequence[Table] = ()) -> None:
     match output.format:
         case "table":
             emit(render_text(report, extra, wide=output.wide))
@@ -54,7 +55,7 @@ def print_report(report: Report, output: Output, extra: Sequence[Appendix] = ())
 
 
 def print_tables(
-    tables: Sequence[Appendix],
+    tables: Sequence[Table],
     format: str,
     *,
     opening: Sequence[str] = (),
@@ -62,20 +63,17 @@ def print_tables(
     data: Mapping[str, Any] | None = None,
 ) -> None:
     """Print tables that stand alone. CSV has those of the first kind, and JSON also has `data`."""
-    filled = [table for table in tables if table.rows]
     match format:
         case "json":
-            emit(as_json({**(data or {}), **appendix_data(tables)}))
+            emit(as_json({**(data or {}), **tables_as_data(tables)}))
         case "csv":
-            emit(as_csv(next(iter(appendix_data(tables).values()), [])))
+            emit(as_csv(next(iter(tables_as_data(tables).values()), [])))
         case _:
-            words, layout = (for_markdown, appendix_markdown) if format == "markdown" else (paragraph, appendix_text)
-            emit("\n\n".join([*map(words, opening), *map(layout, filled), *map(words, closing)]) + "\n")
+            layout = tables_as_markdown if format == "markdown" else tables_as_text
+            emit(layout(tables, opening=opening, closing=closing))
 
 
-def draw(
-    report: Report, output: Output, extra: Sequence[Appendix] = (), preface: Sequence[tuple[str, str]] = ()
-) -> None:
+def draw(report: Report, output: Output, extra: Sequence[Table] = (), preface: Sequence[tuple[str, str]] = ()) -> None:
     if output.html:
         from cachebench.reports.html import render_html
 
@@ -102,10 +100,10 @@ def show_texts(records: Iterable[AnyRecord], output: Output) -> None:
             for question, answer in own:
                 if answer:
                     for line in (f"--- {record.strategy}, seed {record.seed}, {question}", *answer.split("\n")):
-                        say(line)
+                        say(mask(line))
         if output.dump_record and isinstance(record, Record) and record.recall_record:
             name = re.sub(r"[^\w-]+", "_", record.strategy)
             with writing("--dump-record"):
                 Path(output.dump_record, f"{name}-seed{record.seed}.txt").write_text(
-                    record.recall_record, encoding="utf-8"
+                    mask(record.recall_record), encoding="utf-8"
                 )

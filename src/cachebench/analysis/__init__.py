@@ -1,1 +1,1 @@
-"""Rows, flags and verdicts: pure functions of records."""
+"""Figures, eligibility and the choice of a winner, as typed numbers. All wording is in `reports`."""

@@ -1,15 +1,17 @@
 """Find where a conversation lost its cache, and whose doing that was."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
-from cachebench.records.schema import Call, Record
+from cachebench.records.schema import Call, Cell, Record
 
 type Cause = Literal["edit", "expiry", "tool_choice", "provider"]
 
 # Where the provider's rules are unknown: the commonest minimum, a generous block, and the shortest lifetime.
 _USUAL_RULES = {"minimum": 1024, "block": 256, "lifetime": 300}
+_ONE_HOUR = 3600
 
 
 class Break(NamedTuple):
@@ -27,20 +29,25 @@ def conversation_calls(record: Record) -> list[Call]:
     return [call for call in answered if call.phase == "conversation"]
 
 
-def breaks_in(record: Record) -> Iterator[Break]:
-    rules = _USUAL_RULES | (record.cell.simulator or {}).get("cache", {})
-    pin_breaks_cache = rules.get("tool_choice_breaks_cache", "claude" in record.cell.model.lower())
-    for before, call in pairwise(conversation_calls(record)):
-        idle = call.start - before.start
-        expired = rules["lifetime"] is not None and idle > rules["lifetime"] and not call.cached
-        sent_before = before.input or 0
+def breaks_between(conversation: Sequence[Call], cell: Cell) -> Iterator[Break]:
+    rules = _USUAL_RULES | (cell.simulator or {}).get("cache", {})
+    lifetime = math.inf if rules["lifetime"] is None else rules["lifetime"]
+    if cell.settings.get("cache_lifetime") == "1h":
+        lifetime = max(lifetime, _ONE_HOUR)
+    # Some caches miss a share of every prefix. That is their price, and no break.
+    usual_miss = rules.get("miss_share", 0) + rules.get("pause_miss_share", 0)
+    pin_breaks_cache = rules.get("tool_choice_breaks_cache", "claude" in cell.model.lower())
+    for before, call in pairwise(conversation):
+        late, sent_before = call.start - before.start > lifetime, before.input or 0
         if call.changed_at is not None:
-            carried = round((call.input or 0) * call.carried_tokens / max(call.prompt_tokens, 1))
-            rebilled = None if call.cached is None else max(carried - call.cached, 0)
-            yield Break(before, call, "expiry" if expired and call.cached is not None else "edit", rebilled)
+            scale = (call.input or 0) / max(call.prompt_tokens, 1)
+            rebilled = None if call.cached is None else max(round(scale * call.carried_tokens) - call.cached, 0)
+            # The edit is not to blame if what stands before it had expired too.
+            expired = late and call.cached is not None and call.cached <= scale * call.unchanged_tokens / 2
+            yield Break(before, call, "expiry" if expired else "edit", rebilled)
         # A prompt that only adds to the one before is served by any cache, to within a block.
         elif call.cached is not None and sent_before >= rules["minimum"]:
             rebilled = min(sent_before, call.input or 0) - call.cached
-            if rebilled > rules["block"]:
+            if rebilled > rules["block"] + usual_miss * sent_before:
                 pinned = pin_breaks_cache and "recall" in (before.role, call.role)
-                yield Break(before, call, "expiry" if expired else "tool_choice" if pinned else "provider", rebilled)
+                yield Break(before, call, "expiry" if late else "tool_choice" if pinned else "provider", rebilled)

@@ -3,9 +3,11 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
-from cachebench.analysis.report import CellReport, RankedRow
+from cachebench.analysis.report import CellReport
+from cachebench.analysis.row import Row
 from cachebench.records.schema import Cell
 from cachebench.settings.workload import SizeSettings, WorkloadSettings
 
@@ -14,28 +16,18 @@ _CONDITIONS -= {"max_output_tokens", "answer_max_tokens"}
 
 
 @dataclass(frozen=True)
-class Entrant:
-    """`settings` holds only those in which the cells of its group differ."""
-
-    report: CellReport
-    line: RankedRow
-    settings: dict[str, Any]
-    eligible: bool
-
-
-@dataclass(frozen=True)
 class Comparison:
-    """`entrants` are the eligible rows by cost, then the rest. `best` is the first, if it is clearly so."""
+    """`rows` are the eligible ones by cost, then the rest, each with its cell. `best` is the first, if clearly so."""
 
-    cell: Cell
-    entrants: list[Entrant]
-    best: Entrant | None
+    cells: Sequence[CellReport]
+    rows: Sequence[tuple[CellReport, Row]]
+    best: Row | None
 
 
 def conditions_of(cell: Cell) -> str:
     """Return what must be equal for two cells to have had the same conversation on the same model."""
     shared = cell.model_dump(
-        include={"evidence", "provider", "model", "context_window", "fill", "workload", "simulator"}
+        include={"evidence", "provider", "model", "context_window", "fill", "workload", "simulator", "scorer"}
     )
     return json.dumps(shared | {name: cell.settings.get(name) for name in _CONDITIONS}, sort_keys=True)
 
@@ -44,40 +36,45 @@ def comparisons(cells: Sequence[CellReport]) -> Iterator[Comparison]:
     groups: dict[tuple[object, ...], list[CellReport]] = {}
     for report in cells:
         rates = report.prices.agent
-        key = (conditions_of(report.cell), rates.base, rates.long, report.ranking.cost_figure)
-        groups.setdefault(key, []).append(report)
+        groups.setdefault((conditions_of(report.cell), rates.base, rates.long, report.cost_figure), []).append(report)
     return (_compare(group) for group in groups.values() if len(group) > 1)
 
 
+def differences(cells: Sequence[Cell]) -> dict[str, dict[str, Any]]:
+    """Return for each cell's id the settings, versions and revisions in which these cells are not all alike."""
+    by_id = {cell.id: described(cell) for cell in cells}
+    every = list(by_id.values())
+    names = sorted({name for one in every for name in one if any(other.get(name) != one[name] for other in every)})
+    return {id: {name: one.get(name) for name in names} for id, one in by_id.items()}
+
+
+def described(cell: Cell) -> dict[str, Any]:
+    """Return by name all that can tell one cell from another."""
+    return {
+        **cell.model_dump(include={"evidence", "provider", "model", "context_window"}),
+        "fill": cell.fill,
+        **cell.settings,
+        **cell.origin.flags,
+        **cell.versions,
+        "summarizer": cell.summarizer or cell.settings.get("summarizer"),
+        "endpoint": cell.endpoint,
+        "token_scale": cell.token_scale,
+        "scorer_revision": cell.scorer or 1,
+        "workload_revision": cell.workload.get("revision"),
+        "simulator_revision": (cell.simulator or {}).get("revision"),
+        "recordings": " ".join(takewhile(lambda word: not word.startswith("--"), cell.origin.command[1:])) or None,
+    }
+
+
 def _compare(group: list[CellReport]) -> Comparison:
-    tuning = [
-        {
-            **report.cell.settings,
-            **report.cell.versions,
-            "summarizer": report.cell.summarizer or report.cell.settings.get("summarizer"),
-        }
-        for report in group
-    ]
-    differing = sorted(
-        {name for one in tuning for name in one if any(other.get(name) != one[name] for other in tuning)}
-    )
-    entrants = [
-        Entrant(
-            report,
-            line,
-            {name: settings.get(name, "unknown") for name in differing},
-            any(line.row is row for row in report.ranking.candidates),
-        )
-        for report, settings in zip(group, tuning, strict=True)
-        for line in report.lines
-        if line.row.by_seed
-    ]
-    entrants.sort(key=lambda entrant: (not entrant.eligible, entrant.line.standing))
-    return Comparison(group[0].cell, entrants, entrants[0] if _clearly_ahead(*entrants[:2]) else None)
+    rows = [(report, row) for report in group for row in report.rows if row.by_seed]
+    rows.sort(key=lambda entry: (not entry[1].eligible, entry[1].standing))
+    leaders = [row for _, row in rows[:2] if row.eligible]
+    clear = len(leaders) == 2 and _clearly_ahead(leaders[0], leaders[1], group[0].cost_figure)
+    return Comparison(group, rows, leaders[0] if clear else None)
 
 
-def _clearly_ahead(first: Entrant | None = None, second: Entrant | None = None) -> bool:
-    if first is None or second is None or not second.eligible or first.line.row.diagnostics["NOCACHE"]:
-        return False
-    gap = 1 - first.line.standing / second.line.standing if second.line.standing else 0.0
-    return gap > 0 and all(one.line.cost_spread is not None and one.line.cost_spread <= gap for one in (first, second))
+def _clearly_ahead(first: Row, second: Row, figure: str) -> bool:
+    gap = 1 - first.standing / second.standing if second.standing else 0.0
+    spreads = [row.spread(figure) for row in (first, second)]
+    return gap > 0 and not first.cost_is_upper_bound and all(one is not None and one <= gap for one in spreads)

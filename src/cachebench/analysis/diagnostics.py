@@ -1,56 +1,82 @@
-"""What one record shows that a reader should be told. Rows gather these into flags."""
+"""Count what happened in one trial that bears on how far its figures can be trusted."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from itertools import pairwise
+from collections.abc import Mapping
+from enum import Enum, auto
 
-from cachebench.analysis.breaks import breaks_in, conversation_calls
-from cachebench.analysis.flags import COUNTER_FLAGS
+from cachebench.analysis.breaks import breaks_between
 from cachebench.pricing.rates import Prices
 from cachebench.records.schema import Call, Record
-
-SUMMARY_FAILURES = "S"
-WRITES_ASSUMED = "WRITES"
 
 _CLEAR_SHORTFALL = 0.05
 _CLEAR_GROWTH_TOKENS = 100
 
 
-def diagnostics_of(record: Record, prices: Prices) -> Counter[str]:
+class Diagnostic(Enum):
+    ACTED = auto()
+    SUMMARIES = auto()
+    SUMMARY_FAILURES = auto()
+    SUMMARIES_CUT = auto()
+    REPLIES_CUT = auto()
+    ANSWERS_CUT = auto()
+    ANSWERS_UNFINISHED = auto()
+    PROBES_DRIFTED = auto()
+    CACHE_UNREPORTED = auto()
+    USAGE_ESTIMATED = auto()
+    CACHE_LOST = auto()
+    CACHE_EXPIRED = auto()
+    PROMPTS_CLIPPED = auto()
+    REROUTED = auto()
+    WRITES_ASSUMED = auto()
+    COST_NOT_SPLIT = auto()
+
+
+def diagnostics_of(record: Record, prices: Prices) -> Counter[Diagnostic]:
     answered = [call for call in record.calls if call.outcome == "ok"]
     agent = [call for call in answered if call.role != "summarizer"]
-    summaries, conversation = len(answered) - len(agent), conversation_calls(record)
-    rebilled: Counter[str] = Counter()
-    for found in breaks_in(record):
-        rebilled[found.cause] += found.rebilled or 0
-    clear_loss = _CLEAR_SHORTFALL * sum(call.input or 0 for call in conversation)
+    conversation = [call for call in agent if call.phase == "conversation"]
+    summaries = len(answered) - len(agent)
     edited = any(call.changed_at is not None or call.facts_left or call.role == "recall" for call in agent)
-    marks = Counter(dict(_counter_marks(record.counters)))
-    marks.update(f"NO:{option}" for option in record.dropped_options)
-    marks.update(
-        {
-            SUMMARY_FAILURES: _summary_failures(record.counters),
-            "DRIFT": sum(probe.drifted for probe in record.probes),
-            "CUT": sum(probe.cut for probe in record.probes),
-            "ACTED": int(edited or summaries > 0 or not conversation),
-            "SUMMARISED": summaries,
-            "NOCACHE": sum(call.cached is None for call in answered),
-            "CACHEMISS": int(rebilled["provider"] > clear_loss),
-            "EXPIRED": int(rebilled["expiry"] > clear_loss),
-            "CLIPPED": sum(_was_clipped(before, call) for before, call in pairwise(conversation)),
-            "REROUTED": int(len({call.upstream for call in agent} - {None}) > 1),
-            WRITES_ASSUMED: int(prices.agent.base.write is not None and any(call.written is None for call in agent)),
-        }
-    )
-    return +marks
+    # A change made before content is first sent breaks no prefix, so only the counters show it.
+    edited = edited or any(record.counters.get(name) for name in ("changed_on_arrival", "results_clipped"))
+    unusual = [call for call in answered if call.cut or call.unfinished or call.cached is None]
+    # Format 1 also marked as cut the short answers that a replay discards.
+    replies_count = record.format > 1 and record.cell.provider != "sim"
+    counts = {
+        Diagnostic.ACTED: int(edited or summaries > 0 or not conversation),
+        Diagnostic.SUMMARIES: summaries,
+        Diagnostic.SUMMARY_FAILURES: _summary_failures(record.counters),
+        Diagnostic.SUMMARIES_CUT: sum(call.cut and call.role == "summarizer" for call in unusual),
+        Diagnostic.REPLIES_CUT: replies_count
+        * sum(call.cut and (call.role, call.phase) == ("agent", "conversation") for call in unusual),
+        Diagnostic.ANSWERS_CUT: sum(probe.cut for probe in record.probes),
+        Diagnostic.ANSWERS_UNFINISHED: max(
+            sum(call.unfinished is not None for call in unusual),
+            sum(probe.unfinished is not None for probe in record.probes),
+        ),
+        Diagnostic.PROBES_DRIFTED: sum(probe.drifted for probe in record.probes),
+        Diagnostic.CACHE_UNREPORTED: sum(call.cached is None for call in unusual),
+        Diagnostic.USAGE_ESTIMATED: sum(call.estimated for call in unusual),
+        Diagnostic.PROMPTS_CLIPPED: sum(map(_was_clipped, conversation, conversation[1:])),
+        Diagnostic.REROUTED: int(len({call.upstream for call in agent} - {None}) > 1),
+        Diagnostic.WRITES_ASSUMED: int(
+            prices.agent.base.write is not None and any(call.written is None for call in agent)
+        ),
+        **_cache_losses(record, conversation),
+    }
+    return Counter({diagnostic: count for diagnostic, count in counts.items() if count})
 
 
-def _counter_marks(counters: Mapping[str, int]) -> Iterator[tuple[str, int]]:
-    for name, count in counters.items():
-        if name in COUNTER_FLAGS:
-            yield COUNTER_FLAGS[name], count
-        elif name.startswith("pin_disabled:"):
-            yield f"RECALLMODE:{name.partition(':')[2]}", count
+def _cache_losses(record: Record, conversation: list[Call]) -> dict[Diagnostic, int]:
+    rebilled = {"provider": 0, "expiry": 0}
+    for found in breaks_between(conversation, record.cell):
+        if found.cause in rebilled:
+            rebilled[found.cause] += found.rebilled or 0
+    clear_loss = _CLEAR_SHORTFALL * sum(call.input or 0 for call in conversation)
+    return {
+        Diagnostic.CACHE_LOST: int(rebilled["provider"] > clear_loss),
+        Diagnostic.CACHE_EXPIRED: int(rebilled["expiry"] > clear_loss),
+    }
 
 
 def _summary_failures(counters: Mapping[str, int]) -> int:
@@ -63,5 +89,6 @@ def _summary_failures(counters: Mapping[str, int]) -> int:
 def _was_clipped(before: Call, call: Call) -> bool:
     """Whether the prompt only grew, while the provider's count of it did not."""
     growth = call.prompt_tokens - before.prompt_tokens
-    billed_growth = (call.input or 0) - (before.input or 0)
-    return call.changed_at is None and growth >= _CLEAR_GROWTH_TOKENS and billed_growth < growth / 10
+    if call.changed_at is not None or growth < _CLEAR_GROWTH_TOKENS or call.estimated or before.estimated:
+        return False
+    return (call.input or 0) - (before.input or 0) < growth / 10

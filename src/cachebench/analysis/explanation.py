@@ -1,126 +1,182 @@
 """One trial, taken apart: what each call cost, why the cache broke, and when each fact left."""
 
-from collections import Counter
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
+from typing import Literal, get_args
 
-from cachebench.analysis.breaks import Break, breaks_in, conversation_calls
+from cachebench.analysis.breaks import Break, Cause, breaks_between, conversation_calls
 from cachebench.pricing.rates import Prices
-from cachebench.records.costs import cost_of
+from cachebench.records.costs import Cost, cost_of
 from cachebench.records.schema import Call, Record
+from cachebench.secrets import mask
 
-PARTS = {
-    "cached": "cache reads",
-    "new": "input sent for the first time",
-    "edit": "input billed again after the strategy's edits",
-    "expiry": "input billed again after the cache expired",
-    "tool_choice": "input billed again because the strategy pinned its recall tool",
-    "provider": "input billed again because the provider lost the cache",
-    "output": "the agent's output, records included",
-    "summaries": "summaries during the conversation",
-    "failed": "requests that failed but were billed",
-    "probes": "the probes",
-}
+Part = Literal["cached", "new", "edit", "expiry", "tool_choice", "provider", "output", "summaries", "failed", "probes"]
 
 
 @dataclass(frozen=True)
-class ExplainedBreak:
-    """`extra_usd` is the cost over a cache read, with the summary or record that the edit needed."""
+class CacheBreak:
+    """`extra_usd` is the cost over a cache read, with the summary or record that the edit needed.
 
-    number: int
-    found: Break
+    `changed` names the first message that differed. `removed` and `added` are excerpts of what an edit took
+    out and put in its place. `paid_back_at_call` and its turn are None if the saving never covered the cost.
+    """
+
+    call: int
+    cause: Cause
+    billed_again: int | None
     extra_usd: float | None
+    paid_back_at_call: int | None
     paid_back_at_turn: int | None
+    pause_seconds: float
+    changed: str | None
+    removed: tuple[str, ...]
+    added: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class LostFact:
-    """`number` is the call whose prompt first lacked it for good, or None if it was never fetched."""
+    """`context` is the fact in its own words. `left_at_call` first lacked it for good; None if it was never fetched.
+
+    It was needed by a recorded call, `needed_at_call`, or else by a closing `question`.
+    """
 
     id: str
     value: str
-    number: int | None
-    missed_by: str
+    context: str | None
+    left_at_call: int | None
+    needed_at_call: int | None
+    question: str
 
 
 @dataclass(frozen=True)
 class Explanation:
-    """Calls are numbered from 1, in the order of the record's ledger."""
+    """Calls are numbered from 1, in the order of the record. `costs` has one for each."""
 
     record: Record
-    prices: Prices
-    breaks: list[ExplainedBreak]
+    costs: list[float]
+    breaks: list[CacheBreak]
     lost: list[LostFact]
-    parts: dict[str, float]
+    parts: dict[Part, float]
 
 
-def explain(record: Record, prices: Prices) -> Explanation:
-    breaks = {id(found.call): found for found in breaks_in(record)}
-    explained, preparation = [], 0.0
-    parts: Counter[str] = Counter(dict.fromkeys(PARTS, 0))
-    for number, call in enumerate(record.calls, 1):
-        found = breaks.get(id(call))
-        parts.update(_parts(call, found, prices))
-        if found:
-            explained.append(_with_payback(record, number, found, preparation * (found.cause == "edit"), prices))
-            preparation *= found.cause != "edit"
+def explain_trial(record: Record, prices: Prices) -> Explanation:
+    conversation = conversation_calls(record)
+    found = {id(one.call): one for one in breaks_between(conversation, record.cell)}
+    costs = [cost_of(call, prices) for call in record.calls]
+    payback = _Payback(record, conversation, prices)
+    parts: dict[Part, float] = dict.fromkeys(get_args(Part), 0.0)
+    breaks, preparation = [], 0.0
+    for number, (call, cost) in enumerate(zip(record.calls, costs, strict=True), 1):
+        cache_break = found.get(id(call))
+        for part, amount in _parts(call, cost, cache_break, prices):
+            parts[part] += amount
+        if cache_break:
+            extra = _extra_usd(cache_break, cost, prices)
+            if cache_break.cause == "edit":
+                extra, preparation = None if extra is None else extra + preparation, 0.0
+            breaks.append(_described(number, cache_break, extra, payback.of(cache_break, extra)))
         if call.phase == "conversation" and call.role != "agent":
-            preparation += cost_of(call, prices).total
-    return Explanation(record, prices, explained, lost_facts(record), dict(parts))
+            preparation += cost.total
+    return Explanation(record, [cost.total for cost in costs], breaks, lost_facts(record), parts)
 
 
-def _parts(call: Call, found: Break | None, prices: Prices) -> dict[str, float]:
-    cost = cost_of(call, prices)
-    if call.phase == "probe" or call.outcome != "ok" or call.role == "summarizer":
-        return {"probes" if call.phase == "probe" else "summaries" if call.outcome == "ok" else "failed": cost.total}
-    read = (call.cached or 0) * _read_rate(call, prices)
-    again = (found.rebilled or 0) * _fresh_rate(call, prices) if found else 0.0
-    return {
-        "cached": read,
-        found.cause if found else "edit": again,
-        "new": cost.input - read - again,
-        "output": cost.output,
-    }
+def lost_facts(record: Record) -> list[LostFact]:
+    """A fact can return in a later summary or reply, so the departure that counts is the last before it was missed."""
+    if not any(probe.absent for probe in record.probes):
+        return []
+    numbered = [(number, call) for number, call in enumerate(record.calls, 1) if call.outcome == "ok"]
+    played = [number for number, call in numbered if call.role == "agent" and call.phase == "conversation"]
+    first_probe = next((number for number, call in numbered if (call.role, call.phase) == ("agent", "probe")), 0)
+    departures: dict[str, list[int]] = {}
+    for number, call in numbered:
+        for fact in call.facts_left:
+            departures.setdefault(fact, []).append(number)
+    lost: dict[str, LostFact] = {}
+    for probe in record.probes:
+        needed_at = _recorded_call(probe.question, played)
+        for fact in set(probe.absent) - lost.keys():
+            left = departures.get(fact, [])
+            left_at = max((one for one in left if one <= (needed_at or first_probe)), default=min(left, default=None))
+            value, context = record.facts.get(fact, ""), record.fact_contexts.get(fact)
+            # Format 2 is masked when it is written.
+            value = mask(value) if record.format == 1 else value
+            lost[fact] = LostFact(fact, value, context, left_at, needed_at, probe.question)
+    return sorted(lost.values(), key=lambda fact: (fact.left_at_call or 0, fact.id))
 
 
-def _with_payback(record: Record, number: int, found: Break, preparation: float, prices: Prices) -> ExplainedBreak:
+class _Payback:
     """An edit saves the cache reads of what it removed, on its own call and on each one after."""
+
+    def __init__(self, record: Record, conversation: Sequence[Call], prices: Prices) -> None:
+        self._conversation = conversation
+        self._numbers = {id(call): number for number, call in enumerate(record.calls, 1)}
+        self._positions = {id(call): position for position, call in enumerate(conversation)}
+        # What one token costs if every call before this position reads it from cache.
+        self._reads_before = [0.0, *accumulate(_read_rate(call, prices) for call in conversation)]
+
+    def of(self, found: Break, extra_usd: float | None) -> tuple[int, int] | None:
+        """Return the number and the turn of the call at which the savings reach `extra_usd`."""
+        call = found.call
+        removed = call.removed_tokens * (call.input or 0) / max(call.prompt_tokens, 1)
+        if found.cause != "edit" or extra_usd is None or not removed:
+            return None
+        start = self._positions[id(call)]
+        end = bisect_left(self._reads_before, self._reads_before[start] + extra_usd / removed, lo=start + 1)
+        if end > len(self._conversation):
+            return None
+        repaying = self._conversation[end - 1]
+        return self._numbers[id(repaying)], repaying.turn
+
+
+def _described(number: int, found: Break, extra_usd: float | None, repaid: tuple[int, int] | None) -> CacheBreak:
+    call = found.call
+    return CacheBreak(
+        call=number,
+        cause=found.cause,
+        billed_again=found.rebilled,
+        extra_usd=extra_usd,
+        paid_back_at_call=repaid[0] if repaid else None,
+        paid_back_at_turn=repaid[1] if repaid else None,
+        pause_seconds=call.start - found.before.start,
+        changed=call.changed,
+        removed=call.removed,
+        added=call.added,
+    )
+
+
+def _parts(call: Call, cost: Cost, found: Break | None, prices: Prices) -> Iterator[tuple[Part, float]]:
+    if call.phase == "probe" or call.outcome != "ok" or call.role == "summarizer":
+        yield "probes" if call.phase == "probe" else "summaries" if call.outcome == "ok" else "failed", cost.total
+        return
+    read, again = (call.cached or 0) * _read_rate(call, prices), 0.0
+    if found:
+        again = (found.rebilled or 0) * _fresh_rate(call, cost, prices)
+        yield found.cause, again
+    yield "cached", read
+    yield "new", cost.input - read - again
+    yield "output", cost.output
+
+
+def _extra_usd(found: Break, cost: Cost, prices: Prices) -> float | None:
     if found.rebilled is None:
-        return ExplainedBreak(number, found, None, None)
-    extra = found.rebilled * (_fresh_rate(found.call, prices) - _read_rate(found.call, prices)) + preparation
-    removed = found.call.removed_tokens * (found.call.input or 0) / max(found.call.prompt_tokens, 1)
-    calls, saved = conversation_calls(record), 0.0
-    position = next(index for index, call in enumerate(calls) if call is found.call)
-    for later in calls[position:] if found.cause == "edit" and removed else ():
-        if (saved := saved + removed * _read_rate(later, prices)) >= extra:
-            return ExplainedBreak(number, found, extra, later.turn)
-    return ExplainedBreak(number, found, extra, None)
+        return None
+    return found.rebilled * (_fresh_rate(found.call, cost, prices) - _read_rate(found.call, prices))
 
 
 def _read_rate(call: Call, prices: Prices) -> float:
     return prices.agent.tier(call.input or 0).cached / 1e6
 
 
-def _fresh_rate(call: Call, prices: Prices) -> float:
+def _fresh_rate(call: Call, cost: Cost, prices: Prices) -> float:
     """The mean price of this call's uncached tokens, some of which may be cache writes."""
     fresh = (call.input or 0) - (call.cached or 0)
-    return (cost_of(call, prices).input - (call.cached or 0) * _read_rate(call, prices)) / fresh if fresh else 0.0
+    return (cost.input - (call.cached or 0) * _read_rate(call, prices)) / fresh if fresh else 0.0
 
 
-def lost_facts(record: Record) -> list[LostFact]:
-    """A fact can return in a later summary or reply, so the departure that counts is the last before it was missed."""
-    numbered = [(number, call) for number, call in enumerate(record.calls, 1) if call.outcome == "ok"]
-    played = [number for number, call in numbered if call.role == "agent" and call.phase == "conversation"]
-    first_probe = next((number for number, call in numbered if (call.role, call.phase) == ("agent", "probe")), 0)
-    lost: dict[str, LostFact] = {}
-    for probe in record.probes:
-        scripted_call = probe.question.removeprefix("call ")
-        is_call = (
-            scripted_call != probe.question and scripted_call.isdecimal() and 0 < int(scripted_call) <= len(played)
-        )
-        missed_at = played[int(scripted_call) - 1] if is_call else first_probe
-        for fact in set(probe.absent) - lost.keys():
-            departures = [number for number, call in numbered if fact in call.facts_left]
-            left = max((number for number in departures if number <= missed_at), default=min(departures, default=None))
-            missed_by = f"call {missed_at}" if is_call else f"the {probe.question} question"
-            lost[fact] = LostFact(fact, record.facts.get(fact, ""), left, missed_by)
-    return sorted(lost.values(), key=lambda fact: (fact.number or 0, fact.id))
+def _recorded_call(question: str, played: Sequence[int]) -> int | None:
+    """A replay's probes are named "call N", after the Nth recorded reply. Return that call's number here."""
+    digits = question.removeprefix("call ")
+    is_call = digits != question and digits.isdecimal() and 0 < int(digits) <= len(played)
+    return played[int(digits) - 1] if is_call else None

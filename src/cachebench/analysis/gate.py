@@ -1,112 +1,75 @@
-"""Hold one strategy to limits, and to a baseline."""
+"""Hold one row to limits, and to the same strategy's row in earlier results."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from statistics import fmean
+from dataclasses import dataclass
+from typing import Any, Literal
 
-from cachebench.analysis.comparison import conditions_of
-from cachebench.analysis.report import CellReport, RankedRow, Report, build_report
-from cachebench.analysis.statistics import CostRatio, mean_interval
-from cachebench.analysis.verdict import usd
-from cachebench.english import counted
-from cachebench.errors import InputError
-from cachebench.records.reading import Warn
-from cachebench.records.store import read_all
-from cachebench.settings.experiment import strategy_name
+from cachebench.analysis.row import Row
+from cachebench.analysis.statistics import ROUNDING, CostRatio, Estimate, Interval
 from cachebench.settings.gate import Gate
 
 
 @dataclass(frozen=True)
-class Finding:
-    passed: bool
-    text: str
-    doubtful: bool = False
+class Limit:
+    """`setting` names the limit. `value` is None where the records lack the figure, which fails it."""
 
-    def __str__(self) -> str:
-        return f"{'WARN' if self.doubtful else 'ok  ' if self.passed else 'FAIL'}  {self.text}"
+    setting: str
+    value: float | None
+    limit: float
 
-
-def check(report: Report, gate: Gate, warn: Warn) -> list[Finding]:
-    """Check the strategy in every cell that has it."""
-    name = strategy_name(gate.strategy or "")
-    for limit, flag in ((gate.min_facts_pct, "--min-facts-pct"), (gate.min_hit_pct, "--min-hit-pct")):
-        if limit is not None and 0 < limit < 1:
-            warn(f"{flag} is a percentage, so {limit:g} means {limit:g}%; for {limit:.0%}, give {100 * limit:g}.")
-    found = [(cell, line) for cell in report.cells if (line := _line_of(cell, name))]
-    if not found:
-        present = sorted({line.row.strategy for cell in report.cells for line in cell.lines})
-        problem = f"The results have no strategy {name!r}" if name else "No strategy is named"
-        raise InputError(f"{problem}: give --strategy one of {', '.join(present)}.")
-    findings = []
-    for cell, line in found:
-        where = f"{name} ({cell.cell.evidence}, cell {cell.cell.id})"
-        own = [*_fitness(line), *(_limits(line, gate) if line.row.by_seed else ())]
-        if gate.baseline and line.row.by_seed:
-            own += _against_baseline(cell, line, gate, warn)
-        findings += [replace(finding, text=f"{where} {finding.text}") for finding in own]
-    return findings
+    @property
+    def met(self) -> bool:
+        if self.value is None:
+            return False
+        return (self.limit - self.value if self.setting.startswith("max") else self.value - self.limit) > -ROUNDING
 
 
-def _line_of(cell: CellReport, name: str) -> RankedRow | None:
-    """Of a plug-in's versions, the newest is listed first under its bare name."""
-    return next((line for line in cell.lines if line.row.strategy == name), None)
+@dataclass(frozen=True)
+class Change:
+    """A paired change on the baseline: in percent for cost, and in points for what is kept."""
+
+    figure: Literal["cost", "facts", "passages"]
+    now: float
+    change: float
+    interval: Interval
+    tolerance: float
+
+    @property
+    def regressed(self) -> bool:
+        """Whether the whole interval is worse than the tolerance."""
+        return (self.interval.low if self.figure == "cost" else -self.interval.high) > self.tolerance
+
+    @property
+    def doubtful(self) -> bool:
+        """Whether it is worse on average, but inside the noise."""
+        return not self.regressed and (self.change if self.figure == "cost" else -self.change) > self.tolerance
 
 
-def _fitness(line: RankedRow) -> Iterator[Finding]:
-    row = line.row
-    if row.failures or not row.results:
-        yield Finding(
-            False, f"has {counted(len(row.results), 'seed')} with a result, and {len(row.failures)} that failed"
-        )
-    if row.results:
-        yield Finding(not row.disqualified, f"was over the window on {row.dq_share:.0%} of seeds")
-    if row.unsound:
-        yield Finding(False, f"did not run as designed: {' '.join(line.flags)}")
+def limits_on(row: Row, gate: Gate) -> list[Limit]:
+    figures = {
+        "min_facts_pct": row.mean.facts_pct,
+        "min_passages_pct": row.mean.passages_pct,
+        "max_seed_usd": row.mean.seed_usd,
+        "min_hit_pct": row.mean.seed_hit_pct,
+    }
+    return [Limit(name, value, limit) for name, value in figures.items() if (limit := getattr(gate, name)) is not None]
 
 
-def _limits(line: RankedRow, gate: Gate) -> Iterator[Finding]:
-    mean = line.row.mean
-    limits = (
-        (gate.min_facts_pct, mean.facts_pct, "keeps {:.1f}% of the facts; the minimum is {:g}%", "--min-facts-pct"),
-        (gate.max_seed_usd, mean.seed_usd, "costs ${:.4f} a conversation; the maximum is ${:g}", "--max-seed-usd"),
-        (gate.min_hit_pct, mean.seed_hit_pct, "reads {:.1f}% from cache; the minimum is {:g}%", "--min-hit-pct"),
-    )
-    for limit, value, wording, flag in limits:
-        if limit is not None and value is None:
-            yield Finding(False, f"cannot meet {flag}: the records do not have that figure")
-        elif limit is not None and value is not None:
-            margin = limit - value if flag.startswith("--max") else value - limit
-            yield Finding(margin > -1e-9, f"{wording.format(value, limit)} ({flag})")
-
-
-def _against_baseline(cell: CellReport, line: RankedRow, gate: Gate, warn: Warn) -> list[Finding]:
-    """Both are priced at today's rates, so that a change of price list is no regression."""
-    paths, name = [gate.baseline or ""], line.row.strategy
-    earlier = build_report(lambda: read_all(paths, warn), priced_at=cell.prices).cells
-    same = [one for one in earlier if conditions_of(one.cell) == conditions_of(cell.cell) and _line_of(one, name)]
-    closest = [one for one in same if one.cell.settings == cell.cell.settings] or same
-    if len(closest) != 1 or not cell.ranking.paired:
-        raise InputError(
-            f"{gate.baseline} has {len(closest)} cells with {name} on this model and workload: "
-            "give --baseline the cachebench records of exactly one."
-        )
-    before = next(other.row for other in closest[0].lines if other.row.strategy == name)
-    now, then = line.row.each("facts_pct"), before.each("facts_pct")
-    ratio = CostRatio.of(line.row.each("seed_usd"), before.each("seed_usd"))
+def changes_since(before: Row, row: Row, tolerance: float, *, by_total: bool) -> Iterator[Change]:
+    """Yield nothing unless the rows share two seeds. With `by_total`, cost is the whole bill's."""
+    costs = row.each("seed_usd"), before.each("seed_usd")
+    ratio = CostRatio.of_totals(*costs) if by_total else CostRatio.typical(*costs)
     if ratio is None or ratio.interval is None:
-        raise InputError("A regression can only be shown on two seeds or more that both runs have: raise --repeats.")
+        return
     low, high = ratio.interval
-    cost = f"costs {usd(line.row.mean.seed_usd or 0)}, {ratio.change:+.1%} on the baseline"
-    findings = [_regression(f"{cost} (95% interval {low:+.1%} to {high:+.1%})", 100 * ratio.change, 100 * low, gate)]
-    changes = [now[seed] - then[seed] for seed in now.keys() & then.keys()]
-    if facts := mean_interval(changes):
-        kept = f"keeps {line.row.mean.facts_pct:.1f}% of the facts, {fmean(changes):+.1f} points on the baseline"
-        bounds = f"(95% interval {max(facts.low, -100):+.1f} to {min(facts.high, 100):+.1f})"
-        findings.append(_regression(f"{kept} {bounds}", -fmean(changes), -facts.high, gate))
-    return findings
+    yield Change("cost", row.mean.seed_usd or 0, 100 * ratio.change, Interval(100 * low, 100 * high), tolerance)
+    for figure in ("facts", "passages"):
+        now, then = row.each(f"{figure}_pct"), before.each(f"{figure}_pct")
+        points = [now[seed] - then[seed] for seed in now.keys() & then.keys()]
+        if points and (interval := (estimate := Estimate.mean_of(points)).interval):
+            bounded = Interval(max(interval.low, -100), min(interval.high, 100))
+            yield Change(figure, getattr(row.mean, f"{figure}_pct"), estimate.value, bounded, tolerance)
 
 
-def _regression(text: str, worse_by: float, at_least: float, gate: Gate) -> Finding:
-    if at_least <= gate.tolerance_pct < worse_by:
-        return Finding(True, f"{text}: worse, but inside the noise; raise --repeats to tell", doubtful=True)
-    return Finding(at_least <= gate.tolerance_pct, text)
+def check(report: Any, gate: Any, warn: Any) -> Any:  # TEMPORARY
+    return __import__("cachebench.reports.check", fromlist=["_"]).check_report(report, gate, warn).findings

@@ -1,17 +1,26 @@
 """Reduce a record to the figures that a table is made of."""
 
 import math
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
+from datetime import datetime
 from statistics import fmean
 from typing import Self
 
-from cachebench.analysis.diagnostics import diagnostics_of
+from cachebench.analysis.diagnostics import Diagnostic, diagnostics_of
 from cachebench.analysis.explanation import LostFact, lost_facts
+from cachebench.analysis.refetching import refetch_usd
 from cachebench.pricing.rates import Prices
 from cachebench.records.costs import cost_of, reusable_input, spent_on
 from cachebench.records.schema import Call, Record, Scores, Status
+from cachebench.secrets import mask
+from cachebench.settings.experiment import CONTROL
+
+# Format 1 stored a crash as a failure, with the exception's name first or the plug-in's line last.
+_PYTHON_ERROR = re.compile(r"building it raised |[A-Z]\w*(Error|Exception)\b|\w+ returned \w+, which is not a strategy")
+_PLUGIN_LINE = re.compile(r"\.py, line \d+\)$")
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +33,7 @@ class Metrics:
     seed_input_usd: float | None = None
     probe_usd: float | None = None
     summarizer_usd: float | None = None
+    refetch_usd: float | None = None
     calls: float | None = None
     input_tokens: float | None = None
     cached_tokens: float | None = None
@@ -38,7 +48,10 @@ class Metrics:
     billed_over_counted: float | None = None
     facts_total: float | None = None
     facts_kept: float | None = None
+    facts_bare: float | None = None
     facts_lost: float | None = None
+    passages_total: float | None = None
+    passages_kept: float | None = None
     nofetch: float | None = None
     ignored: float | None = None
     acc1: float | None = None
@@ -55,6 +68,10 @@ class Metrics:
     @property
     def facts_pct(self) -> float | None:
         return percent(self.facts_kept, self.facts_total)
+
+    @property
+    def passages_pct(self) -> float | None:
+        return percent(self.passages_kept, self.passages_total)
 
     @property
     def seed_hit_pct(self) -> float | None:
@@ -75,12 +92,14 @@ class Metrics:
 class Measurement:
     """One attempt. Only a completed one has figures: a conversation cut short would look cheap.
 
-    If `charged`, the provider gave its own figure for what was spent.
+    If `crashed`, the strategy itself raised. If `charged`, the provider gave its own figure for what was
+    spent. `counters` are the record's own, and `missing` is kept only for recorded conversations.
     """
 
     attempt: str
     strategy: str
     seed: int
+    started: datetime
     status: Status
     error: str | None
     spent_usd: float
@@ -88,13 +107,16 @@ class Measurement:
     throttled: int
     reconnected: int
     waited_seconds: float
-    diagnostics: Counter[str]
+    diagnostics: Counter[Diagnostic]
+    counters: Mapping[str, int]
+    dropped_options: tuple[str, ...]
     metrics: Metrics | None
+    crashed: bool = False
     missing: tuple[LostFact, ...] = ()
     charged: bool = False
 
 
-def measure(record: Record, prices: Prices, *, billed_at: Prices | None = None, detailed: bool = False) -> Measurement:
+def measure(record: Record, prices: Prices, *, billed_at: Prices | None = None) -> Measurement:
     """Price the figures at `prices`, and the money spent at `billed_at` if that differs."""
     outcomes = Counter(call.outcome for call in record.calls)
     agent = [call for call in record.calls if call.role != "summarizer"]
@@ -111,18 +133,31 @@ def measure(record: Record, prices: Prices, *, billed_at: Prices | None = None, 
         attempt=record.attempt,
         strategy=record.strategy,
         seed=record.seed,
+        started=record.started,
         status=record.status,
-        error=record.error,
+        error=record.error and mask(record.error),
         spent_usd=spent,
         disqualified=too_long or record.status == "overflowed",
         throttled=outcomes["throttled"],
         reconnected=outcomes["failed"],
         waited_seconds=sum(call.waited for call in record.calls),
         diagnostics=diagnostics_of(record, prices),
+        counters=record.counters,
+        dropped_options=record.dropped_options,
         metrics=figures,
-        missing=tuple(lost_facts(record)) if detailed else (),
+        crashed=_crashed(record),
+        missing=tuple(lost_facts(record)) if record.cell.workload.get("kind") == "trace" else (),
         charged=charged,
     )
+
+
+def _crashed(record: Record) -> bool:
+    if record.format > 1 or record.status != "failed":
+        return record.status == "crashed"
+    error = record.error or ""
+    last_call_failed = bool(record.calls) and record.calls[-1].outcome != "ok"
+    raised = _PYTHON_ERROR.match(error) or _PLUGIN_LINE.search(error)
+    return bool(raised) and not last_call_failed and record.strategy != CONTROL
 
 
 def _figures(record: Record, scores: Scores, prices: Prices) -> Metrics:
@@ -146,7 +181,8 @@ def _figures(record: Record, scores: Scores, prices: Prices) -> Metrics:
 
     checkpoints = [one for one in scores.memory if one.turn is not None]
     answers = [one for one in scores.memory if one.turn is None]
-    counted = sum(call.prompt_tokens for call in agent)
+    reported = [call for call in agent if not call.estimated]
+    counted = sum(call.prompt_tokens for call in reported)
     return Metrics(
         run_usd=seed + probe + wasted,
         seed_usd=seed,
@@ -154,6 +190,7 @@ def _figures(record: Record, scores: Scores, prices: Prices) -> Metrics:
         seed_input_usd=seed_input,
         probe_usd=probe,
         summarizer_usd=summarizer,
+        refetch_usd=_refetch_usd(record, scores, seeding, prices),
         calls=len(agent),
         input_tokens=_input(agent),
         cached_tokens=_cached(agent),
@@ -165,9 +202,12 @@ def _figures(record: Record, scores: Scores, prices: Prices) -> Metrics:
         tokens_left=agent[-1].input if agent else None,
         tokens_peak=max((call.input or 0 for call in agent), default=None),
         snapshot_tokens=seeding[-1].input if seeding else None,
-        billed_over_counted=_input(agent) / counted if counted else None,
+        billed_over_counted=_input(reported) / counted if counted else None,
         facts_total=scores.facts_total,
         facts_kept=scores.facts_kept,
+        facts_bare=scores.facts_bare,
+        passages_total=scores.passages_total,
+        passages_kept=scores.passages_kept,
         facts_lost=max(scores.facts_total - scores.facts_kept - scores.nofetch, 0),
         nofetch=scores.nofetch,
         ignored=scores.ignored,
@@ -182,6 +222,13 @@ def _figures(record: Record, scores: Scores, prices: Prices) -> Metrics:
         answer_stale=mean_or_none([one.stale for one in answers]),
         answer_leaked=mean_or_none([one.leaked for one in answers]),
     )
+
+
+def _refetch_usd(record: Record, scores: Scores, conversation: Sequence[Call], prices: Prices) -> float | None:
+    """The first scorer did not look for content to fetch again, so its records cannot say."""
+    if not scores.refetches:
+        return None if record.cell.scorer is None else 0.0
+    return refetch_usd(scores.refetches, [call for call in conversation if call.role == "agent"], prices.agent)
 
 
 def percent(part: float | None, whole: float | None) -> float | None:

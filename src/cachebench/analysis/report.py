@@ -1,25 +1,27 @@
-"""Gather records into cells, and each cell into a table and a verdict."""
+"""Gather records into cells, and each cell into rows with a decision."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
-from functools import cache
+from functools import cache, cached_property
+from typing import Any, Self
 
-from cachebench.analysis.decision import cost_change, cost_ratio, decide
+from cachebench.analysis.decision import Decision, decide
+from cachebench.analysis.eligibility import Bar
 from cachebench.analysis.measurement import Measurement, measure
-from cachebench.analysis.notes import notes_on
-from cachebench.analysis.ranking import Ranking
-from cachebench.analysis.row import Row
-from cachebench.analysis.statistics import Interval, mcnemar, mean_interval
-from cachebench.analysis.verdict import Verdict, verdict_of
+from cachebench.analysis.ranking import Ranking, Versus
+from cachebench.analysis.row import Row, versioned_name
 from cachebench.pricing.rates import Prices
+from cachebench.records.journal import Spend
 from cachebench.records.reading import AnyRecord
-from cachebench.records.schema import Cell, Record
+from cachebench.records.schema import Cell, Evidence
 from cachebench.reference.measurement import measure_imported
 from cachebench.reference.records import ImportedRecord
+from cachebench.secrets import masked
 from cachebench.settings.prices import Reading
+from cachebench.settings.verdict import DEFAULT_BAR as DEFAULT_BAR  # TEMPORARY
 
-DEFAULT_BAR = 0.9
+RankedRow = Row  # TEMPORARY
 
 
 @dataclass(frozen=True)
@@ -32,87 +34,135 @@ class Expected:
     prices: Prices
     bar: float
     results: str
+    min_passages_pct: float | None = None
 
 
 @dataclass(frozen=True)
-class RankedRow:
-    """A row with what only its cell can say of it. Costs are compared with the cell's `reference`.
+class CellReport(Ranking):
+    """A ranking, with how it was priced and where its records are.
 
-    `cost` is for showing, and `standing` for ordering.
+    `seed_prices` is filled where each conversation has its own model. `repriced` says that the table does
+    not use the prices that were recorded, and `mixed_prices` that the records disagree on them.
+    `store_spent_usd` is all that is known to have been billed into the same store, which a spend cap counts,
+    and `shares_store` says that it may hold other cells.
     """
 
-    row: Row
-    cell: Cell
-    flags: list[str]
-    clears_bar: bool
-    cost: float
-    standing: float
-    cost_spread: float | None
-    cost_change: float | None
-    cost_interval: Interval | None
-    facts_interval: Interval | None
-    mcnemar_p: float | None
-
-
-@dataclass(frozen=True)
-class CellReport:
-    ranking: Ranking
     prices: Prices
-    lines: list[RankedRow]
-    reference: str | None
-    verdict: Verdict
-    notes: list[str]
-    results: str | None
-    samples: dict[str, Record]
+    sources: tuple[str, ...] = ()
+    seed_prices: Mapping[int, Prices] = field(default_factory=dict)
+    repriced: bool = False
+    mixed_prices: bool = False
+    store_spent_usd: float = 0.0
+    shares_store: bool = False
+
+    @cached_property
+    def decision(self) -> Decision:
+        return decide(self)
+
+    @cached_property
+    def reference(self) -> Row | None:
+        """The row that costs are compared with: the control, or the winner if the control does not fit."""
+        return self.control if self.eligibility.control_fits else self.decision.winner
+
+    @cached_property
+    def against_reference(self) -> dict[Row, Versus]:
+        reference = self.reference
+        return {
+            row: self.versus(row, reference) if reference and row is not reference else Versus() for row in self.rows
+        }
 
     @property
-    def cell(self) -> Cell:
-        return self.ranking.cell
+    def results(self) -> str | None:
+        """The one store that holds the records, if there is only one."""
+        return self.sources[0] if len(self.sources) == 1 else None
 
     @property
     def spent_usd(self) -> float:
-        return sum(attempt.spent_usd for line in self.lines for attempt in line.row.attempts)
+        return sum(attempt.spent_usd for row in self.measured for attempt in row.attempts)
+
+    def prices_of(self, seed: int) -> Prices:
+        return self.seed_prices.get(seed, self.prices)
+
+    def held_to(self, bar: Bar) -> Self:
+        """Return the same rows, judged against another bar."""
+        return replace(self, bar=bar)
+
+    @property
+    def lines(self) -> list[Row]:  # TEMPORARY
+        return self.rows
+
+    @property
+    def ranking(self) -> Self:  # TEMPORARY
+        return self
+
+    @property
+    def verdict(self) -> Any:  # TEMPORARY
+        return __import__("cachebench.reports.verdict", fromlist=["_"]).verdict_of(self)
+
+    @property
+    def notes(self) -> Any:  # TEMPORARY
+        return __import__("cachebench.reports.notes", fromlist=["_"]).notes_on(self)
 
 
 @dataclass(frozen=True)
 class Report:
+    """`other_spend` was billed into the same stores, for attempts that are in none of the cells."""
+
     cells: list[CellReport]
+    other_spend: Sequence[Spend] = ()
 
     @property
     def spent_usd(self) -> float:
-        return sum(cell.spent_usd for cell in self.cells)
+        return sum(cell.spent_usd for cell in self.cells) + sum(spend.usd for spend in self.other_spend)
+
+    def spent_on(self, evidence: Evidence) -> float:
+        shown = sum(cell.spent_usd for cell in self.cells if cell.cell.evidence == evidence)
+        return shown + sum(spend.usd for spend in self.other_spend if spend.evidence == evidence)
 
 
 @dataclass
-class _Gathered:
+class _CellRecords:
     """A cell's attempts as they are read. Without a plan to say, the newest record gives prices and bar."""
 
     cell: Cell
     prices: Prices
-    bar: float
+    bar: Bar
     newest: datetime | None
     attempts: dict[str, tuple[str | None, Measurement]] = field(default_factory=dict)
     price_lists: set[Prices] = field(default_factory=set)
+    seed_prices: dict[int, Prices] = field(default_factory=dict)
+    repriced: bool = False
     newest_sources: dict[str, tuple[datetime, str | None]] = field(default_factory=dict)
-    samples: dict[tuple[str, str | None], Record] = field(default_factory=dict)
     planned: set[str] = field(default_factory=set)
 
-    def add(self, record: AnyRecord, prices: Prices, billed_at: Prices, detailed: bool) -> None:
+    def add(self, record: AnyRecord, billed_at: Prices) -> None:
+        if self.newest is not None and record.started >= self.newest:
+            self.prices, self.newest = billed_at, record.started
+            self.bar = Bar(record.min_correctness, record.min_passages_pct)
+        if self.cell.workload.get("own_prices"):
+            self.seed_prices[record.seed] = billed_at
+        else:
+            self.price_lists.add(billed_at)
+        self.repriced |= billed_at != record.prices
+        self.measure(record, billed_at, billed_at)
+
+    def measure(self, record: AnyRecord, prices: Prices, billed_at: Prices) -> None:
         if isinstance(record, ImportedRecord):
             self.planned.update(record.source.strategies)
             self.attempts[record.attempt] = None, measure_imported(record, prices)
             return
-        source, key = record.strategy_source, (record.strategy, record.strategy_source)
-        detailed = detailed or record.cell.workload.get("kind") == "trace"
-        self.attempts[record.attempt] = source, measure(record, prices, billed_at=billed_at, detailed=detailed)
+        self.attempts[record.attempt] = record.strategy_source, measure(record, prices, billed_at=billed_at)
         if record.started >= self.newest_sources.get(record.strategy, (record.started,))[0]:
-            self.newest_sources[record.strategy] = record.started, source
-        if detailed and record.scores and record.seed <= self.samples.get(key, record).seed:
-            self.samples[key] = record
+            self.newest_sources[record.strategy] = record.started, record.strategy_source
 
-    def row_name(self, strategy: str, source: str | None) -> str:
-        """An edited plug-in is another strategy. Its earlier versions are named by their source."""
-        return strategy if source is None or source == self.newest_sources[strategy][1] else f"{strategy}@{source}"
+    def rows(self, planned: Iterable[str]) -> list[Row]:
+        by_name: dict[str, list[Measurement]] = {name: [] for name in planned}
+        for source, attempt in self.attempts.values():
+            # An edited strategy is another strategy. Its earlier versions are named by their source.
+            _, newest = self.newest_sources.get(attempt.strategy, (None, None))
+            name = attempt.strategy if source == newest else versioned_name(attempt.strategy, source)
+            by_name.setdefault(name, []).append(attempt)
+        return [Row.of(name, attempts) for name, attempts in by_name.items()]
 
 
 def build_report(
@@ -120,82 +170,62 @@ def build_report(
     *,
     reading: Reading | None = None,
     expected: Mapping[str, Expected] | None = None,
-    results: str | None = None,
-    priced_at: Prices | None = None,
-    detailed: bool = False,
+    sources: Sequence[str] = (),
+    priced_like: CellReport | None = None,
+    billed: Iterable[Spend] = (),
+    detailed: bool = False,  # TEMPORARY
 ) -> Report:
     """Reduce records as they are read. `records` is called again only if a cell mixes price lists.
 
-    A `detailed` report also keeps each trial's lost facts, and one whole record for each row.
+    `priced_like` imposes another cell's prices. `billed` may hold attempts that have no record here.
     """
     reading, expected = reading or Reading(), expected or {}
-    billed = cache(lambda own: priced_at or own.overridden_by(reading))
-    cells = {id: _Gathered(plan.cell, plan.prices, plan.bar, None) for id, plan in expected.items()}
+    overridden = cache(lambda recorded: recorded.overridden_by(reading))
+
+    def billed_at(record: AnyRecord) -> Prices:
+        return priced_like.prices_of(record.seed) if priced_like else overridden(record.prices)
+
+    cells = {
+        id: _CellRecords(plan.cell, plan.prices, Bar(plan.bar, plan.min_passages_pct), None)
+        for id, plan in expected.items()
+    }
     for record in records():
         if record.cell.id not in cells:
-            cells[record.cell.id] = _Gathered(record.cell, record.prices, 0.0, record.started)
-        gathered, billed_at = cells[record.cell.id], billed(record.prices)
-        if gathered.newest is not None and record.started >= gathered.newest:
-            gathered.prices, gathered.bar, gathered.newest = billed_at, record.min_correctness, record.started
-        gathered.price_lists.add(billed_at)
-        gathered.add(record, billed_at, billed_at, detailed)
-    mixed = {id for id, gathered in cells.items() if gathered.price_lists - {gathered.prices}}
+            cells[record.cell.id] = _CellRecords(masked(record.cell), record.prices, Bar(), record.started)
+        cells[record.cell.id].add(record, billed_at(record))
+    mixed = {id: cell for id, cell in cells.items() if cell.price_lists - {cell.prices}}
     for record in records() if mixed else ():
-        if record.cell.id in mixed:
-            cells[record.cell.id].add(record, cells[record.cell.id].prices, billed(record.prices), detailed)
-    reports = [_report(gathered, expected.get(id), reading, results) for id, gathered in cells.items()]
-    return Report(sorted(reports, key=lambda report: _place(report.cell)))
+        if cell := mixed.get(record.cell.id):
+            cell.measure(record, cell.prices, billed_at(record))
+    reports = [_cell_report(cell, expected.get(id), reading, sources) for id, cell in cells.items()]
+    shown = {attempt for cell in cells.values() for attempt in cell.attempts}
+    others = list({spend.attempt: spend for spend in billed if spend.attempt not in shown}.values())
+    spent = {
+        evidence: Report(reports, others).spent_on(evidence) for evidence in {one.cell.evidence for one in reports}
+    }
+    # A run reads only its own cells, so it cannot tell what else its store holds.
+    shared = len(reports) > 1 or bool(expected)
+    reports = [replace(one, store_spent_usd=spent[one.cell.evidence], shares_store=shared) for one in reports]
+    return Report(sorted(reports, key=lambda report: _place(report.cell)), others)
+
+
+def _cell_report(
+    records: _CellRecords, expected: Expected | None, reading: Reading, sources: Sequence[str]
+) -> CellReport:
+    asked = {"correctness": reading.min_correctness, "passages_pct": reading.min_passages_pct}
+    rates = {(prices.agent.base, prices.agent.long) for prices in {records.prices, *records.price_lists}}
+    return CellReport(
+        cell=records.cell,
+        measured=records.rows(expected.strategies if expected else sorted(records.planned)),
+        seeds=frozenset(expected.seeds if expected else (attempt.seed for _, attempt in records.attempts.values())),
+        bar=replace(records.bar, **{name: value for name, value in asked.items() if value is not None}),
+        prices=records.prices,
+        sources=(expected.results,) if expected else tuple(sources),
+        seed_prices=records.seed_prices,
+        repriced=records.repriced or bool(records.price_lists - {records.prices}),
+        mixed_prices=len(rates) > 1,
+    )
 
 
 def _place(cell: Cell) -> tuple[object, ...]:
     return cell.evidence, cell.provider, cell.model, cell.context_window, cell.fill or 0, cell.id
-
-
-def _report(gathered: _Gathered, expected: Expected | None, reading: Reading, results: str | None) -> CellReport:
-    by_strategy: dict[str, list[Measurement]] = {
-        name: [] for name in (expected.strategies if expected else sorted(gathered.planned))
-    }
-    for source, attempt in gathered.attempts.values():
-        by_strategy.setdefault(gathered.row_name(attempt.strategy, source), []).append(attempt)
-    ranking = Ranking(
-        cell=gathered.cell,
-        unordered=[Row(strategy, attempts) for strategy, attempts in by_strategy.items()],
-        seeds=frozenset(expected.seeds if expected else (attempt.seed for _, attempt in gathered.attempts.values())),
-        bar=gathered.bar if reading.min_correctness is None else reading.min_correctness,
-    )
-    decision = decide(ranking)
-    control_fits = ranking.control is not None and not ranking.control.disqualified
-    reference = ranking.control if control_fits else decision.winner
-    notes = list(notes_on(ranking))
-    if len({(prices.agent.base, prices.agent.long) for prices in {gathered.prices, *gathered.price_lists}}) > 1:
-        notes.append("Records were billed at different rates. The table uses the latest; the sum spent, their own.")
-    results = expected.results if expected else results
-    return CellReport(
-        ranking=ranking,
-        prices=gathered.prices,
-        lines=[_line(ranking, row, reference) for row in ranking.rows],
-        reference=reference.strategy if reference else None,
-        verdict=verdict_of(ranking, decision, gathered.prices, results),
-        notes=notes,
-        results=results,
-        samples={gathered.row_name(*key): record for key, record in gathered.samples.items()},
-    )
-
-
-def _line(ranking: Ranking, row: Row, reference: Row | None) -> RankedRow:
-    other = reference if reference is not row else None
-    ratio = cost_ratio(ranking, row, other) if other else None
-    facts = mean_interval(list(row.each("facts_kept").values())) if ranking.seeds_are_alike else None
-    return RankedRow(
-        row=row,
-        cell=ranking.cell,
-        flags=ranking.flags(row),
-        clears_bar=ranking.clears_bar(row),
-        cost=ranking.cost(row),
-        standing=ranking.standing(row),
-        cost_spread=row.spread(ranking.cost_figure),
-        cost_change=cost_change(ranking, row, other) if other else None,
-        cost_interval=ratio.interval if ratio else None,
-        facts_interval=facts and Interval(max(facts.low, 0), min(facts.high, row.mean.facts_total or 0)),
-        mcnemar_p=mcnemar(ranking.passes(row), ranking.passes(other)) if other and ranking.paired else None,
-    )

@@ -3,14 +3,15 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from statistics import fmean, stdev
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 ALPHA = 0.05
 MOST_SEEDS = 1000
 _POWER = 0.8
-# Below this, two costs differ only by rounding.
-_NO_DIFFERENCE = 1e-9
+# Below this, two figures differ only by rounding.
+ROUNDING = 1e-9
 
 
 class Interval(NamedTuple):
@@ -18,53 +19,85 @@ class Interval(NamedTuple):
     high: float
 
 
+@dataclass(frozen=True)
+class Estimate:
+    """A figure estimated from `count` seeds. `deviation` is that of one seed, and needs two to be known."""
+
+    value: float
+    deviation: float | None
+    count: int
+
+    @classmethod
+    def mean_of(cls, values: Sequence[float]) -> Self:
+        return cls(fmean(values), stdev(values) if len(values) > 1 else None, len(values))
+
+    @classmethod
+    def weighted_mean_of(cls, pairs: Sequence[tuple[float, float]]) -> Self:
+        """`pairs` are values with their weights. The noise is that of a ratio estimator."""
+        values, weights = zip(*pairs, strict=True)
+        mean, usual_weight = fmean(values, weights), fmean(weights)
+        return cls.mean_of([mean + (value - mean) * weight / usual_weight for value, weight in pairs])
+
+    @property
+    def interval(self) -> Interval | None:
+        """The 95% interval."""
+        if self.deviation is None:
+            return None
+        half = _t_quantile(1 - ALPHA / 2, self.count) * self.deviation / math.sqrt(self.count)
+        return Interval(self.value - half, self.value + half)
+
+    def is_negative(self, alpha: float) -> bool:
+        """Whether a one-sided test at `alpha` puts the figure below zero."""
+        return self._would_show_negative(self.count, alpha, power=0.5)
+
+    def seeds_to_settle(self, alpha: float) -> int | None:
+        """Return the seeds at which that test would probably succeed, if it would within MOST_SEEDS."""
+        more = range(self.count + 1, MOST_SEEDS + 1)
+        return next((seeds for seeds in more if self._would_show_negative(seeds, alpha, power=_POWER)), None)
+
+    def _would_show_negative(self, seeds: int, alpha: float, *, power: float) -> bool:
+        if self.deviation is None:
+            return False
+        needed = _t_quantile(1 - alpha, seeds) + _t_quantile(power, seeds)
+        return -self.value > needed * self.deviation / math.sqrt(seeds) + ROUNDING
+
+
 def mean_interval(values: Sequence[float]) -> Interval | None:
     """Return the 95% interval of a mean, if there are two values or more."""
-    if len(values) < 2:
-        return None
-    half = _t_quantile(1 - ALPHA / 2, len(values)) * stdev(values) / math.sqrt(len(values))
-    return Interval(fmean(values) - half, fmean(values) + half)
+    return Estimate.mean_of(values).interval if values else None
 
 
 @dataclass(frozen=True)
 class CostRatio:
     """One row's cost over another's, on the seeds that both have. Logarithms make it symmetric."""
 
-    logs: tuple[float, ...]
+    log: Estimate
 
     @classmethod
-    def of(cls, costs: Mapping[int, float], reference: Mapping[int, float]) -> "CostRatio | None":
-        shared = [seed for seed in costs if costs[seed] > 0 and reference.get(seed, 0) > 0]
-        return cls(tuple(math.log(costs[seed] / reference[seed]) for seed in shared)) if shared else None
+    def typical(cls, costs: Mapping[int, float], reference: Mapping[int, float]) -> Self | None:
+        """The geometric mean of the seeds' ratios, in which each seed counts alike."""
+        pairs = _pairs(costs, reference)
+        return cls(Estimate.mean_of([math.log(cost / base) for cost, base in pairs])) if pairs else None
+
+    @classmethod
+    def of_totals(cls, costs: Mapping[int, float], reference: Mapping[int, float]) -> Self | None:
+        """The ratio of the two bills. Its noise is the jackknife's: how far it moves when a seed is left out."""
+        pairs = _pairs(costs, reference)
+        if len(pairs) < 2:
+            return cls.typical(costs, reference)
+        total, base_total = (math.fsum(side) for side in zip(*pairs, strict=True))
+        without = [math.log((total - cost) / (base_total - base)) for cost, base in pairs]
+        return cls(Estimate(math.log(total / base_total), (len(pairs) - 1) * stdev(without), len(pairs)))
 
     @property
     def change(self) -> float:
-        """The geometric mean of the ratios, less one."""
-        return math.expm1(fmean(self.logs))
+        """The ratio, less one."""
+        return math.expm1(self.log.value)
 
     @property
     def interval(self) -> Interval | None:
-        logs = mean_interval(self.logs)
+        logs = self.log.interval
         return Interval(math.expm1(logs.low), math.expm1(min(logs.high, 700))) if logs else None
-
-    def is_cheaper(self, *, picked_from: int) -> bool:
-        """Whether the first row is cheaper beyond the noise, given that it was the best of `picked_from`.
-
-        Each candidate gets a one-sided share of ALPHA, so that among equals the chance of any being
-        called cheapest is at most ALPHA (Bonferroni).
-        """
-        return len(self.logs) > 1 and self._clears(len(self.logs), picked_from, power=0.5)
-
-    def seeds_to_settle(self, *, picked_from: int) -> int | None:
-        """Return the seeds that would probably show this gap, if it is real and MOST_SEEDS would."""
-        if len(self.logs) < 2:
-            return None
-        more = range(len(self.logs) + 1, MOST_SEEDS + 1)
-        return next((seeds for seeds in more if self._clears(seeds, picked_from, power=_POWER)), None)
-
-    def _clears(self, seeds: int, picked_from: int, *, power: float) -> bool:
-        needed = _t_quantile(1 - ALPHA / max(picked_from, 2), seeds) + _t_quantile(power, seeds)
-        return -fmean(self.logs) > needed * stdev(self.logs) / math.sqrt(seeds) + _NO_DIFFERENCE
 
 
 def mcnemar(passes: Mapping[int, bool], reference: Mapping[int, bool]) -> float | None:
@@ -78,6 +111,11 @@ def mcnemar(passes: Mapping[int, bool], reference: Mapping[int, bool]) -> float 
     return min(2 * tail / (1 << discordant), 1.0)
 
 
+def _pairs(costs: Mapping[int, float], reference: Mapping[int, float]) -> list[tuple[float, float]]:
+    return [(cost, reference[seed]) for seed, cost in costs.items() if cost > 0 and reference.get(seed, 0) > 0]
+
+
+@cache
 def _t_quantile(probability: float, sample_size: int) -> float:
     from scipy.special import stdtrit
 

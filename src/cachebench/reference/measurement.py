@@ -2,8 +2,7 @@
 
 from collections import Counter
 
-from cachebench.analysis.diagnostics import SUMMARY_FAILURES, WRITES_ASSUMED
-from cachebench.analysis.flags import FLAGS, flag_name
+from cachebench.analysis.diagnostics import Diagnostic
 from cachebench.analysis.measurement import Measurement, Metrics, mean_or_none, range_or_none
 from cachebench.errors import InputError
 from cachebench.pricing.rates import Prices, Rates
@@ -19,22 +18,21 @@ def measure_imported(record: ImportedRecord, prices: Prices) -> Measurement:
     # Before schema 22, a count of zero may mean that none was reported.
     cache_known = bool(record.cached_tokens) if record.cache_reported is None else record.cache_reported
     run_usd = _run_usd(record, prices.agent)
-    marks = Counter({f"NO:{option}": 1 for option in record.dropped_options})
-    marks.update(dict(map(_note_mark, filter(lambda note: flag_name(note) in FLAGS, record.strategy_notes))))
-    marks.update(
+    diagnostics = Counter(
         {
-            SUMMARY_FAILURES: record.summarizer_failures,
-            "DRIFT": record.context_drift,
-            "NOCACHE": int(not cache_known),
-            "NOSPLIT": int(record.tokens("probe_") is None),
-            "ACTED": 1,  # Totals cannot show that a strategy was idle.
-            WRITES_ASSUMED: int(prices.agent.base.write is not None),
+            Diagnostic.SUMMARY_FAILURES: record.summarizer_failures,
+            Diagnostic.PROBES_DRIFTED: record.context_drift,
+            Diagnostic.CACHE_UNREPORTED: int(not cache_known),
+            Diagnostic.COST_NOT_SPLIT: int(record.tokens("probe_") is None),
+            Diagnostic.ACTED: 1,  # Totals cannot show that a strategy was idle.
+            Diagnostic.WRITES_ASSUMED: int(prices.agent.base.write is not None),
         }
     )
     return Measurement(
         attempt=record.attempt,
         strategy=record.strategy,
         seed=record.seed,
+        started=record.started,
         status="failed" if failure else "completed",
         error=failure,
         spent_usd=run_usd,
@@ -42,12 +40,15 @@ def measure_imported(record: ImportedRecord, prices: Prices) -> Measurement:
         throttled=record.rate_limit_retries,
         reconnected=record.connection_retries,
         waited_seconds=record.throttled_seconds + record.connection_seconds,
-        diagnostics=+marks,
+        diagnostics=+diagnostics,
+        counters=dict(map(_counted, record.strategy_notes)),
+        dropped_options=record.dropped_options,
         metrics=None if failure else _figures(record, prices.agent, run_usd, cache_known),
     )
 
 
-def _note_mark(note: str) -> tuple[str, int]:
+def _counted(note: str) -> tuple[str, int]:
+    """Split a note such as `FORCED:2`. maf-cachebench stores its counters under the names of their flags."""
     label, _, count = note.partition(":")
     return (label, int(count)) if count.isdecimal() else (note, 1)
 

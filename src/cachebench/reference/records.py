@@ -157,6 +157,10 @@ class ImportedRecord(_Lenient):
     def min_correctness(self) -> float:
         return self.source.min_correctness
 
+    @property
+    def min_passages_pct(self) -> None:
+        return None
+
     @cached_property
     def prices(self) -> Prices:
         listed = self.source.model_dump(include=set(PriceSettings.model_fields))

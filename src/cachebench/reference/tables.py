@@ -6,7 +6,7 @@ from typing import Any
 
 from cachebench.analysis.breaks import conversation_calls
 from cachebench.records.schema import Record
-from cachebench.reports.appendix import Appendix
+from cachebench.reports.table import Table
 from cachebench.workloads.wording import WITHDRAWN_OPTION
 
 TURN_RECORD_TYPE = "cachebench_replay_turn"
@@ -54,7 +54,7 @@ def replay_summary(
     return rows
 
 
-def replay_tables(rows: Sequence[dict[str, Any]], *, dry_run: bool) -> Iterator[Appendix]:
+def replay_tables(rows: Sequence[dict[str, Any]], *, dry_run: bool) -> Iterator[Table]:
     """One table for each provider and size, without the columns that its title gives."""
     named = ("evidence", "provider", "size")
     groups: dict[tuple[str, ...], list[dict[str, Any]]] = {}
@@ -62,7 +62,7 @@ def replay_tables(rows: Sequence[dict[str, Any]], *, dry_run: bool) -> Iterator[
         groups.setdefault(tuple(row[key] for key in named), []).append(row)
     for (evidence, provider, size), group in groups.items():
         shown = [{key: value for key, value in row.items() if key not in named} for row in group]
-        yield Appendix(
+        yield Table(
             "replay", f"{'DRY RUN' if dry_run else evidence.upper()}  {provider}, size {size}", group, shown=shown
         )
 
@@ -89,7 +89,7 @@ def replay_turns(record: Record, *, local_only: bool) -> Iterator[dict[str, Any]
         }
 
 
-def recall_table(records: Sequence[Record]) -> Appendix:
+def recall_table(records: Sequence[Record]) -> Table:
     by_strategy: dict[str, list[dict[str, float]]] = {}
     for record in records:
         if record.scores:
@@ -102,7 +102,7 @@ def recall_table(records: Sequence[Record]) -> Appendix:
         "Facts that survived in the prompt, the share of each kind in the answer, and how often the answer "
         "respected the correction."
     )
-    return Appendix("recall", title, rows, dict.fromkeys(rows[0] if rows else (), ".3g"))
+    return Table("recall", title, rows, dict.fromkeys(rows[0] if rows else (), ".3g"))
 
 
 def _recalled(record: Record) -> dict[str, float]:

@@ -4,11 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from cachebench.analysis.measurement import percent
-from cachebench.analysis.report import CellReport, RankedRow
+from cachebench.analysis.report import CellReport
+from cachebench.analysis.row import Row
+from cachebench.analysis.statistics import Interval
+from cachebench.reports.table import UNKNOWN
 
-UNKNOWN = "-"
+type Figure = Callable[[CellReport, Row], float | None]
 
-type Value = float | None
+# Four decimals would make a short conversation's rows all read alike.
+_TINY_USD = 0.005
 
 
 @dataclass(frozen=True)
@@ -18,91 +22,99 @@ class Column:
     key: str
     heading: str
     meaning: str
-    value: Callable[[RankedRow], Value]
+    value: Figure
     pattern: str = ",.0f"
     suffix: str = ""
-    narrow: bool = False
 
-    def show(self, line: RankedRow, *, tiny_costs: bool = False) -> str:
-        value = self.value(line)
+    def show(self, report: CellReport, row: Row) -> str:
+        value = self.value(report, row)
         if value is None:
             return UNKNOWN
-        pattern = ".6f" if self.pattern == ".4f" and tiny_costs else self.pattern
+        pattern = ".6f" if self.pattern == ".4f" and max(one.cost for one in report.rows) < _TINY_USD else self.pattern
         shown = f"{round(value, 1):g}" if pattern == "count" else f"{value:{pattern}}{self.suffix}"
-        low = line.row.mean.seed_usd_low
-        if self.key == "seed_usd" and line.row.diagnostics["NOCACHE"]:
+        if self.key == "seed_usd" and row.cost_is_upper_bound:
+            low = row.mean.seed_usd_low
             return f"<={shown}" if low is None else f"{low:{pattern}}-{shown}"
         return shown
 
 
-def _mean(name: str, scale: float = 1) -> Callable[[RankedRow], Value]:
-    return lambda line: _scaled(getattr(line.row.mean, name), scale)
+def _mean(name: str, scale: float = 1) -> Figure:
+    return lambda _, row: _scaled(getattr(row.mean, name), scale)
 
 
-def _scaled(value: Value, scale: float = 100) -> Value:
+def _scaled(value: float | None, scale: float = 100) -> float | None:
     return None if value is None else value * scale
 
 
-def _less(whole: Value, part: Value) -> Value:
+def _less(whole: float | None, part: float | None) -> float | None:
     return None if whole is None or part is None else whole - part
 
 
-def _probe_hit(line: RankedRow) -> Value:
-    mean = line.row.mean
+def _end(interval: Interval | None, end: str) -> float | None:
+    return getattr(interval, end) if interval else None
+
+
+def _probe_hit(_: CellReport, row: Row) -> float | None:
+    mean = row.mean
     return percent(_less(mean.cached_tokens, mean.seed_cached_tokens), _less(mean.input_tokens, mean.seed_input_tokens))
 
 
-def _usd(key: str, heading: str, meaning: str, *, narrow: bool = False) -> Column:
-    return Column(key, heading, meaning, _mean(key), ".4f", narrow=narrow)
+def _usd(key: str, heading: str, meaning: str) -> Column:
+    return Column(key, heading, meaning, _mean(key), ".4f")
 
 
-def _percent(
-    key: str, heading: str, meaning: str, value: Callable[[RankedRow], Value], *, narrow: bool = False
-) -> Column:
-    return Column(key, heading, meaning, value, ".1f" if "hit" in key else ".0f", "" if "%" in heading else "%", narrow)
+def _percent(key: str, heading: str, meaning: str, value: Figure) -> Column:
+    return Column(key, heading, meaning, value, ".1f" if "hit" in key else ".0f", "" if "%" in heading else "%")
 
 
-def _change(key: str, heading: str, meaning: str, value: Callable[[RankedRow], Value]) -> Column:
-    return Column(key, heading, meaning, lambda line: _scaled(value(line)), "+.1f", "%")
+def _change(key: str, heading: str, meaning: str, figure: str) -> tuple[Column, ...]:
+    """Return the columns of a change in cost, and of the ends of its interval."""
+
+    def change(report: CellReport, row: Row) -> float | None:
+        return _scaled(getattr(report.against_reference[row], f"{figure}_change"))
+
+    def end(name: str) -> Figure:
+        return lambda report, row: _scaled(_end(getattr(report.against_reference[row], f"{figure}_interval"), name))
+
+    return (
+        Column(f"{key}_pct", heading, meaning, change, "+.1f", "%"),
+        Column(f"{key}_low_pct", f"{heading} lo", "Lower end of its 95% interval.", end("low"), "+.1f", "%"),
+        Column(f"{key}_high_pct", f"{heading} hi", "Upper end of its 95% interval.", end("high"), "+.1f", "%"),
+    )
 
 
 COLUMNS = (
-    Column("seeds", "seeds", "Seeds with a result.", lambda line: len(line.row.results)),
+    Column("seeds", "seeds", "Seeds with a result.", lambda _, row: len(row.results)),
     Column(
         "failed_seeds",
         "failed",
         "Seeds that failed, and are in no mean.",
-        lambda line: len(line.row.failures),
+        lambda _, row: len(row.failures),
     ),
-    _usd("seed_usd", "seed$", "One conversation, with its summaries and without the probes.", narrow=True),
+    Column(
+        "crashed_seeds",
+        "crashed",
+        "Those of them on which the strategy itself raised.",
+        lambda _, row: len(row.crashes),
+    ),
+    _usd("seed_usd", "seed$", "Dollars for one conversation, with its summaries and without the closing questions."),
     _usd("seed_usd_low", "", "Without cache figures: seed$ if every reusable prefix was served from cache."),
     _percent(
         "seed_spread_pct",
         "+-",
         "Range of seed$ between seeds, over its median.",
-        lambda line: _scaled(line.cost_spread),
-        narrow=True,
+        lambda report, row: _scaled(row.spread(report.cost_figure)),
     ),
-    _change(
-        "vs_reference_pct",
-        "vs",
-        "Cost against the control, or the winner if the control does not fit.",
-        lambda line: line.cost_change,
+    *_change(
+        "bill_vs_reference",
+        "bill",
+        "The total bill against the control's, or the winner's if the control does not fit.",
+        "bill",
     ),
-    _change(
-        "vs_reference_low_pct",
-        "vs lo",
-        "Lower end of its 95% interval.",
-        lambda line: line.cost_interval.low if line.cost_interval else None,
-    ),
-    _change(
-        "vs_reference_high_pct",
-        "vs hi",
-        "Upper end of its 95% interval.",
-        lambda line: line.cost_interval.high if line.cost_interval else None,
-    ),
+    *_change("vs_reference", "vs", "The same for a typical seed, however small or large.", "typical"),
+    _usd("refetch_usd", "refetch$", "Estimated cost of fetching again what was lost. It is not in seed$."),
     _usd("seed_input_usd", "seed in$", "The agent's input in seed$."),
-    _usd("probe_usd", "probe$", "The probes, with any summaries that they set off."),
+    _usd("probe_usd", "probe$", "The probes, or closing questions, with any summaries that they set off."),
     _usd("summarizer_usd", "summ$", "The summarizer, in conversation and probes."),
     _usd("run_usd", "run$", "The whole trial."),
     _percent(
@@ -110,70 +122,76 @@ COLUMNS = (
         "seed hit%",
         "Share of the conversation's input that was read from cache.",
         _mean("seed_hit_pct"),
-        narrow=True,
     ),
     _percent("probe_hit_pct", "probe hit%", "The same for the probes.", _probe_hit),
     _percent(
         "run_hit_pct",
         "hit%",
         "The same for the whole trial.",
-        lambda line: percent(line.row.mean.cached_tokens, line.row.mean.input_tokens),
+        lambda _, row: percent(row.mean.cached_tokens, row.mean.input_tokens),
     ),
     Column(
         "facts_kept",
         "facts",
-        "Facts in the prompt that asked for them.",
+        "Facts still in the prompt, with their meaning, when they were needed.",
         _mean("facts_kept"),
         "count",
-        narrow=True,
     ),
     Column(
         "facts_kept_low",
         "facts lo",
         "Lower end of its 95% interval.",
-        lambda line: line.facts_interval.low if line.facts_interval else None,
+        lambda report, row: _end(report.facts_interval(row), "low"),
         "count",
     ),
     Column(
         "facts_kept_high",
         "facts hi",
         "Upper end of its 95% interval.",
-        lambda line: line.facts_interval.high if line.facts_interval else None,
+        lambda report, row: _end(report.facts_interval(row), "high"),
         "count",
     ),
-    Column("facts_total", "of", "Facts planted.", _mean("facts_total"), "count"),
     Column(
-        "facts_lost",
-        "lost",
-        "Facts that the agent was given and compaction removed.",
-        _mean("facts_lost"),
+        "facts_bare",
+        "bare",
+        "Facts whose value survived, with or without its meaning: the weaker figure.",
+        _mean("facts_bare"),
         "count",
-        narrow=True,
+    ),
+    Column("facts_total", "of", "Facts needed.", _mean("facts_total"), "count"),
+    Column(
+        "facts_lost", "lost", "Facts that the agent was given and compaction removed.", _mean("facts_lost"), "count"
     ),
     Column("nofetch", "nofetch", "Facts in lookups that never ran.", _mean("nofetch"), "count"),
     Column("ignored", "ignored", "Facts in the prompt but not in the answer.", _mean("ignored"), "count"),
-    _percent("acc1_pct", "acc1", "Score when each source is asked for on its own.", _mean("acc1", 100), narrow=True),
-    _percent("acc2_pct", "acc2", "Score when everything is asked for at once.", _mean("acc2", 100), narrow=True),
+    _percent(
+        "passages_kept_pct",
+        "passages",
+        "Share of the text later quoted or edited that was still in the prompt.",
+        _mean("passages_pct"),
+    ),
+    Column("passages_total", "of passages", "Passages needed.", _mean("passages_total"), "count"),
+    _percent(
+        "acc1_pct",
+        "acc1",
+        "Accuracy: the share of the facts answered, asking for one source at a time.",
+        _mean("acc1", 100),
+    ),
+    _percent("acc2_pct", "acc2", "The same when everything is asked for at once.", _mean("acc2", 100)),
     Column(
         "acc1_seed_range",
         "seed+-",
         "Range of acc1 between seeds, in points.",
-        lambda line: _scaled(line.row.acc1_spread),
+        lambda _, row: _scaled(row.acc1_spread),
     ),
     Column("acc1_repeat_range", "rep+-", "Mean range of acc1 within a seed, in points.", _mean("acc1_range", 100)),
     Column("acc2_repeat_range", "rep2+-", "The same for acc2.", _mean("acc2_range", 100)),
-    _percent(
-        "dq_pct",
-        "dq",
-        "Seeds with a prompt over the window.",
-        lambda line: _scaled(line.row.dq_share),
-        narrow=True,
-    ),
+    _percent("dq_pct", "dq", "Seeds with a prompt over the window.", lambda _, row: _scaled(row.dq_share)),
     Column(
         "mcnemar_p",
         "McNemar",
         "Exact p-value that it passes as often as the row in vs.",
-        lambda line: line.mcnemar_p,
+        lambda report, row: report.against_reference[row].mcnemar_p,
         ".3f",
     ),
     Column("messages_left", "msgs", "Messages in the last prompt.", _mean("messages_left")),
@@ -184,35 +202,46 @@ COLUMNS = (
         "snapshot_pct",
         "snap%",
         "The conversation's last prompt, over the window.",
-        lambda line: percent(line.row.mean.snapshot_tokens, line.cell.context_window),
+        lambda report, row: percent(row.mean.snapshot_tokens, report.cell.context_window),
     ),
     Column("calls", "calls", "The agent's answered calls.", _mean("calls")),
     Column("input_tokens", "in", "Their input tokens, cached or not.", _mean("input_tokens")),
     Column("cached_tokens", "cached", "Their cache reads.", _mean("cached_tokens")),
     Column("output_tokens", "out", "Their output tokens.", _mean("output_tokens")),
-    Column("throttled", "throttled", "Throttled requests, in all attempts.", lambda line: line.row.throttled),
+    Column("throttled", "throttled", "Throttled requests, in all attempts.", lambda _, row: row.throttled),
     Column(
         "reconnected",
         "reconnected",
         "Requests that failed on the way, in all attempts.",
-        lambda line: line.row.reconnected,
+        lambda _, row: row.reconnected,
     ),
     Column(
         "waited_seconds",
         "waited s",
         "Seconds waited before resending, in all attempts.",
-        lambda line: line.row.waited_seconds,
+        lambda _, row: row.waited_seconds,
         ".1f",
     ),
 )
 
 
+_BY_KEY = {column.key: column for column in COLUMNS}
+
+
 def shown_columns(report: CellReport, *, wide: bool) -> list[Column]:
+    """The narrow table leaves out what says nothing in this cell."""
     if wide:
         return [column for column in COLUMNS if column.heading]
-    cost = report.ranking.cost_figure
-    chosen = [column for column in COLUMNS if (column.narrow and column.key != "seed_usd") or column.key == cost]
-    # Conversations differ in size and are asked nothing, so their spread and acc2 say nothing.
-    if not report.ranking.seeds_are_alike:
-        chosen = [column for column in chosen if column.key not in ("seed_spread_pct", "acc2_pct")]
-    return sorted(chosen, key=lambda column: column.key != cost)
+    alike = report.seeds_are_alike
+    wanted = {
+        report.cost_figure: True,
+        "seed_spread_pct": alike and len(report.seeds) > 1,
+        "bill_vs_reference_pct": report.reference is not None,
+        "refetch_usd": any(row.mean.refetch_usd for row in report.rows),
+        "seed_hit_pct": True,
+        "facts_kept": True,
+        "facts_lost": True,
+        "passages_kept_pct": any(row.mean.passages_total for row in report.rows),
+        "acc1_pct": True,
+    }
+    return [_BY_KEY[key] for key, shown in wanted.items() if shown]

@@ -6,23 +6,35 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from cachebench.analysis.report import CellReport, RankedRow, Report
-from cachebench.reports.appendix import Appendix, appendices_of
+from cachebench.analysis.decision import nearest_miss
+from cachebench.analysis.report import CellReport, Report
+from cachebench.analysis.row import Row
+from cachebench.reports.appendices import appendices_of
 from cachebench.reports.columns import COLUMNS
 from cachebench.reports.escaping import for_spreadsheet
+from cachebench.reports.flags import flags_of
+from cachebench.reports.notes import notes_on
+from cachebench.reports.reasons import reasons_of
+from cachebench.reports.table import Table
+from cachebench.reports.verdict import verdict_of
+from cachebench.secrets import mask
 
 _CELL_KEYS = ("evidence", "provider", "model", "context_window", "fill")
 
 
-def as_data(report: Report, extra: Sequence[Appendix] = ()) -> dict[str, Any]:
-    cells = [_cell(cell) for cell in report.cells]
-    return {"spent_usd": report.spent_usd, "cells": cells, **appendix_data(appendices_of(report, extra))}
+def as_data(report: Report, extra: Sequence[Table] = ()) -> dict[str, Any]:
+    return {
+        "spent_usd": report.spent_usd,
+        "other_spent_usd": sum(spend.usd for spend in report.other_spend),
+        "cells": [_cell(cell) for cell in report.cells],
+        **tables_as_data(appendices_of(report, extra)),
+    }
 
 
-def appendix_data(appendices: Iterable[Appendix]) -> dict[str, list[Any]]:
+def tables_as_data(tables: Iterable[Table]) -> dict[str, list[Any]]:
     data: dict[str, list[Any]] = {}
-    for appendix in appendices:
-        data.setdefault(appendix.key, []).extend(appendix.rows)
+    for table in tables:
+        data.setdefault(table.key, []).extend(table.rows)
     return data
 
 
@@ -31,13 +43,7 @@ def as_json(data: object) -> str:
 
 
 def render_csv(report: Report) -> str:
-    return as_csv(
-        {"cell": cell["id"], **{key: cell[key] for key in _CELL_KEYS}, **row}
-        | {"flags": " ".join(row["flags"]), "recommended": row["strategy"] == cell["verdict"]["strategy"]}
-        | {"verdict_supported": cell["verdict"]["supported"]}
-        for cell in as_data(report)["cells"]
-        for row in cell["rows"]
-    )
+    return as_csv(_csv_row(cell, row) for cell in map(_cell, report.cells) for row in cell["rows"])
 
 
 def as_csv(rows: Iterable[Mapping[str, Any]]) -> str:
@@ -52,28 +58,58 @@ def as_csv(rows: Iterable[Mapping[str, Any]]) -> str:
 
 
 def _cell(report: CellReport) -> dict[str, Any]:
-    verdict = report.verdict
+    decision, verdict = report.decision, verdict_of(report)
+    miss = None if decision.winner or decision.obstacle else nearest_miss(report)
     return {
         **report.cell.model_dump(mode="json", exclude={"origin"}),
         "prices": report.prices.model_dump(),
-        "min_correctness": report.ranking.bar,
-        "results": report.results,
+        "min_correctness": report.bar.correctness,
+        "min_passages_pct": report.bar.passages_pct,
+        "results": report.results and mask(report.results),
         "spent_usd": report.spent_usd,
-        "reference": report.reference,
+        "reference": _name(report.reference),
         "verdict": {
-            "strategy": verdict.strategy,
-            "supported": verdict.supported,
+            "strategy": _name(decision.winner),
+            "supported": decision.supported,
             "text": verdict.text,
-            "ties": list(verdict.ties),
+            "ties": [row.strategy for row in decision.ties],
+            "nearest_miss": _name(miss),
+            "strategy_with_refetches": _name(decision.winner_with_refetches or decision.winner),
             "next_command": verdict.next_command,
+            "worse_summarizer_command": verdict.worse_summarizer_command,
         },
-        "notes": report.notes,
-        "rows": [_row(line) for line in report.lines],
+        "notes": notes_on(report),
+        "rows": [_row(report, row) for row in report.rows],
     }
 
 
-def _row(line: RankedRow) -> dict[str, Any]:
-    figures = {column.key: column.value(line) for column in COLUMNS}
+def _row(report: CellReport, row: Row) -> dict[str, Any]:
+    figures = {column.key: column.value(report, row) for column in COLUMNS}
     if (total := figures["facts_total"]) is not None and total == int(total):
         figures["facts_total"] = int(total)
-    return {"strategy": line.row.strategy, **figures, "clears_bar": line.clears_bar, "flags": line.flags}
+    return {
+        "strategy": row.strategy,
+        **figures,
+        "clears_bar": report.clears_bar(row),
+        "flags": flags_of(report, row),
+        "eligible": row.eligible,
+        "reasons": reasons_of(report, row),
+        "counters": dict(sorted(row.counters.items())),
+    }
+
+
+def _csv_row(cell: Mapping[str, Any], row: Mapping[str, Any]) -> dict[str, Any]:
+    verdict = cell["verdict"]
+    return {
+        "cell": cell["id"],
+        **{key: cell[key] for key in _CELL_KEYS},
+        **{key: value for key, value in row.items() if key != "counters"},
+        "flags": " ".join(row["flags"]),
+        "reasons": "; ".join(row["reasons"]),
+        "recommended": row["strategy"] == verdict["strategy"],
+        "verdict_supported": verdict["supported"],
+    }
+
+
+def _name(row: Row | None) -> str | None:
+    return row.strategy if row else None

@@ -1,73 +1,119 @@
 """The report as one HTML file that needs no network."""
 
-import base64
-import hashlib
-from collections.abc import Sequence
-from importlib.resources import files
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
-from cachebench.analysis.commands import LIVE_WORKLOADS, command_for
 from cachebench.analysis.report import CellReport, Report
-from cachebench.reports.appendix import Appendix, appendices_of
-from cachebench.reports.charts.calls import call_charts
+from cachebench.analysis.row import Row
+from cachebench.reports.appendices import appendices_of
 from cachebench.reports.charts.drawing import Chart, as_svg
-from cachebench.reports.charts.survival import survival_map
+from cachebench.reports.charts.survival import Survival
 from cachebench.reports.charts.sweeps import sweep_charts
 from cachebench.reports.charts.tradeoff import tradeoff
-from cachebench.reports.columns import COLUMNS
-from cachebench.reports.escaping import for_terminal
-from cachebench.reports.outline import outline_of, spent_sentence
+from cachebench.reports.commands import explain_command, measure_again
+from cachebench.reports.notes import notes_on
+from cachebench.reports.page import render_page
+from cachebench.reports.ranking import (
+    bar_of,
+    column_legend,
+    figures_table,
+    flag_legend,
+    headings_of,
+    status_of,
+    terms_of,
+)
+from cachebench.reports.reasons import reasons_of
+from cachebench.reports.stories import MOST_SEEDS_TOLD, packed, trials_of
+from cachebench.reports.table import Table
+from cachebench.reports.verdict import verdict_of
+from cachebench.reports.wording import describe_cell_prices, listed, setting_text, spent_sentence
 
-_PAGE = files(__package__) / "page"
 
-
-def render_html(report: Report, extra: Sequence[Appendix] = (), preface: Sequence[tuple[str, str]] = ()) -> str:
+def render_html(report: Report, extra: Sequence[Table] = (), preface: Sequence[tuple[str, str]] = ()) -> str:
     """`preface` is what a command has to say first: paragraphs, each with any code that follows it."""
-    environment = Environment(autoescape=True, undefined=StrictUndefined, finalize=_printable, trim_blocks=True)
-    script = (_PAGE / "sort.js").read_text()
-    return environment.from_string((_PAGE / "report.html").read_text()).render(
-        style=Markup((_PAGE / "report.css").read_text()),
-        script=Markup(script),
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    stories: dict[Row, dict[int, Markup]] = {}
+    survival = {cell.cell.id: Survival(cell) for cell in report.cells}
+    for cell, row, explanation in trials_of(report):
+        stories.setdefault(row, {})[explanation.record.seed] = Markup(packed(explanation))
+        survival[cell.cell.id].add(row, explanation)
+    return render_page(
+        "report.html",
+        title="cachebench report",
+        scripts=["story.js"],
         preface=preface,
-        cells=[_cell(cell) for cell in report.cells],
+        cells=[
+            _cell(cell, heading, stories, survival[cell.cell.id])
+            for cell, heading in zip(report.cells, headings_of(report), strict=True)
+        ],
         sweeps=[_svg(chart) for _, chart in sweep_charts(report.cells)],
-        appendices=appendices_of(report, extra),
-        meanings={column.heading: column.meaning for column in COLUMNS},
+        appendices=[table for table in appendices_of(report, extra) if table.visible],
         spent=spent_sentence(report),
+        most_seeds_told=MOST_SEEDS_TOLD,
     )
 
 
-def _cell(report: CellReport) -> dict[str, Any]:
-    cell, seeds = report.cell, report.ranking.seeds
-    counted = (
-        {"repeats": len(seeds), "seed_offset": min(seeds, default=1) - 1 or None}
-        if report.ranking.seeds_are_alike
-        else {}
-    )
-    strategies = [line.row.strategy for line in report.lines if "@" not in line.row.strategy]
-    reproducible = report.ranking.paired and (cell.origin.command or cell.workload.get("kind") in LIVE_WORKLOADS)
+def _cell(
+    report: CellReport, heading: str, stories: Mapping[Row, Mapping[int, Markup]], survival: Survival
+) -> dict[str, Any]:
+    evidence, _, subject = heading.partition("  ")
     return {
         "report": report,
-        "outline": outline_of(report, wide=False),
-        "wide": outline_of(report, wide=True),
+        "evidence": evidence,
+        "subject": subject,
+        "verdict": verdict_of(report),
+        "notes": notes_on(report),
+        "terms": terms_of(report),
+        "bar": bar_of(report),
+        "rows": [_row(report, row, stories.get(row, {})) for row in report.rows],
+        "narrow": _figures(report, wide=False),
+        "wide": _figures(report, wide=True),
+        "prices": describe_cell_prices(report),
         "tradeoff": _svg(tradeoff(report)),
-        "calls": [_svg(chart) for chart in call_charts(report).values()],
-        "survival": _svg(survival_map(report)),
-        "settings": {**cell.settings, **cell.workload, **cell.versions, "simulator": cell.simulator, "cell": cell.id},
-        "command": command_for(cell, strategies, prices=report.prices, **counted) if reproducible else None,  # type: ignore[arg-type]
+        "survival": _svg(survival.chart()),
+        "settings": _settings(report),
+        "command": measure_again(report),
     }
+
+
+def _row(report: CellReport, row: Row, stories: Mapping[int, Markup]) -> dict[str, Any]:
+    return {
+        "strategy": row.strategy,
+        "kind": "winner" if row is report.decision.winner else "eligible" if row.eligible else "out",
+        "status": listed(reasons_of(report, row)) if row.reasons else status_of(report, row),
+        "is_control": row.is_control,
+        "stories": sorted(stories.items()),
+        "explain": explain_command(report, row),
+    }
+
+
+def _figures(report: CellReport, *, wide: bool) -> dict[str, Any]:
+    legend = column_legend(report, wide=wide) | flag_legend(report, wide=wide)
+    return {"table": figures_table(report, wide=wide), "legend": legend}
+
+
+def _settings(report: CellReport) -> dict[str, dict[str, str]]:
+    cell = report.cell
+    groups = {
+        "Settings": cell.settings,
+        "Workload": cell.workload,
+        "Simulator": cell.simulator or {},
+        "Versions": {**cell.versions, "scorer": cell.scorer or 1, "cell": cell.id},
+    }
+    return {heading: _flattened(values) for heading, values in groups.items() if values}
+
+
+def _flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
+    flat: dict[str, str] = {}
+    for name, value in values.items():
+        if isinstance(value, Mapping):
+            flat |= _flattened(value, f"{prefix}{name} ")
+        elif value is not None:
+            flat[f"{prefix}{name}".replace("_", " ")] = setting_text(value)
+    return flat
 
 
 def _svg(chart: Chart | None) -> Markup | None:
     """Vega escapes the text that it draws."""
     return None if chart is None else Markup(as_svg(chart))
-
-
-def _printable(value: object) -> object:
-    if isinstance(value, str) and not isinstance(value, Markup):
-        return "\n".join(map(for_terminal, value.split("\n")))
-    return value

@@ -1,22 +1,35 @@
-"""What `cachebench check`, or a scheduled run, requires of a strategy."""
+"""The settings of `check` and `explain`, which read stored results."""
 
-from typing import Annotated
-
-from pydantic import Field
-
-from cachebench.settings.base import Group, Usd, setting
-
-Percent = Annotated[float, Field(ge=0, le=100)]
+from cachebench.settings.base import Count, Group, Usd, setting
+from cachebench.settings.prices import PriceSettings, Reading
+from cachebench.settings.verdict import Percent as Percent  # TEMPORARY
+from cachebench.settings.verdict import VerdictSettings
 
 
-class Gate(Group):
+class Gate(VerdictSettings):
     """Check."""
 
     strategy: str | None = setting(None, "The strategy to check.")
-    min_facts_pct: Percent | None = setting(None, "Fail if it keeps a smaller share of the facts.")
+    min_facts_pct: Percent | None = setting(None, "Fail if it keeps a smaller share of the facts. Replaces the bar.")
     max_seed_usd: Usd | None = setting(None, "Fail if a conversation costs more.")
     min_hit_pct: Percent | None = setting(None, "Fail if less of the conversation's input is read from cache.")
     baseline: str | None = setting(None, "Earlier results. Fail on a significant regression against them.")
     tolerance_pct: Percent = setting(
-        1.0, "A regression must exceed this share of the baseline's cost, or of the facts."
+        1.0, "A regression must exceed this share of the baseline's cost, or of the facts or passages."
     )
+
+
+class CheckOptions(Gate, Reading):
+    pass
+
+
+class TrialChoice(Group):
+    """Trial."""
+
+    strategy: str | None = setting(None, "The strategy to explain.")
+    seed: Count | None = setting(None, "Its seed, or for traces its conversation. Default: the first.")
+    cell: str | None = setting(None, "If there are several cells: what sets one apart, such as fill=0.9, or its id.")
+
+
+class ExplainOptions(TrialChoice, PriceSettings):
+    pass

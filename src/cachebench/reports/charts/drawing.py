@@ -10,7 +10,7 @@ from cachebench.reports.escaping import for_terminal
 type Chart = Any
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
-BLUE, SKY, ORANGE, VERMILION, GREEN, GREY = "#0072B2", "#56B4E9", "#E69F00", "#D55E00", "#009E73", "#6b7280"
+BLUE, PURPLE, ORANGE, VERMILION, GREEN, GREY = "#0072B2", "#CC79A7", "#E69F00", "#D55E00", "#009E73", "#6b7280"
 
 
 def values(rows: list[dict[str, Any]]) -> Chart:

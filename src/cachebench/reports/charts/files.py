@@ -6,15 +6,17 @@ from pathlib import Path
 
 import altair as alt
 
+from cachebench.analysis.explanation import Explanation
 from cachebench.analysis.report import Report
-from cachebench.reports.charts.calls import call_charts
+from cachebench.analysis.row import Row
+from cachebench.reports.charts.calls import KEY, call_charts
 from cachebench.reports.charts.drawing import Chart, as_pdf, as_png
-from cachebench.reports.charts.survival import survival_map
+from cachebench.reports.charts.survival import Survival
 from cachebench.reports.charts.sweeps import sweep_charts
 from cachebench.reports.charts.tradeoff import tradeoff
+from cachebench.reports.stories import trials_of
 
 _COLUMNS = 4
-_CALLS_KEY = "Blue is cached and orange fresh; the dashed line is the window, and the dotted one the control"
 
 
 def write_plots(report: Report, folder: Path) -> None:
@@ -25,13 +27,19 @@ def write_plots(report: Report, folder: Path) -> None:
 
 
 def _charts(report: Report) -> Iterator[tuple[str, Chart]]:
+    survival = {cell.cell.id: Survival(cell) for cell in report.cells}
+    first: dict[Row, Explanation] = {}
+    for cell, row, explanation in trials_of(report):
+        survival[cell.cell.id].add(row, explanation)
+        if explanation.record.seed <= first.get(row, explanation).record.seed:
+            first[row] = explanation
     for cell in report.cells:
         prefix = f"{cell.cell.evidence}-{f'{cell.cell.id}-' * (len(report.cells) > 1)}"
-        calls = list(call_charts(cell).values())
+        calls = call_charts({row.strategy: first[row] for row in cell.rows if row in first}, cell.cell.context_window)
         charts = {
             "cost-and-facts": tradeoff(cell),
-            "calls": alt.concat(*calls, columns=_COLUMNS, title=_CALLS_KEY) if calls else None,
-            "facts": survival_map(cell),
+            "calls": alt.concat(*calls, columns=_COLUMNS, title=alt.Title(KEY)) if calls else None,
+            "facts": survival[cell.cell.id].chart(),
         }
         yield from ((prefix + name, chart) for name, chart in charts.items() if chart is not None)
     if sweeps := [chart for _, chart in sweep_charts(report.cells)]:

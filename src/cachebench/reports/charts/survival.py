@@ -4,46 +4,59 @@ from collections import Counter
 
 import altair as alt
 
-from cachebench.analysis.report import CellReport, RankedRow
+from cachebench.analysis.explanation import Explanation
+from cachebench.analysis.report import CellReport
+from cachebench.analysis.row import Row
 from cachebench.reports.charts.drawing import BLUE, Chart, values
 
-_MOST_FACTS = 80
+_MOST_FACTS = 70
 _GONE = "#fdf0d5"
 
 
-def survival_map(report: CellReport) -> Chart | None:
-    """Conversations of the user's own share no facts, so there it shows those that some strategy lost."""
-    lines = [line for line in report.lines if line.row.by_seed]
-    missing = {line.row.strategy: _missing(report, line) for line in lines}
-    if report.ranking.seeds_are_alike:
-        facts = list(dict.fromkeys(fact for record in report.samples.values() for fact in record.facts))
-    else:
-        facts = [fact for fact, _ in sum(missing.values(), Counter()).most_common()]
-    facts = facts[:_MOST_FACTS]
-    if not facts:
-        return None
-    cells = [
-        {
-            "strategy": strategy,
-            "fact": fact,
-            "kept": 100 * (1 - lost[fact] / (len(line.row.by_seed) if report.ranking.seeds_are_alike else 1)),
-        }
-        for line, (strategy, lost) in zip(lines, missing.items(), strict=True)
-        for fact in facts
-    ]
-    scale = alt.Scale(domain=[0, 100], range=[_GONE, BLUE], interpolate="lab")
-    chart = values(cells).mark_rect(stroke="white", strokeWidth=1)
-    return chart.encode(
-        x=alt.X("fact:N", sort=None, title=None, axis=alt.Axis(labelFontSize=10, labelOverlap=False, labelLimit=150)),
-        y=alt.Y("strategy:N", sort=None, title=None, axis=alt.Axis(labelOverlap=False, labelLimit=220)),
-        color=alt.Color("kept:Q", scale=scale, legend=alt.Legend(title="% of seeds that kept it", gradientLength=140)),
-    ).properties(width=alt.Step(13), height=alt.Step(17))
+class Survival:
+    """Gathers a cell's trials. Recorded conversations share no facts, so there it shows those most often lost."""
 
+    def __init__(self, report: CellReport) -> None:
+        self._report = report
+        self._scored: Counter[Row] = Counter()
+        self._lost: dict[Row, Counter[str]] = {}
+        self._first_seed: tuple[int, dict[str, str]] | None = None
 
-def _missing(report: CellReport, line: RankedRow) -> Counter[str]:
-    alike, several = report.ranking.seeds_are_alike, len(report.ranking.seeds) > 1
-    return Counter(
-        fact.id if alike else f"{f'#{seed} ' * several}{fact.value}"
-        for seed, (first, *_) in line.row.results.items()
-        for fact in first.missing
-    )
+    def add(self, row: Row, explanation: Explanation) -> None:
+        record = explanation.record
+        if record.scores is None:
+            return
+        alike = self._report.seeds_are_alike
+        self._scored[row] += 1
+        lost = {fact.id if alike else f"#{record.seed} {fact.value}" for fact in explanation.lost}
+        self._lost.setdefault(row, Counter()).update(lost)
+        if self._first_seed is None or record.seed < self._first_seed[0]:
+            self._first_seed = record.seed, record.facts
+
+    def chart(self) -> Chart | None:
+        alike = self._report.seeds_are_alike
+        if alike:
+            names = self._first_seed[1] if self._first_seed else {}
+        else:
+            names = {fact: fact for fact, _ in sum(self._lost.values(), Counter[str]()).most_common()}
+        cells = [
+            {
+                "strategy": row.strategy,
+                "fact": name,
+                "kept": 100 * (1 - self._lost[row][fact] / (self._scored[row] if alike else 1)),
+            }
+            for row in self._report.rows
+            if row in self._lost
+            for fact, name in list(names.items())[:_MOST_FACTS]
+        ]
+        if not cells:
+            return None
+        scale = alt.Scale(domain=[0, 100], range=[_GONE, BLUE], interpolate="lab")
+        legend = alt.Legend(title="% of seeds that kept it" if alike else "lost (0) or kept (100)", gradientLength=140)
+        facts = alt.Axis(labelFontSize=10, labelOverlap=False, labelLimit=150)
+        chart = values(cells).mark_rect(stroke="white", strokeWidth=1)
+        return chart.encode(
+            x=alt.X("fact:N", sort=None, title=None, axis=facts),
+            y=alt.Y("strategy:N", sort=None, title=None, axis=alt.Axis(labelOverlap=False, labelLimit=220)),
+            color=alt.Color("kept:Q", scale=scale, legend=legend),
+        ).properties(width=alt.Step(13), height=alt.Step(17))

@@ -42,11 +42,11 @@ def _along(
             "value": own[name] if numeric else str(own.get(name)),
             "rest": str([own.get(other) for other in varied if other != name]),
         }
-        for line in report.lines:
-            if line.row.by_seed:
-                figures = {"cost": line.cost, "facts": line.row.mean.facts_pct}
-                fit = "does not fit" if line.row.disqualified else "fits"
-                by_strategy.setdefault(line.row.strategy, []).append({**place, **figures, "fit": fit})
+        for row in report.rows:
+            if row.by_seed:
+                figures = {"cost": row.cost, "facts": row.mean.facts_pct}
+                fit = "does not fit" if row.disqualified else "fits"
+                by_strategy.setdefault(row.strategy, []).append({**place, **figures, "fit": fit})
     dearest = max((point["cost"] for points in by_strategy.values() for point in points), default=1)
     x = alt.X("value:Q", scale=alt.Scale(zero=False), axis=alt.Axis(tickCount=4)) if numeric else alt.X("value:N")
     for strategy, points in by_strategy.items():

@@ -1,18 +1,22 @@
 """The main chart: cost against facts kept."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import altair as alt
 
-from cachebench.analysis.report import CellReport, RankedRow
+from cachebench.analysis.report import CellReport
+from cachebench.analysis.row import Row
 from cachebench.reports.charts.drawing import BLUE, GREEN, GREY, ORANGE, VERMILION, Chart, values
+from cachebench.reports.charts.labels import place_labels
 
-_WIDTH, _HEIGHT = 420, 300
+_WIDTH, _HEIGHT = 440, 300
+_LOWEST, _HIGHEST = -8, 114
 _KINDS = {
-    "recommended": ("diamond", GREEN),
-    "fits": ("circle", BLUE),
-    "below the bar": ("triangle-down", ORANGE),
+    "winner": ("diamond", GREEN),
+    "eligible": ("circle", BLUE),
+    "not eligible": ("triangle-down", ORANGE),
     "does not fit": ("cross", VERMILION),
 }
 _KEY_LINE = 16
@@ -21,22 +25,24 @@ _KEY_NAME_CHARACTERS = 31
 
 def tradeoff(report: CellReport) -> Chart | None:
     """Points carry their rank in the table, since twenty names would hide each other."""
-    points = [_point(report, rank, line) for rank, line in enumerate(report.lines, 1) if line.row.by_seed]
+    points = [_point(report, rank, row) for rank, row in enumerate(report.rows, 1) if row.by_seed]
     if not points:
         return None
-    dearest = 1.08 * max(point["cost"] for point in points) or 1
+    costs = [point["cost"] for point in points]
+    margin = max(0.12 * (max(costs) - min(costs)), 0.05 * max(costs)) or 1
+    cheapest, dearest = max(min(costs) - margin, 0), max(costs) + margin
     for point in points:
-        point.update(cheap=max(point["cheap"], 0), dear=min(point["dear"], dearest))
+        point.update(cheap=max(point["cheap"], cheapest), dear=min(point["dear"], dearest))
     x = alt.X(
         "cost:Q",
         title="USD a conversation",
-        scale=alt.Scale(domain=[0, dearest], nice=False),
+        scale=alt.Scale(domain=[cheapest, dearest], nice=False, zero=False),
         axis=alt.Axis(tickCount=5),
     )
     y = alt.Y(
         "facts:Q",
         title="facts kept, %",
-        scale=alt.Scale(domain=[0, 108], nice=False),
+        scale=alt.Scale(domain=[_LOWEST, _HIGHEST], nice=False),
         axis=alt.Axis(values=[0, 25, 50, 75, 100]),
     )
     base, shown = values(points), [kind for kind in _KINDS if any(point["kind"] == kind for point in points)]
@@ -45,40 +51,41 @@ def tradeoff(report: CellReport) -> Chart | None:
         values(_frontier(points))
         .mark_line(color=GREY, strokeDash=[4, 3], strokeWidth=1.2, interpolate="step-after")
         .encode(x=x, y=y),
-        base.mark_rule(color=GREY, opacity=0.35).encode(x="cheap:Q", x2="dear:Q", y=y),
-        base.mark_rule(color=GREY, opacity=0.35).encode(x=x, y="fewest:Q", y2="most:Q"),
-        base.mark_point(filled=True, size=90, opacity=1).encode(
+        base.mark_rule(color=GREY, opacity=0.3).encode(x="cheap:Q", x2="dear:Q", y=y),
+        base.mark_rule(color=GREY, opacity=0.3).encode(x=x, y="fewest:Q", y2="most:Q"),
+        *_labels(points, cheapest, dearest),
+        base.mark_point(filled=True, size=80, opacity=0.9).encode(
             x=x,
             y=y,
             shape=alt.Shape("kind:N", scale=alt.Scale(domain=shown, range=shapes)),
             color=alt.Color("kind:N", scale=alt.Scale(domain=shown, range=colours)),
         ),
-        values(_labels(points, dearest)).mark_text(dy=-11, fontSize=11).encode(x=x, y=y, text="label:N"),
     )
     title = f"Cost against facts kept ({report.cell.evidence})"
     return alt.vconcat(alt.layer(*layers).properties(width=_WIDTH, height=_HEIGHT, title=title), _key(points))
 
 
-def _point(report: CellReport, rank: int, line: RankedRow) -> dict[str, Any]:
-    row = line.row
-    cost, facts, total = line.cost, row.mean.facts_pct, row.mean.facts_total or 1
-    facts = 100 if facts is None else facts
+def _point(report: CellReport, rank: int, row: Row) -> dict[str, Any]:
+    facts = 100 if row.mean.facts_pct is None else row.mean.facts_pct
+    versus, interval = report.against_reference[row], report.facts_interval(row)
     # The paired interval is of a ratio, so it is drawn around this row's own cost.
-    ratios = [(1 + end) / (1 + (line.cost_change or 0)) for end in line.cost_interval or ()] or [1, 1]
-    fewest, most = (100 * end / total for end in line.facts_interval) if line.facts_interval else (facts, facts)
-    kind = "recommended" if row.strategy == report.verdict.strategy else "fits" if line.clears_bar else "below the bar"
-    place = {
-        "cost": cost,
-        "cheap": cost * ratios[0],
-        "dear": cost * ratios[1],
-        "facts": facts,
-        "fewest": fewest,
-        "most": most,
-    }
-    return {"rank": rank, "strategy": row.strategy, "kind": "does not fit" if row.disqualified else kind, **place}
+    cheap, dear = (
+        row.cost * (1 + end) / (1 + (versus.bill_change or 0))
+        for end in versus.bill_interval or [versus.bill_change or 0] * 2
+    )
+    total = row.mean.facts_total
+    fewest, most = (100 * end / total for end in interval) if interval and total else (facts, facts)
+    place = {"cost": row.cost, "cheap": cheap, "dear": dear, "facts": facts, "fewest": fewest, "most": most}
+    return {"rank": rank, "strategy": row.strategy, "kind": _kind(report, row), **place}
 
 
-def _frontier(points: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def _kind(report: CellReport, row: Row) -> str:
+    if row is report.decision.winner:
+        return "winner"
+    return "eligible" if row.eligible else "does not fit" if row.disqualified else "not eligible"
+
+
+def _frontier(points: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
     """Return the rows that fit, and that no cheaper one matches on facts."""
     frontier: list[dict[str, Any]] = []
     for point in sorted(points, key=lambda point: (point["cost"], -point["facts"])):
@@ -87,30 +94,28 @@ def _frontier(points: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return frontier
 
 
-def _labels(points: list[dict[str, Any]], dearest: float) -> list[dict[str, Any]]:
-    """Give points that lie together one label, with their ranks from left to right."""
-    groups: list[list[dict[str, Any]]] = []
-    for point in sorted(points, key=lambda point: point["cost"]):
-        near = (
-            group
-            for group in groups
-            if abs(group[0]["facts"] - point["facts"]) * _HEIGHT / 108 < 14
-            and (point["cost"] - group[-1]["cost"]) * _WIDTH / dearest < 10 + 8 * len(group)
-        )
-        group = next(near, [])
-        groups += [] if group else [group]
-        group.append(point)
-    return [
+def _labels(points: Sequence[dict[str, Any]], cheapest: float, dearest: float) -> tuple[Chart, Chart]:
+    """Return a line from each point towards its number, and the numbers."""
+    per_x, per_y = (dearest - cheapest) / _WIDTH, (_HIGHEST - _LOWEST) / _HEIGHT
+    pixels = [((point["cost"] - cheapest) / per_x, (point["facts"] - _LOWEST) / per_y) for point in points]
+    labels = [
         {
-            "cost": (group[0]["cost"] + group[-1]["cost"]) / 2,
-            "facts": max(point["facts"] for point in group),
-            "label": ",".join(str(point["rank"]) for point in group),
+            **point,
+            "label_cost": cheapest + label.x * per_x,
+            "label_facts": _LOWEST + label.y * per_y,
+            "line_cost": cheapest + label.line_x * per_x,
+            "line_facts": _LOWEST + label.line_y * per_y,
         }
-        for group in groups
+        for point, label in zip(points, place_labels(pixels, _WIDTH, _HEIGHT), strict=True)
     ]
+    lines = values(labels).mark_rule(color="black", strokeWidth=0.5)
+    return (
+        lines.encode(x="cost:Q", y="facts:Q", x2="line_cost:Q", y2="line_facts:Q"),
+        values(labels).mark_text(fontSize=11).encode(x="label_cost:Q", y="label_facts:Q", text="rank:N"),
+    )
 
 
-def _key(points: list[dict[str, Any]]) -> Chart:
+def _key(points: Sequence[dict[str, Any]]) -> Chart:
     rows = math.ceil(len(points) / 2)
     entries = [
         {

@@ -2,53 +2,61 @@
 
 from collections.abc import Iterator
 
-from cachebench.analysis.diagnostics import WRITES_ASSUMED
+from cachebench.analysis.diagnostics import Diagnostic
 from cachebench.analysis.ranking import Ranking
-from cachebench.analysis.verdict import usd
+from cachebench.analysis.report import CellReport
+from cachebench.reports.caveats import token_scale_advice
+from cachebench.reports.wording import usd
 
 _FILL_TOLERANCE = 0.05
-_COUNT_TOLERANCE = 0.25
 _CHARGE_TOLERANCE = 0.02
 _ERRORS_SHOWN = 3
 
 
-def notes_on(ranking: Ranking) -> Iterator[str]:
+def notes_on(report: CellReport) -> list[str]:
+    return [*_failures(report), *_fill(report), *_charges(report), *_resends(report), *_limits(report)]
+
+
+def _resends(ranking: Ranking) -> Iterator[str]:
     rows = ranking.rows
-    yield from _failures(ranking)
-    yield from _fill(ranking)
-    yield from _charges(ranking)
     if throttled := sum(row.throttled for row in rows):
         yield f"{throttled} requests were throttled; lower --concurrency if rows show CACHEMISS."
     if reconnected := sum(row.reconnected for row in rows):
         yield f"{reconnected} requests failed on the way, by a server error, a timeout or a lost connection."
     if throttled or reconnected:
         yield f"Trials waited {sum(row.waited_seconds for row in rows):,.1f} s in all before resending."
-    if any(row.diagnostics[WRITES_ASSUMED] for row in rows):
+
+
+def _limits(report: CellReport) -> Iterator[str]:
+    """Say what the figures of this cell cannot show."""
+    cell = report.cell
+    if any(row.diagnostics[Diagnostic.WRITES_ASSUMED] for row in report.rows):
         yield "Cache writes have a price but were not reported, so all uncached input is priced as written."
-    if ranking.cost_figure != "seed_usd":
+    if report.cost_figure != "seed_usd":
         yield "Some records do not split the conversation's cost from the probes', so rows are ranked on run$."
-    if ranking.control and not ranking.control.by_seed:
+    if report.control and not report.control.by_seed:
         yield "The control overflowed before it could be scored, so the bar is a share of a perfect score."
-    if ranking.cell.simulator and ranking.cell.settings.get("media_profile", "none") != "none":
+    if report.bar.passages_pct and not any(row.mean.passages_total for row in report.rows):
+        yield "No passages were scored in these conversations, so --min-passages-pct has no effect."
+    if cell.simulator and cell.settings.get("media_profile", "none") != "none":
         yield "The simulator bills no tokens for attachments."
-    if ranking.cell.provider == "sim" and not (ranking.cell.summarizer or "sim:").startswith("sim:"):
-        yield f"The summaries and records came from {ranking.cell.summarizer}, and were really paid for: see summ$."
-    ratio = ranking.control.mean.billed_over_counted if ranking.control else None
-    if ratio is not None and abs(ratio - 1) > _COUNT_TOLERANCE:
-        yield (
-            f"The provider billed {ratio:.2f} tokens for each one that we counted. Costs use its figures, "
-            "but strategies act on ours: try another --tokenizer."
-        )
+    if cell.provider == "sim" and not (cell.summarizer or "sim:").startswith("sim:"):
+        yield f"The summaries and records came from {cell.summarizer}, and were really paid for: see summ$."
+    if advice := token_scale_advice(report):
+        yield advice
+    if report.mixed_prices:
+        yield "Records were billed at different rates. The table uses the latest; the sum spent, their own."
 
 
 def _failures(ranking: Ranking) -> Iterator[str]:
-    by_error: dict[str, list[str]] = {}
+    by_error: dict[tuple[str, str], list[str]] = {}
     for row in ranking.rows:
         for seed, error in sorted(row.failures.items()):
-            by_error.setdefault(error, []).append(f"{row.strategy} seed {seed}")
-    for error, trials in list(by_error.items())[:_ERRORS_SHOWN]:
+            verb = "crashed" if seed in row.crashes else "failed"
+            by_error.setdefault((verb, error), []).append(f"{row.strategy} {ranking.unit} {seed}")
+    for (verb, error), trials in list(by_error.items())[:_ERRORS_SHOWN]:
         others = f" and {len(trials) - 1} more" if len(trials) > 1 else ""
-        yield f"{trials[0]}{others} failed: {error.rstrip('.')}."
+        yield f"{trials[0]}{others} {verb}: {error.rstrip('.')}."
     if len(by_error) > _ERRORS_SHOWN:
         yield f"{len(by_error) - _ERRORS_SHOWN} further errors are in the records."
 

@@ -1,0 +1,230 @@
+"""Write command lines that work as printed: each carries every setting that affects its verdict."""
+
+import math
+import shlex
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Any
+
+from cachebench.analysis.decision import Doubt, nearest_miss
+from cachebench.analysis.reasons import TUNABLE
+from cachebench.analysis.report import CellReport
+from cachebench.analysis.row import Row
+from cachebench.pricing.rates import FROM_FLAGS, Prices, Tier
+from cachebench.records.schema import Cell
+from cachebench.reports.caveats import cheapest_unwritten
+from cachebench.reports.flags import rests_on_simulated_writing
+from cachebench.reports.wording import setting_text
+from cachebench.secrets import mask
+from cachebench.settings.base import flag
+from cachebench.settings.experiment import CellSettings
+from cachebench.settings.strategies import built_in_specs
+from cachebench.settings.verdict import DEFAULT_BAR
+
+ANY_PROVIDER = "PROVIDER:MODEL"
+
+_LIVE_WORKLOADS = ("planted", "memory", "agentic")
+_FINALISTS = 3
+_USUAL_SEEDS = 3
+_OPTIONS_SWEPT = 2
+_WORSE_RECORD_SHARE = 0.8
+
+
+def command_for(
+    cell: Cell,
+    strategies: Sequence[str],
+    *,
+    prices: Prices | None,
+    provider: str | None = None,
+    **extra: object,
+) -> str:
+    """Return the command that measures `cell`. With another `provider`, its simulator settings are left out."""
+    return _line(_words(cell, strategies, prices, provider, extra))
+
+
+def next_command(report: CellReport) -> str | None:
+    """Return the step that would teach the most: confirm, settle a doubt, sweep, or look at one trial."""
+    decision = report.decision
+    if decision.obstacle or not report.rows or not report.paired:
+        return None
+    # With the control alone in the running, paying for more of it would settle nothing.
+    contested = any(not row.is_control for row in (*report.candidates, *decision.unfinished))
+    if contested and _runs_live(report.cell):
+        if decision.winner and report.cell.evidence == "simulated" and not decision.unfinished:
+            return _confirm(report)
+        if not decision.supported and (command := _measure_more(report)):
+            return command
+    if decision.winner is None and (command := _sweep(report)):
+        return command
+    subject = decision.winner if decision.winner and not decision.winner.is_control else nearest_miss(report)
+    return explain_command(report, subject or report.rows[0])
+
+
+def explain_command(report: CellReport, row: Row, seed: int | None = None) -> str | None:
+    if not report.sources or not report.paired or not row.attempts:
+        return None
+    which = {"strategy": row.strategy, "seed": seed, "cell": report.cell.id if report.shares_store else None}
+    prices = _price_flags(report.prices, always=True) if report.repriced else {}
+    return _line(["explain", *map(_as_argument, report.sources), *as_flags(which | prices)])
+
+
+def measure_again(report: CellReport) -> str | None:
+    """Return the command that measures the whole cell afresh. On a real model it has a cap."""
+    if not report.paired or not (report.cell.origin.command or _runs_live(report.cell)):
+        return None
+    rows = _runnable(report.rows)
+    paid = report.cell.evidence == "live" and (forecast := len(report.seeds) * _run_usd(rows))
+    extra = {**_seeds(report, len(report.seeds)), "fresh": True, "max_spend": spend_cap(forecast) if paid else None}
+    return _line(_words(report.cell, _names(rows), report.prices, None, _bar(report) | extra))
+
+
+def with_worse_summarizer(report: CellReport) -> str | None:
+    """Return the command that runs the leading rows again with summaries that keep less, if the winner needs them."""
+    cell, winner = report.cell, report.decision.winner
+    if winner is None or cell.provider != "sim" or not rests_on_simulated_writing(report, winner):
+        return None
+    if "sim_record_share" in cell.origin.flags or not (cell.origin.command or _runs_live(cell)):
+        return None
+    rows = _runnable([report.control, *report.candidates[:_FINALISTS], cheapest_unwritten(report)])
+    extra = {**_bar(report), **_seeds(report, len(report.seeds)), "sim_record_share": _WORSE_RECORD_SHARE}
+    return _line(_words(cell, _names(rows), report.prices, None, extra))
+
+
+def spend_cap(forecast_usd: float) -> float:
+    """Return a cap for a suggested command: twice its forecast, in whole cents."""
+    return max(math.ceil(200 * forecast_usd) / 100, 0.01)
+
+
+def usd_for_seeds(report: CellReport, seeds: int) -> float:
+    """Return what it would cost to bring the rows in doubt up to `seeds` each."""
+    return sum(max(seeds - len(row.results), 0) * (row.mean.run_usd or 0) for row in _in_doubt(report))
+
+
+def sweeps_for(row: Row) -> dict[str, Sequence[object]]:
+    """Return the options most worth sweeping for a row that tuning could make eligible, with their values."""
+    spec = built_in_specs().get(row.strategy)
+    return dict(islice(spec.sweeps.items(), _OPTIONS_SWEPT)) if spec and row.whys <= TUNABLE else {}
+
+
+def changed_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
+    fields = CellSettings.model_fields
+    return {name: value for name, value in settings.items() if name in fields and value != fields[name].default}
+
+
+def as_flags(settings: Mapping[str, object]) -> Iterator[str]:
+    for name, value in settings.items():
+        if isinstance(value, bool):
+            yield flag(name if value else f"no_{name}")
+        elif value is not None:
+            text = f"{value:.10g}" if isinstance(value, float) else str(value)
+            yield from [f"{flag(name)}={text}"] if text.startswith("-") else [flag(name), text]
+
+
+def _confirm(report: CellReport) -> str:
+    rows = _runnable([report.control, *report.candidates[:_FINALISTS]])
+    extra = _bar(report) | {"max_spend": spend_cap(_USUAL_SEEDS * _run_usd(rows))}
+    return _line(_words(report.cell, _names(rows), None, ANY_PROVIDER, extra))
+
+
+def _measure_more(report: CellReport) -> str | None:
+    decision = report.decision
+    if decision.unfinished or Doubt.ONE_SEED in decision.doubts:
+        seeds: int | None = max(len(report.seeds), _USUAL_SEEDS)
+    else:
+        seeds = decision.seeds_to_settle
+    if not seeds or Doubt.COSTS_UNKNOWN in decision.doubts:
+        return None
+    rows = _in_doubt(report)
+    # The cap counts all that the store has been billed, on other rows too.
+    from_here = math.ceil(100 * report.store_spent_usd) / 100 + spend_cap(usd_for_seeds(report, seeds))
+    cap = max(spend_cap(seeds * _run_usd(rows)), round(from_here, 2))
+    extra = {"max_spend": cap, **_seeds(report, seeds), "results": report.results}
+    return _line(_words(report.cell, _names(rows), report.prices, None, _bar(report) | extra))
+
+
+def _sweep(report: CellReport) -> str | None:
+    """The sweep runs on the simulator, so that it costs nothing."""
+    cell, row = report.cell, nearest_miss(report)
+    if row is None or not (sweeps := sweeps_for(row)) or not (cell.origin.command or _runs_live(cell)):
+        return None
+    simulated = cell.provider == "sim"
+    lowest_pct = 100 * report.bar.correctness
+    extra = {**_bar(report), **dict.fromkeys(sweeps), "max_loss_pct": None if lowest_pct == 90 else 100 - lowest_pct}
+    _, *words = _words(cell, [row.strategy], report.prices, None if simulated else f"sim:{cell.model}", extra)
+    for name, values in sweeps.items():
+        words += ["--sweep", f"{flag(name).removeprefix('--')}={','.join(map(setting_text, values))}"]
+    return _line(["tune", *words])
+
+
+def _in_doubt(report: CellReport) -> list[Row]:
+    decision = report.decision
+    return _runnable([report.control, decision.winner, decision.alternative, *decision.ties, *decision.unfinished])
+
+
+def _runnable(rows: Iterable[Row | None]) -> list[Row]:
+    return list(dict.fromkeys(row for row in rows if row and not row.superseded))
+
+
+def _names(rows: Iterable[Row]) -> list[str]:
+    return [row.strategy for row in rows]
+
+
+def _run_usd(rows: Iterable[Row]) -> float:
+    return sum(row.mean.run_usd or 0 for row in rows)
+
+
+def _runs_live(cell: Cell) -> bool:
+    return cell.workload.get("kind") in _LIVE_WORKLOADS
+
+
+def _seeds(report: CellReport, count: int) -> dict[str, object]:
+    offset = min(report.seeds, default=1) - 1
+    return {"repeats": count, "seed_offset": offset or None} if report.seeds_are_alike else {}
+
+
+def _bar(report: CellReport) -> dict[str, object]:
+    correctness = report.bar.correctness
+    return {
+        "min_correctness": None if correctness == DEFAULT_BAR else correctness,
+        "min_passages_pct": report.bar.passages_pct,
+    }
+
+
+def _words(
+    cell: Cell, strategies: Sequence[str], prices: Prices | None, provider: str | None, extra: Mapping[str, object]
+) -> list[str]:
+    settings = changed_settings(cell.settings)
+    if cell.origin.command:
+        # `trace` chooses these from the recordings unless they are given, even at the usual value.
+        settings |= {name: cell.settings.get(name) for name in ("context_window", "max_output_tokens")}
+    if provider is None:
+        settings |= {"summarizer_provider": cell.summarizer, **cell.origin.flags}
+    if prices:
+        settings |= _price_flags(prices, always=False)
+    start = cell.origin.command or ("live", provider or cell.origin.provider or f"{cell.provider}:{cell.model}")
+    return [*start, *as_flags({"strategies": ",".join(strategies), **settings, **extra})]
+
+
+def _price_flags(prices: Prices, *, always: bool) -> dict[str, object]:
+    """Listed prices are looked up again, so they are spelled out only if asked for."""
+    agent, flags = prices.agent, dict[str, object]()
+    if always or agent.source == FROM_FLAGS:
+        flags |= _tier_flags("price_", agent.base)
+        if agent.long:
+            flags |= {"long_context_threshold": agent.long_above, **_tier_flags("price_long_", agent.long)}
+    if prices.summarizer and (always or prices.summarizer.source == FROM_FLAGS):
+        flags |= _tier_flags("summarizer_price_", prices.summarizer.base)
+    return flags
+
+
+def _tier_flags(prefix: str, tier: Tier) -> dict[str, float | None]:
+    rates = {"input": tier.input, "cached": tier.cached, "output": tier.output, "cache_write": tier.write}
+    return {prefix + name: rate for name, rate in rates.items()}
+
+
+def _as_argument(path: str) -> str:
+    return f"./{path}" if path.startswith("-") else path
+
+
+def _line(words: Iterable[str]) -> str:
+    return shlex.join(["cachebench", *map(mask, words)])

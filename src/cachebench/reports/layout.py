@@ -1,0 +1,86 @@
+"""Lay out paragraphs, commands and tables for a terminal."""
+
+import shlex
+import textwrap
+from collections.abc import Iterator, Sequence
+
+from cachebench.reports.escaping import for_terminal
+from cachebench.reports.table import Table
+
+WIDTH = 100
+_GAP = "  "
+_NARROWEST_LAST_COLUMN = 14
+
+
+def tables_as_text(tables: Sequence[Table], *, opening: Sequence[str] = (), closing: Sequence[str] = ()) -> str:
+    filled = [table_as_text(one) for one in tables if one.visible]
+    return "\n\n".join([*map(paragraph, opening), *filled, *map(paragraph, closing)]) + "\n"
+
+
+def table_as_text(one: Table) -> str:
+    return "\n".join([paragraph(one.title), "", *table(one.headings, one.sections, words_last=one.ends_in_words)])
+
+
+def paragraph(text: str, *, indent: str = "") -> str:
+    return textwrap.fill(for_terminal(text), WIDTH, subsequent_indent=indent, break_on_hyphens=False)
+
+
+def command(label: str, line: str) -> str:
+    return "\n  ".join([paragraph(label), *wrapped_command(line, WIDTH - 2)])
+
+
+def wrapped_command(line: str, width: int) -> list[str]:
+    """Break a command between its flags, so that it can still be pasted."""
+    groups: list[str] = []
+    for word in map(shlex.quote, shlex.split(line)):
+        takes_value = bool(groups) and groups[-1].startswith("--") and " " not in groups[-1]
+        if takes_value and not word.startswith("--"):
+            groups[-1] += f" {word}"
+        else:
+            groups.append(word)
+    lines = groups[:1]
+    for group in groups[1:]:
+        if len(f"{lines[-1]} {group} \\") <= width:
+            lines[-1] += f" {group}"
+        else:
+            lines[-1] += " \\"
+            lines.append(f"  {group}")
+    return list(map(for_terminal, lines))
+
+
+def table(
+    headings: Sequence[str],
+    sections: Sequence[tuple[str, Sequence[Sequence[str]]]],
+    *,
+    width: int | None = WIDTH,
+    words_last: bool = True,
+) -> Iterator[str]:
+    """Lay out a name, then figures, then, with `words_last`, words that wrap to fit `width`."""
+    safe = [(caption, [[for_terminal(cell) for cell in row] for row in rows]) for caption, rows in sections]
+    every = [list(headings), *(row for _, rows in safe for row in rows)]
+    widths = [max(len(row[index]) for row in every) for index in range(len(headings) - words_last)]
+    gap = _GAP
+    if width and sum(widths) + len(_GAP) * len(widths) + _NARROWEST_LAST_COLUMN * words_last > width:
+        gap = " "
+    used = sum(widths) + len(gap) * len(widths)
+    if width and words_last and (excess := used + _NARROWEST_LAST_COLUMN * words_last - width) > 0:
+        widths[0] = max(widths[0] - excess, len(headings[0]))
+        used = sum(widths) + len(gap) * len(widths)
+
+    def lay_out(row: Sequence[str]) -> Iterator[str]:
+        name = row[0]
+        if len(name) > widths[0]:
+            yield name
+            name = ""
+        figures = (cell.rjust(size) for cell, size in zip(row[1:], widths[1:], strict=False))
+        room = max(width - used, 1) if width else len(row[-1]) + 1
+        words = textwrap.wrap(row[-1], room, break_long_words=False, break_on_hyphens=False) if words_last else []
+        fits = not words or len(words[0]) <= room
+        yield gap.join([name.ljust(widths[0]), *figures, *words[:fits]]).rstrip()
+        yield from (more.rjust(min(used + len(more), width or 0)) for more in words[fits:])
+
+    yield from lay_out(headings)
+    for caption, rows in safe:
+        yield (f"-- {caption} " if caption else "").ljust(used + len(headings[-1]) * words_last, "-")
+        for row in rows:
+            yield from lay_out(row)

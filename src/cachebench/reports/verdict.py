@@ -1,0 +1,207 @@
+"""Put a decision into words that a person can act on."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from cachebench.analysis.decision import Doubt, Obstacle, nearest_miss
+from cachebench.analysis.reasons import NOTHING_TO_GAIN
+from cachebench.analysis.report import CellReport
+from cachebench.analysis.row import Row
+from cachebench.analysis.statistics import MOST_SEEDS
+from cachebench.english import counted
+from cachebench.reports.caveats import caveats_of, cell_caveats
+from cachebench.reports.commands import ANY_PROVIDER, next_command, sweeps_for, usd_for_seeds, with_worse_summarizer
+from cachebench.reports.reasons import reasons_of
+from cachebench.reports.wording import listed, usd
+from cachebench.settings.base import flag
+
+__all__ = ["Verdict", "caveats_of", "nearest_miss_of", "verdict_of"]  # TEMPORARY
+
+_OBSTACLES = {
+    Obstacle.NO_CONTROL: "the control, none, has no result to compare with",
+    Obstacle.CONTROL_CLIPPED: "the server cut the control's prompts short, so nothing was measured uncompacted",
+    Obstacle.CONTROL_SKIPPED_LOOKUPS: "the control ran fewer lookups than every other row, so it had another "
+    "conversation",
+    Obstacle.CONTROL_CANNOT_ANSWER: "even with nothing compacted the model scored {accuracy:.0%} on acc1, so this "
+    "run cannot tell what a strategy forgets",
+    Obstacle.ORDER_NEEDS_CACHE_FIGURES: "the provider reported no cache reads, and the cheapest row depends on them",
+}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`finding` is the result and how sure it is. `caveats` are what to know before acting on it."""
+
+    headline: str
+    finding: str
+    caveats: list[str]
+    next_command: str | None
+    worse_summarizer_command: str | None
+
+    @property
+    def paragraph(self) -> str:
+        return " ".join([self.finding, *self.caveats])
+
+    @property
+    def commands(self) -> list[tuple[str, str]]:
+        """Each command, after the words that introduce it."""
+        confirms = ANY_PROVIDER in (self.next_command or "")
+        first = f"Next, confirm it on your own model, named in place of {ANY_PROVIDER}:" if confirms else "Next:"
+        labelled = {
+            first: self.next_command,
+            "To see the verdict with a worse summarizer:": self.worse_summarizer_command,
+        }
+        return [(label, command) for label, command in labelled.items() if command]
+
+    @property
+    def text(self) -> str:
+        return f"{self.paragraph} Next: {self.next_command}" if self.next_command else self.paragraph
+
+
+def verdict_of(report: CellReport) -> Verdict:
+    decision = report.decision
+    if decision.obstacle:
+        reason = _OBSTACLES[decision.obstacle].format(accuracy=report.eligibility.control_accuracy)
+        sentences = [f"{'Stay with none for now' if decision.winner else 'No verdict'}: {reason}."]
+    elif decision.winner:
+        sentences = [*_recommendation(report, decision.winner), *_support(report, decision.winner)]
+    else:
+        sentences = ["No strategy qualifies: none of them fits the window, clears the bar and runs soundly."]
+        sentences += nearest_miss_of(report)
+    own = caveats_of(report, decision.winner) if decision.winner and not decision.obstacle else []
+    return Verdict(
+        _headline(report),
+        " ".join(sentences),
+        [*own, *cell_caveats(report)],
+        next_command(report),
+        with_worse_summarizer(report),
+    )
+
+
+def nearest_miss_of(report: CellReport) -> list[str]:
+    """Name the strategy that came closest to being eligible, and the settings worth sweeping for it."""
+    row = nearest_miss(report)
+    if row is None:
+        return []
+    sentences = [f"The nearest miss is {row.strategy}: it {_performance(row)}, but {listed(reasons_of(report, row))}."]
+    if sweeps := sweeps_for(row):
+        sentences.append(f"For it, try sweeping {listed(map(flag, sweeps))}.")
+    return sentences
+
+
+def _headline(report: CellReport) -> str:
+    winner = report.decision.winner
+    if winner is None:
+        return "No verdict" if report.decision.obstacle else "No strategy qualifies"
+    return "Do not compact" if winner.is_control else f"Use {winner.strategy}"
+
+
+def _recommendation(report: CellReport, winner: Row) -> Iterator[str]:
+    rival = report.decision.alternative
+    yield f"Use {'none (do not compact)' if winner.is_control else winner.strategy}: it {_performance(winner)}."
+    if winner.is_control and len(report.rows) > 1:
+        yield _why_not_compact(report, winner)
+    if rival:
+        role = "" if rival.is_control else ", the next best,"
+        yield f"{rival.strategy}{role} {_performance(rival)}{_saving(report, winner, rival)}."
+    elif not winner.is_control:
+        yield "No other row is eligible."
+    if not report.eligibility.control_fits:
+        yield "Without compaction the conversation does not fit."
+
+
+def _why_not_compact(report: CellReport, control: Row) -> str:
+    others = [row for row in report.rows if row is not control]
+    if all(row.idle for row in others):
+        return "The conversation fits the window. No strategy acted."
+    acted = [row for row in others if row.by_seed and not row.whys & NOTHING_TO_GAIN]
+    cheaper = sorted((row for row in acted if row.standing < control.standing), key=lambda row: -(row.mean.acc1 or 0))
+    if not cheaper:
+        worthwhile = "saves enough to be worth a change" if report.eligibility.min_saving else "is cheaper"
+        finished = "" if all(row.by_seed for row in others) else " that finished"
+        return f"The conversation fits the window, and no strategy{finished} {worthwhile}, so compacting gains nothing."
+    best = cheaper[0]
+    which = (
+        f"{best.strategy} costs less," if len(cheaper) == 1 else f"{len(cheaper)} cost less; the best, {best.strategy},"
+    )
+    return (
+        f"The conversation fits the window, and no eligible strategy is cheaper. "
+        f"{which} {'but ' * (len(cheaper) == 1)}{listed(reasons_of(report, best))}."
+    )
+
+
+def _performance(row: Row) -> str:
+    mean, kept = row.mean, []
+    if mean.facts_total:
+        kept.append(f"{round(mean.facts_kept or 0, 1):g} of {round(mean.facts_total, 1):g} facts")
+    if mean.passages_pct is not None:
+        kept.append(f"{mean.passages_pct:.0f}% of the passages")
+    cost = f"costs {'up to ' * row.cost_is_upper_bound}{usd(row.cost)} a conversation"
+    return f"{cost} and keeps {listed(kept)}" if kept else cost
+
+
+def _saving(report: CellReport, winner: Row, rival: Row) -> str:
+    versus = report.versus(winner, rival)
+    if versus.bill_change is None or winner.cost_is_upper_bound:
+        return ""
+    interval = versus.bill_interval
+    bounds = f" (95% interval {0 - interval.high:.1%} to {0 - interval.low:.1%})" if interval else ""
+    saving = f", so the saving is {0 - versus.bill_change:.1%}{bounds}"
+    if (versus.typical_change or 0) > 0 and not report.seeds_are_alike:
+        return f"{saving}. {rival.strategy} is cheaper in a typical conversation, but the total bill decides"
+    return saving
+
+
+def _support(report: CellReport, winner: Row) -> Iterator[str]:
+    decision = report.decision
+    if decision.supported:
+        if decision.ties:
+            yield f"It ties on cost with {_names(decision.ties)}."
+        return
+    yield f"NOT SUPPORTED: {'; and '.join(_doubt(report, winner, doubt) for doubt in _worth_saying(decision.doubts))}."
+    if report.paired and set(decision.doubts) <= {Doubt.GAP_IS_NOISE, Doubt.MAY_BE_BELOW_BAR}:
+        yield _price_of_settling(report, winner)
+    if decision.safe_choice:
+        yield f"The cheapest row that is safely above the bar is {decision.safe_choice.strategy}."
+
+
+def _worth_saying(doubts: tuple[Doubt, ...]) -> list[Doubt]:
+    """A gap between costs that are unknown is not worth discussing."""
+    return [doubt for doubt in doubts if doubt is not Doubt.GAP_IS_NOISE or Doubt.COSTS_UNKNOWN not in doubts]
+
+
+def _doubt(report: CellReport, winner: Row, doubt: Doubt) -> str:
+    decision = report.decision
+    match doubt:
+        case Doubt.COSTS_UNKNOWN:
+            return "the provider did not report cache reads, so the true costs are unknown"
+        case Doubt.ONE_SEED:
+            return f"one {report.unit} says nothing of the noise"
+        case Doubt.NO_FACTS:
+            return "these conversations needed no facts, so nothing shows what is forgotten; add --fact"
+        case Doubt.RIVAL_UNFINISHED:
+            return f"{_names(decision.unfinished)} may be cheaper, and must be run on more {report.unit}s to tell"
+        case Doubt.MAY_BE_BELOW_BAR:
+            failed = sum(not passed for passed in report.passes(winner).values())
+            seen = f"missed it on {failed} of {len(winner.results)}" if failed else "varies too much between"
+            return f"it may be below the bar, since it cleared it on average but {seen} {report.unit}s"
+        case Doubt.GAP_IS_NOISE:
+            cause = "the gap is inside the noise" if report.paired else "costs vary more between seeds than rows"
+            return f"{cause}, so it ties with {_names(decision.ties)}"
+
+
+def _price_of_settling(report: CellReport, winner: Row) -> str:
+    seeds = report.decision.seeds_to_settle
+    if seeds is None:
+        return f"Even {MOST_SEEDS:,} {report.unit}s would hardly settle it, so choose on other grounds."
+    settle = f"About {counted(seeds - len(winner.by_seed), f'more {report.unit}')} would settle it"
+    if not report.seeds_are_alike:
+        return f"{settle}."
+    price = usd(usd_for_seeds(report, seeds))
+    if report.cell.provider == "sim":
+        return f"{settle}, free here and about {price} on a real model."
+    return f"{settle}, about {price}."
+
+
+def _names(rows: tuple[Row, ...]) -> str:
+    return ", ".join(row.strategy for row in rows)
