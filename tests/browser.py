@@ -3,6 +3,7 @@
 import os
 import shutil
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import sync_playwright
@@ -25,3 +26,17 @@ def browser_page(width=1280, height=900):
         browser = playwright.chromium.launch(executable_path=program, args=list(_OFFLINE))
         yield browser.new_page(viewport={"width": width, "height": height})
         browser.close()
+
+
+@contextmanager
+def opened(path, width=1280, height=900):
+    """Open an HTML file. On leaving, assert that it logged nothing, fetched nothing and fits the width."""
+    address, noticed = Path(path).resolve().as_uri(), []
+    with browser_page(width, height) as page:
+        for event in ("console", "pageerror", "dialog"):
+            page.on(event, lambda what: noticed.append(str(what)))
+        page.on("request", lambda request: noticed.append(request.url))
+        page.goto(address)
+        yield page
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        assert noticed == [address]
