@@ -48,6 +48,8 @@ SMALL = {
 }
 # The shortest conversation that still has lookups and probes, for tests of single answers.
 TINY = {"tool_turns": 3, "markers_per_tool": 2, "fill": 0.35}
+# A conversation that needs compacting, in few calls.
+SHORT = {"tool_turns": 3, "filler_tokens": 2500}
 COMPOSED = "tool_and_user_summary_anchored"
 
 
@@ -247,6 +249,9 @@ class ScriptableServer(SimServer):
         self.disguised = disguised
         self.seen = []
         self.pages = {}
+
+    def serve_forever(self, poll_interval=None):
+        super().serve_forever(0.005)  # Stopping takes up to one interval, and there are hundreds of servers.
 
     @property
     def totals(self):

@@ -8,9 +8,7 @@ import pytest
 
 from cachebench.errors import InputError
 from cachebench.pricing.lists import listed_rates
-from tests.support import COMPOSED, ROOT, TINY, error, finish, records, run_cell, spawn
-
-SHORT = {"tool_turns": 3, "filler_tokens": 2500}
+from tests.support import COMPOSED, ROOT, SHORT, TINY, error, finish, records, run_cell, spawn
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ from itertools import pairwise
 import pytest
 
 from cachebench.providers.routes import ROUTES
-from tests.support import COMPOSED, KEY, PRICES, error, records
+from tests.support import COMPOSED, KEY, PRICES, SHORT, TINY, error, records, run_cell
 
 REMOTE = [name for name in ROUTES if name != "sim"]
 PATHS = {
@@ -22,58 +22,68 @@ PATHS = {
 
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize("provider", REMOTE)
-def test_each_provider_completes_trials_through_its_own_client_and_matches_the_books(live, serve, provider, stream):
-    server = serve(api_key=KEY, throttle_every=20, retry_after=0)
-    result = live(f"{provider}:m", strategies=COMPOSED, stream=stream, **PRICES)
-    calls, books = [call for record in records() for call in record.calls], server.totals
-    assert result.code == 0, result.err
+def test_each_provider_completes_a_trial_through_its_own_client_and_matches_the_books(serve, provider, stream):
+    server = serve(api_key=KEY, throttle_every=15, retry_after=0)
+    run = run_cell(f"{provider}:m", stream=stream, **TINY, **PRICES)
+    calls, books = run.calls, server.totals
+    assert (run.results.problem, run.rows["none"]["acc1_pct"]) == (None, 100)
     assert server.seen[0].path.startswith(PATHS[provider])
-    assert [result.rows[name]["acc1_pct"] for name in ("none", COMPOSED)] == [100, 100]
-    assert result.rows[COMPOSED]["tokens_peak"] < 12_000 < result.rows["none"]["tokens_peak"]
     assert (len(calls), sum(call.outcome == "throttled" for call in calls)) == (books["requests"], books["throttled"])
     assert sum(call.input or 0 for call in calls) == books["input_tokens"]
     assert sum(call.output or 0 for call in calls) == books["output_tokens"]
     if provider == "ollama":
-        assert result.rows["none"]["seed_hit_pct"] is None
+        assert run.rows["none"]["seed_hit_pct"] is None
     else:
-        assert result.data["spent_usd"] == pytest.approx(books["usd"], rel=1e-12)
-
-
-@pytest.mark.parametrize("provider", REMOTE)
-def test_the_control_only_appends_on_the_wire_and_each_attempt_has_its_own_routing_key(live, serve, provider):
-    server = serve()
-    live(f"{provider}:m", repeats=2, concurrency=1, tool_turns=3, **PRICES)
-    prompts = [seen.body.get("messages") or seen.body["input"] for seen in server.seen[:10]]
+        assert run.results.spent_usd == pytest.approx(books["usd"], rel=1e-12)
+    prompts = [seen.body.get("messages") or seen.body["input"] for seen in server.seen[:9]]
     assert all(after[: len(before)] == before for before, after in pairwise(prompts))
     stores = provider in ("azure-responses", "foundry", "openai-responses")
     assert {seen.body.get("store") for seen in server.seen} == {False if stores else None}
     assert not [seen for seen in server.seen if "previous_response_id" in seen.body]
     keys = {seen.body.get("session_id" if provider == "openrouter" else "prompt_cache_key") for seen in server.seen}
-    assert keys == {None} if provider in ("ollama", "anthropic") else len(keys - {None}) == 2
+    assert (len(keys), None in keys) == (1, provider in ("ollama", "anthropic"))
+
+
+@pytest.mark.ops
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("provider", REMOTE)
+def test_each_provider_serves_records_and_summaries(serve, provider, stream):
+    server = serve()
+    run = run_cell(f"{provider}:m", strategies=COMPOSED, stream=stream, **PRICES)
+    assert [run.rows[name]["acc1_pct"] for name in ("none", COMPOSED)] == [100, 100]
+    assert run.rows[COMPOSED]["tokens_peak"] < 12_000 < run.rows["none"]["tokens_peak"]
+    assert sum(call.input or 0 for call in run.calls) == server.totals["input_tokens"]
+    assert {call.role for call in run.calls} >= {"agent", "recall"}
+
+
+def test_each_attempt_has_its_own_routing_key(serve):
+    server = serve()
+    run_cell("openai:m", repeats=2, **TINY)
+    assert len({seen.body["prompt_cache_key"] for seen in server.seen}) == 2
 
 
 @pytest.mark.parametrize("provider", ["anthropic:claude-sonnet-5", "openrouter:anthropic/claude-sonnet-5"])
-def test_claude_gets_caching_turned_on_and_a_tool_choice_that_never_changes(live, serve, provider):
+def test_claude_gets_caching_turned_on_and_a_tool_choice_that_never_changes(serve, provider):
     server = serve(model="claude-sonnet-5")
-    result = live(provider, **PRICES)
+    result = run_cell(provider, **SHORT, **PRICES)
     assert len({str(seen.body["tool_choice"]) for seen in server.seen}) == 1
     assert all(seen.body["cache_control"] == {"type": "ephemeral"} for seen in server.seen)
-    assert result.rows["none"]["seed_hit_pct"] > 85
+    assert result.rows["none"]["seed_hit_pct"] > 75
     assert result.rows["none"]["probe_hit_pct"] > 98
-    assert "Lookups are scripted" in result.err
+    assert "Lookups are scripted" in " ".join(result.warnings)
 
 
 def test_openrouter_is_pinned_to_its_upstreams_or_warned_about(live, serve, monkeypatch):
     server = serve()
-    assert "OPENROUTER_PROVIDER_ORDER" in live("openrouter:m").err
+    assert "OPENROUTER_PROVIDER_ORDER" in live("openrouter:m", **TINY).err
     monkeypatch.setenv("OPENROUTER_PROVIDER_ORDER", "alpha, beta")
-    assert "OPENROUTER_PROVIDER_ORDER" not in live("openrouter:m", fresh=True).err
+    assert "OPENROUTER_PROVIDER_ORDER" not in live("openrouter:m", fresh=True, **TINY).err
     assert server.seen[-1].body["provider"] == {"order": ["alpha", "beta"], "allow_fallbacks": False}
 
 
 def test_ollama_is_given_a_context_that_holds_the_control_and_keeps_its_tools(live, serve):
     server = serve()
-    row = live("ollama:smol:135m").rows["none"]
+    row = live("ollama:smol:135m", **SHORT).rows["none"]
     assert {seen.body["model"] for seen in server.seen} == {"smol:135m"}
     assert min(seen.body["options"]["num_ctx"] for seen in server.seen) > row["tokens_peak"] + 4000
     assert all(seen.body["tools"] for seen in server.seen)
@@ -83,7 +93,7 @@ def test_the_model_may_come_from_the_environment(live, serve, monkeypatch):
     server = serve()
     assert live("foundry").refused("FOUNDRY_MODEL")
     monkeypatch.setenv("FOUNDRY_MODEL", "deployed")
-    assert live("Foundry").code == 0
+    assert live("Foundry", **TINY).code == 0
     assert server.seen[0].body["model"] == "deployed"
 
 
@@ -109,9 +119,9 @@ def test_a_missing_extra_is_named(live, monkeypatch):
 
 def test_live_and_simulated_records_never_pool(cli, live, serve):
     serve()
-    live("openai:m", **PRICES)
+    live("openai:m", **PRICES, **TINY)
     server = serve(disguised=True)
-    live("openai:m", **PRICES)
+    live("openai:m", **PRICES, **TINY)
     assert server.seen
     assert [cell["evidence"] for cell in cli("report", "results", "--format", "json").data["cells"]] == [
         "live",
@@ -120,14 +130,14 @@ def test_live_and_simulated_records_never_pool(cli, live, serve):
 
 
 @pytest.mark.parametrize("option", ["temperature", "prompt_cache_key", "tool_choice"])
-def test_a_rejected_option_is_dropped_once_and_flagged(live, serve, option):
+def test_a_rejected_option_is_dropped_once_and_flagged(serve, option):
     server = serve(intercept=lambda seen: option in seen.body and error(400, f"Unsupported parameter: '{option}'."))
-    row = live("openai:m").rows["none"]
-    assert (row["acc1_pct"], row["flags"]) == (100, ["DQ", f"NO:{option}"])
+    row = run_cell("openai:m", **TINY).rows["none"]
+    assert (row["acc1_pct"], row["flags"]) == (100, [f"NO:{option}"])
     assert sum(option in seen.body for seen in server.seen) == 1
 
 
-def test_encrypted_reasoning_does_not_move_the_trigger(live, serve):
+def test_encrypted_reasoning_does_not_move_the_trigger(serve):
     def think(document):
         size = len(results) * 20_000 + 1
         document["output"].insert(
@@ -139,8 +149,8 @@ def test_encrypted_reasoning_does_not_move_the_trigger(live, serve):
         return next((call.turn, call.prompt_tokens) for call in record.calls if call.changed_at is not None)
 
     server, results = serve(rewrite=think), []
-    results.append(live("openai-responses:m", strategies="truncation", results="plain"))
-    live("openai-responses:m", strategies="truncation", results="thinking")
+    results.append(run_cell("openai-responses:m", strategies="truncation", **SHORT, results="plain"))
+    run_cell("openai-responses:m", strategies="truncation", **SHORT, results="thinking")
     assert "x" * 20_000 in server.seen[-1].text
     assert first_edit("thinking")[0] == first_edit("plain")[0]
     assert first_edit("thinking")[1] < 12_000

@@ -6,9 +6,9 @@ import pytest
 
 from cachebench.errors import InputError
 from cachebench.prompts.tokens import usual_token_scale
-from tests.support import PRICES, TINY, records, run_cell
+from tests.support import PRICES, SHORT, TINY, records, run_cell
 
-CELL = {"strategies": "truncation", "tool_turns": 3, "filler_tokens": 2500, "fill": 2.2, **PRICES}
+CELL = {"strategies": "truncation", "fill": 2.2, **SHORT, **PRICES}
 
 
 @pytest.mark.parametrize(
@@ -70,7 +70,7 @@ def test_a_one_hour_cache_outlasts_a_pause_and_is_written_at_twice_the_input_rat
 
 def test_over_http_the_request_chooses_the_lifetime(serve):
     server = serve(model="claude-sonnet-5")
-    cell = {"turn_gap": 600, "fill": 0.9, "tool_turns": 3, "filler_tokens": 2500}
+    cell = {"turn_gap": 600, "fill": 0.9, **SHORT}
     assert run_cell("anthropic:claude-sonnet-5", **cell).rows["none"]["seed_hit_pct"] == 0
     assert server.totals["written_1h_tokens"] == 0
     assert run_cell("anthropic:claude-sonnet-5", **cell, cache_lifetime="1h").rows["none"]["seed_hit_pct"] > 60

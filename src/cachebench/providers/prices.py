@@ -12,7 +12,7 @@ def rates_for(target: Target, *, spec: str, flags: str, offline: bool) -> Rates:
     if target.provider == SIM and not spec.partition(":")[2].strip():
         return STAND_IN_RATES
     if target.provider == "openrouter" and not offline and not target.simulator:
-        rates = openrouter_rates(target.model, target.route.url)
+        rates = openrouter_rates(target.model, target.route.url, use_proxy=not target.route.is_local)
     else:
         rates = listed_rates(target.model, target.route.vendor)
     if rates is None and target.provider != SIM and target.simulator:
