@@ -41,17 +41,20 @@ def writing(flag: str) -> Iterator[None]:
         raise InputError(f"{error.filename} cannot be written ({error.strerror}): change {flag}.") from None
 
 
-def print_report(report: Report, output: Output, extra: Sequence[Table] = ()) -> None:
+def print_report(
+    report: Report, output: Output, extra: Sequence[Table] = (), code: Mapping[str, str] | None = None
+) -> None:
+    """`code` is the Python that ships the winner of each cell, by the cell's id."""
     match output.format:
         case "table":
-            emit(render_text(report, extra, wide=output.wide))
+            emit(render_text(report, extra, wide=output.wide, code=code))
         case "markdown":
-            emit(render_markdown(report, extra, wide=output.wide))
+            emit(render_markdown(report, extra, wide=output.wide, code=code))
         case "json":
-            emit(as_json(as_data(report, extra)))
+            emit(as_json(as_data(report, extra, code)))
         case "csv":
             emit(render_csv(report))
-    draw(report, output, extra)
+    draw(report, output, extra, code=code)
 
 
 def print_tables(
@@ -73,12 +76,18 @@ def print_tables(
             emit(layout(tables, opening=opening, closing=closing))
 
 
-def draw(report: Report, output: Output, extra: Sequence[Table] = (), preface: Sequence[tuple[str, str]] = ()) -> None:
+def draw(
+    report: Report,
+    output: Output,
+    extra: Sequence[Table] = (),
+    preface: Sequence[tuple[str, str]] = (),
+    code: Mapping[str, str] | None = None,
+) -> None:
     if output.html:
         from cachebench.reports.html import render_html
 
         with writing("--html"):
-            Path(output.html).write_text(render_html(report, extra, preface), encoding="utf-8")
+            Path(output.html).write_text(render_html(report, extra, preface, code), encoding="utf-8")
         say(f"Wrote {output.html}")
     if output.plots:
         from cachebench.reports.charts.files import write_plots

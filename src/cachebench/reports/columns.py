@@ -232,16 +232,16 @@ def shown_columns(report: CellReport, *, wide: bool) -> list[Column]:
     """The narrow table leaves out what says nothing in this cell."""
     if wide:
         return [column for column in COLUMNS if column.heading]
-    alike = report.seeds_are_alike
+    # A phone shows the first few, so cost and memory lead.
     wanted = {
         report.cost_figure: True,
-        "seed_spread_pct": alike and len(report.seeds) > 1,
         "bill_vs_reference_pct": report.reference is not None,
-        "refetch_usd": any(row.mean.refetch_usd for row in report.rows),
-        "seed_hit_pct": True,
+        "acc1_pct": True,
         "facts_kept": True,
         "facts_lost": True,
         "passages_kept_pct": any(row.mean.passages_total for row in report.rows),
-        "acc1_pct": True,
+        "refetch_usd": any(row.mean.refetch_usd for row in report.rows),
+        "seed_hit_pct": True,
+        "seed_spread_pct": report.seeds_are_alike and len(report.seeds) > 1,
     }
     return [_BY_KEY[key] for key, shown in wanted.items() if shown]

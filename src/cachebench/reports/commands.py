@@ -73,8 +73,8 @@ def measure_again(report: CellReport) -> str | None:
     if not report.paired or not (report.cell.origin.command or _runs_live(report.cell)):
         return None
     rows = _runnable(report.rows)
-    paid = report.cell.evidence == "live" and (forecast := len(report.seeds) * _run_usd(rows))
-    extra = {**_seeds(report, len(report.seeds)), "fresh": True, "max_spend": spend_cap(forecast) if paid else None}
+    cap = _cap_on_top(report, len(report.seeds) * _run_usd(rows)) if report.cell.evidence == "live" else None
+    extra = {**_seeds(report, len(report.seeds)), "fresh": True, "max_spend": cap}
     return _line(_words(report.cell, _names(rows), report.prices, None, _bar(report) | extra))
 
 
@@ -135,9 +135,7 @@ def _measure_more(report: CellReport) -> str | None:
     if not seeds or Doubt.COSTS_UNKNOWN in decision.doubts:
         return None
     rows = _in_doubt(report)
-    # The cap counts all that the store has been billed, on other rows too.
-    from_here = math.ceil(100 * report.store_spent_usd) / 100 + spend_cap(usd_for_seeds(report, seeds))
-    cap = max(spend_cap(seeds * _run_usd(rows)), round(from_here, 2))
+    cap = max(spend_cap(seeds * _run_usd(rows)), _cap_on_top(report, usd_for_seeds(report, seeds)))
     extra = {"max_spend": cap, **_seeds(report, seeds), "results": report.results}
     return _line(_words(report.cell, _names(rows), report.prices, None, _bar(report) | extra))
 
@@ -154,6 +152,11 @@ def _sweep(report: CellReport) -> str | None:
     for name, values in sweeps.items():
         words += ["--sweep", f"{flag(name).removeprefix('--')}={','.join(map(setting_text, values))}"]
     return _line(["tune", *words])
+
+
+def _cap_on_top(report: CellReport, forecast_usd: float) -> float:
+    """A cap counts all that the store has been billed already, on other rows too."""
+    return round(math.ceil(100 * report.store_spent_usd) / 100 + spend_cap(forecast_usd), 2)
 
 
 def _in_doubt(report: CellReport) -> list[Row]:

@@ -22,11 +22,11 @@ from cachebench.secrets import mask
 _CELL_KEYS = ("evidence", "provider", "model", "context_window", "fill")
 
 
-def as_data(report: Report, extra: Sequence[Table] = ()) -> dict[str, Any]:
+def as_data(report: Report, extra: Sequence[Table] = (), code: Mapping[str, str] | None = None) -> dict[str, Any]:
     return {
         "spent_usd": report.spent_usd,
         "other_spent_usd": sum(spend.usd for spend in report.other_spend),
-        "cells": [_cell(cell) for cell in report.cells],
+        "cells": [_cell(cell, (code or {}).get(cell.cell.id)) for cell in report.cells],
         **tables_as_data(appendices_of(report, extra)),
     }
 
@@ -57,7 +57,7 @@ def as_csv(rows: Iterable[Mapping[str, Any]]) -> str:
     return text.getvalue()
 
 
-def _cell(report: CellReport) -> dict[str, Any]:
+def _cell(report: CellReport, python: str | None = None) -> dict[str, Any]:
     decision, verdict = report.decision, verdict_of(report)
     miss = None if decision.winner or decision.obstacle else nearest_miss(report)
     return {
@@ -77,6 +77,7 @@ def _cell(report: CellReport) -> dict[str, Any]:
             "strategy_with_refetches": _name(decision.winner_with_refetches or decision.winner),
             "next_command": verdict.next_command,
             "worse_summarizer_command": verdict.worse_summarizer_command,
+            "python": python,
         },
         "notes": notes_on(report),
         "rows": [_row(report, row) for row in report.rows],

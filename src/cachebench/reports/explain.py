@@ -24,7 +24,13 @@ from cachebench.settings.experiment import strategy_name
 from cachebench.settings.gate import ExplainOptions, TrialChoice
 
 _DOLLARS = {"usd": ".6f", "extra_usd": ".6f"}
-PARTS: dict[Part, str] = {
+_CAUSES = {
+    "edit": "edit: the prompt changed where it had already been sent.",
+    "expiry": "expiry: the pause outlasted the cache.",
+    "tool_choice": "tool_choice: pinning the recall tool voided the cache.",
+    "provider": "provider: the prompt only grew, yet it was not read from cache.",
+}
+_PARTS: dict[Part, str] = {
     "cached": "cache reads",
     "new": "input sent for the first time",
     "edit": "input billed again after the strategy's edits",
@@ -152,6 +158,8 @@ def breaks_table(explanation: Explanation) -> Table:
         "Cache breaks. extra$ is the cost over a cache read, with any summary or record that the edit needed. "
         "An edit is paid back once the cache reads that it saves add up to that."
     )
+    seen = {one.cause for one in explanation.breaks}
+    title += "".join(f" {meaning}" for cause, meaning in _CAUSES.items() if cause in seen)
     return Table("breaks", title, rows, _DOLLARS, shown)
 
 
@@ -163,7 +171,7 @@ def cuts_table(explanation: Explanation) -> Table:
         for change, excerpts in (("removed", call.removed), ("put in", call.added))
         for excerpt in excerpts
     ]
-    return Table("cuts", "What each cut removed, and put in its place. These are excerpts.", rows)
+    return Table("cuts", "Cuts. Excerpts of what each one removed, and put in its place.", rows)
 
 
 def lost_facts_table(explanation: Explanation) -> Table:
@@ -185,14 +193,28 @@ def lost_facts_table(explanation: Explanation) -> Table:
         }
         for fact in explanation.lost
     ]
-    return Table("lost_facts", "Lost facts, by the first call whose prompt lacked them.", rows, shown=shown)
+    return Table(
+        "lost_facts", "Lost facts. Each is listed at the first call whose prompt lacked it.", rows, shown=shown
+    )
 
 
 def parts_table(explanation: Explanation) -> Table:
-    rows: list[dict[str, object]] = [{"part": PARTS[part], "usd": usd} for part, usd in explanation.parts.items()]
-    shown = [row for row in rows if row["usd"]]
-    shown.append({"part": "the whole trial", "usd": sum(explanation.parts.values())})
+    rows = [{"part": _PARTS[part], "usd": usd} for part, usd in explanation.parts.items()]
+    shown = [{"part": name, "usd": usd} for name, usd in parts_with_totals(explanation) if usd]
     return Table("parts", "Where the money went.", rows, _DOLLARS, shown)
+
+
+def parts_with_totals(explanation: Explanation) -> list[tuple[str, float]]:
+    """The table ranks on the conversation alone, so that has a total of its own."""
+    parts = explanation.parts
+    outside: tuple[Part, ...] = ("failed", "probes")
+    conversation = [(_PARTS[part], usd) for part, usd in parts.items() if part not in outside]
+    return [
+        *conversation,
+        ("total: the conversation (seed$)", sum(usd for _, usd in conversation)),
+        *((_PARTS[part], parts[part]) for part in outside),
+        ("total: the whole trial (run$)", sum(parts.values())),
+    ]
 
 
 def in_own_words(fact: LostFact) -> str:

@@ -31,7 +31,12 @@ from cachebench.reports.verdict import verdict_of
 from cachebench.reports.wording import describe_cell_prices, listed, setting_text, spent_sentence
 
 
-def render_html(report: Report, extra: Sequence[Table] = (), preface: Sequence[tuple[str, str]] = ()) -> str:
+def render_html(
+    report: Report,
+    extra: Sequence[Table] = (),
+    preface: Sequence[tuple[str, str]] = (),
+    code: Mapping[str, str] | None = None,
+) -> str:
     """`preface` is what a command has to say first: paragraphs, each with any code that follows it."""
     stories: dict[Row, dict[int, Markup]] = {}
     survival = {cell.cell.id: Survival(cell) for cell in report.cells}
@@ -44,7 +49,7 @@ def render_html(report: Report, extra: Sequence[Table] = (), preface: Sequence[t
         scripts=["story.js"],
         preface=preface,
         cells=[
-            _cell(cell, heading, stories, survival[cell.cell.id])
+            _cell(cell, heading, stories, survival[cell.cell.id]) | {"code": (code or {}).get(cell.cell.id)}
             for cell, heading in zip(report.cells, headings_of(report), strict=True)
         ],
         sweeps=[_svg(chart) for _, chart in sweep_charts(report.cells)],

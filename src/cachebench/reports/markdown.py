@@ -1,6 +1,6 @@
 """The report as Markdown."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from cachebench.analysis.report import CellReport, Report
@@ -27,11 +27,20 @@ from cachebench.reports.wording import describe_cell_prices, listed, spent_sente
 _PANEL_WIDTH = 60
 
 
-def render_markdown(report: Report, extra: Sequence[Table] = (), *, wide: bool = False, compact: bool = False) -> str:
+def render_markdown(
+    report: Report,
+    extra: Sequence[Table] = (),
+    *,
+    wide: bool = False,
+    compact: bool = False,
+    code: Mapping[str, str] | None = None,
+) -> str:
     """A `compact` report has four short columns and no further tables, to fit a narrow panel."""
     blocks = []
     for cell, heading in zip(report.cells, headings_of(report), strict=True):
         blocks += [f"## {for_markdown(heading)}", *_verdict(cell, compact), *_strategies(cell, wide, compact)]
+        if python := (code or {}).get(cell.cell.id):
+            blocks += ["To ship it:", "\n".join(map(as_markdown_code, python.splitlines()))]
     if not compact:
         blocks += (table_as_markdown(table) for table in appendices_of(report, extra) if table.visible)
     return "\n\n".join([*filter(None, blocks), for_markdown(spent_sentence(report))]) + "\n"
@@ -57,6 +66,7 @@ def markdown_table(headings: Sequence[str], rows: Sequence[Sequence[str]], *, ri
 def _verdict(report: CellReport, compact: bool) -> Iterator[str]:
     verdict = verdict_of(report)
     yield f"**Verdict ({report.cell.evidence}).** {for_markdown(verdict.finding)}"
+    yield for_markdown(verdict.support)
     yield _bullets(verdict.caveats)
     for label, command in verdict.commands:
         lines = wrapped_command(command, _PANEL_WIDTH) if compact else [command]

@@ -30,7 +30,7 @@ def bar_of(report: CellReport) -> str:
     if bar.correctness:
         whose = "the control's" if control and control.mean.acc1 is not None else "a perfect score"
         lowest = round(100 * bar.correctness * report.eligibility.control_accuracy, 1)
-        needs.append(f"score at least {lowest:g}% on acc1, which is {100 * bar.correctness:g}% of {whose}")
+        needs.append(f"reach {lowest:g}% accuracy (acc1), which is {100 * bar.correctness:g}% of {whose}")
     kept = {"facts": bar.facts_pct, "passages": bar.passages_pct}
     needs += [f"keep {share:g}% of the {name}" for name, share in kept.items() if share]
     return f"The bar: a strategy must {listed(needs)}. The cheapest eligible one wins."

@@ -14,11 +14,11 @@ from cachebench.records.schema import Record
 from cachebench.records.store import read_all
 from cachebench.reports.escaping import for_terminal
 from cachebench.reports.explain import (
-    PARTS,
     breaks_table,
     cuts_table,
     explain_record,
     lost_facts_table,
+    parts_with_totals,
     preference,
     summary_of,
 )
@@ -69,7 +69,7 @@ def _story(explanation: Explanation) -> dict[str, Any]:
         },
         "breaks": {one.call: one.cause for one in explanation.breaks},
         "lost": Counter(fact.left_at_call for fact in explanation.lost if fact.left_at_call),
-        "parts": [[PARTS[part], usd] for part, usd in explanation.parts.items()],
+        "parts": parts_with_totals(explanation),
         "tables": {
             table.key: _table(table)
             for table in (breaks_table(explanation), lost_facts_table(explanation), cuts_table(explanation))
@@ -79,4 +79,5 @@ def _story(explanation: Explanation) -> dict[str, Any]:
 
 def _table(table: Table) -> dict[str, Any]:
     rows = [[for_terminal(cell) for cell in row] for row in table.cells]
-    return {"title": table.title, "headings": table.headings, "words": table.word_columns, "rows": rows}
+    _, _, hint = table.title.partition(". ")
+    return {"hint": hint, "headings": table.headings, "words": table.word_columns, "rows": rows}

@@ -15,8 +15,7 @@ from cachebench.reports.reasons import reasons_of
 from cachebench.reports.wording import listed, usd
 from cachebench.settings.base import flag
 
-__all__ = ["Verdict", "caveats_of", "nearest_miss_of", "verdict_of"]  # TEMPORARY
-
+_MOST_NAMED = 3
 _OBSTACLES = {
     Obstacle.NO_CONTROL: "the control, none, has no result to compare with",
     Obstacle.CONTROL_CLIPPED: "the server cut the control's prompts short, so nothing was measured uncompacted",
@@ -30,17 +29,18 @@ _OBSTACLES = {
 
 @dataclass(frozen=True)
 class Verdict:
-    """`finding` is the result and how sure it is. `caveats` are what to know before acting on it."""
+    """`finding` is the result, and `support` how sure it is. `caveats` are what to know before acting on it."""
 
     headline: str
     finding: str
+    support: str
     caveats: list[str]
     next_command: str | None
     worse_summarizer_command: str | None
 
     @property
     def paragraph(self) -> str:
-        return " ".join([self.finding, *self.caveats])
+        return " ".join(filter(None, (self.finding, self.support, *self.caveats)))
 
     @property
     def commands(self) -> list[tuple[str, str]]:
@@ -59,22 +59,14 @@ class Verdict:
 
 
 def verdict_of(report: CellReport) -> Verdict:
-    decision = report.decision
-    if decision.obstacle:
-        reason = _OBSTACLES[decision.obstacle].format(accuracy=report.eligibility.control_accuracy)
-        sentences = [f"{'Stay with none for now' if decision.winner else 'No verdict'}: {reason}."]
-    elif decision.winner:
-        sentences = [*_recommendation(report, decision.winner), *_support(report, decision.winner)]
-    else:
-        sentences = ["No strategy qualifies: none of them fits the window, clears the bar and runs soundly."]
-        sentences += nearest_miss_of(report)
-    own = caveats_of(report, decision.winner) if decision.winner and not decision.obstacle else []
+    winner = None if report.decision.obstacle else report.decision.winner
     return Verdict(
-        _headline(report),
-        " ".join(sentences),
-        [*own, *cell_caveats(report)],
-        next_command(report),
-        with_worse_summarizer(report),
+        headline=_headline(report),
+        finding=" ".join(_recommendation(report, winner) if winner else _no_recommendation(report)),
+        support=" ".join(_support(report, winner) if winner else ()),
+        caveats=[*(caveats_of(report, winner) if winner else ()), *cell_caveats(report)],
+        next_command=next_command(report),
+        worse_summarizer_command=with_worse_summarizer(report),
     )
 
 
@@ -94,6 +86,17 @@ def _headline(report: CellReport) -> str:
     if winner is None:
         return "No verdict" if report.decision.obstacle else "No strategy qualifies"
     return "Do not compact" if winner.is_control else f"Use {winner.strategy}"
+
+
+def _no_recommendation(report: CellReport) -> Iterator[str]:
+    decision = report.decision
+    if decision.obstacle:
+        reason = _OBSTACLES[decision.obstacle].format(accuracy=report.eligibility.control_accuracy)
+        yield f"{'Stay with none for now' if decision.winner else 'No verdict'}: {reason}."
+    else:
+        assert report.control is not None
+        yield f"No strategy qualifies, and neither does the control, which {listed(reasons_of(report, report.control))}."
+        yield from nearest_miss_of(report)
 
 
 def _recommendation(report: CellReport, winner: Row) -> Iterator[str]:
@@ -204,4 +207,5 @@ def _price_of_settling(report: CellReport, winner: Row) -> str:
 
 
 def _names(rows: tuple[Row, ...]) -> str:
-    return ", ".join(row.strategy for row in rows)
+    more = [f"{len(rows) - _MOST_NAMED} more"] * (len(rows) > _MOST_NAMED)
+    return listed([*(row.strategy for row in rows[:_MOST_NAMED]), *more])

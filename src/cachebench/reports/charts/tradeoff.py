@@ -47,12 +47,13 @@ def tradeoff(report: CellReport) -> Chart | None:
     )
     base, shown = values(points), [kind for kind in _KINDS if any(point["kind"] == kind for point in points)]
     shapes, colours = ([_KINDS[kind][index] for kind in shown] for index in (0, 1))
+    eligible = values([point for point in points if point["kind"] in ("winner", "eligible")])
     layers = (
         values(_frontier(points))
         .mark_line(color=GREY, strokeDash=[4, 3], strokeWidth=1.2, interpolate="step-after")
         .encode(x=x, y=y),
-        base.mark_rule(color=GREY, opacity=0.3).encode(x="cheap:Q", x2="dear:Q", y=y),
-        base.mark_rule(color=GREY, opacity=0.3).encode(x=x, y="fewest:Q", y2="most:Q"),
+        eligible.mark_rule(color=GREY, opacity=0.4).encode(x="cheap:Q", x2="dear:Q", y=y),
+        eligible.mark_rule(color=GREY, opacity=0.4).encode(x=x, y="fewest:Q", y2="most:Q"),
         *_labels(points, cheapest, dearest),
         base.mark_point(filled=True, size=80, opacity=0.9).encode(
             x=x,
@@ -69,10 +70,8 @@ def _point(report: CellReport, rank: int, row: Row) -> dict[str, Any]:
     facts = 100 if row.mean.facts_pct is None else row.mean.facts_pct
     versus, interval = report.against_reference[row], report.facts_interval(row)
     # The paired interval is of a ratio, so it is drawn around this row's own cost.
-    cheap, dear = (
-        row.cost * (1 + end) / (1 + (versus.bill_change or 0))
-        for end in versus.bill_interval or [versus.bill_change or 0] * 2
-    )
+    change = versus.bill_change or 0
+    cheap, dear = (row.cost * (1 + end) / (1 + change) for end in versus.bill_interval or (change, change))
     total = row.mean.facts_total
     fewest, most = (100 * end / total for end in interval) if interval and total else (facts, facts)
     place = {"cost": row.cost, "cheap": cheap, "dear": dear, "facts": facts, "fewest": fewest, "most": most}

@@ -118,7 +118,7 @@ function drawTable(box, table, limit = FIRST_ROWS) {
     add(box, "p", box.dataset.empty, { class: "hint" });
     return;
   }
-  if (table.title) add(box, "p", table.title, { class: "hint" });
+  if (table.hint) add(box, "p", table.hint, { class: "hint" });
   const scroller = add(box, "div", "", { class: "scroll" });
   const grid = add(scroller, "table");
   const fill = (row, tag, cells) =>
@@ -126,7 +126,10 @@ function drawTable(box, table, limit = FIRST_ROWS) {
   fill(add(add(grid, "thead"), "tr"), "th", table.headings);
   const body = add(grid, "tbody");
   for (const cells of table.rows.slice(0, limit)) {
-    fill(add(body, "tr", "", cells[1] === "put in" ? { class: "put-in" } : {}), "td", cells);
+    const row = add(body, "tr");
+    row.classList.toggle("put-in", cells[1] === "put in");
+    row.classList.toggle("total", cells[0].startsWith("total:"));
+    fill(row, "td", cells);
   }
   overflowWatcher.observe(scroller);
   if (table.rows.length > limit) {
@@ -137,14 +140,11 @@ function drawTable(box, table, limit = FIRST_ROWS) {
 // `named` pairs a strategy with its story: the chosen one, then the control if that is another.
 function partsTable(named) {
   const stories = named.map(([, story]) => story);
-  const row = (name, amounts) => [name, ...amounts.map((usd) => `$${usd.toFixed(4)}`)];
   const rows = stories[0].parts
     .map(([name], index) => [name, stories.map((story) => story.parts[index][1])])
     .filter(([, amounts]) => amounts.some((usd) => usd > 0))
-    .map(([name, amounts]) => row(name, amounts));
-  const totals = stories.map((story) => story.parts.reduce((sum, [, usd]) => sum + usd, 0));
-  const headings = ["part", ...named.map(([name]) => name)];
-  return { headings, words: [0], rows: [...rows, row("the whole trial", totals)] };
+    .map(([name, amounts]) => [name, ...amounts.map((usd) => `$${usd.toFixed(4)}`)]);
+  return { headings: ["part", ...named.map(([name]) => name)], words: [0], rows };
 }
 
 function setUpStory(panel) {
