@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from cachebench.errors import InputError
-from cachebench.traces.fields import SPREADSHEET_DAYS, seconds, token_count, unix_time
+from cachebench.traces.fields import SPREADSHEET_DAYS, clean, seconds, token_count, unix_time
 
 _EMPTY = ("", "-", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "<na>", "\\n")
 _FLAGS = {
@@ -20,6 +20,8 @@ _WHOLE = re.compile(r"(\d+)(?:[.,]0*)?")
 _THREE_DECIMALS = re.compile(r"(?:0|\d{4,})([.,])000")
 _EXPONENT = re.compile(r"\d(?:[.,]\d+)?e\+?\d{1,2}")
 _DAY_OR_MONTH_FIRST = re.compile(r"(\d{1,2})([./-])(\d{1,2})\2(?:\d{4}|\d{2})(?!\d)")
+_DAY_ALONE = re.compile(r"20\d{6}|4\d{4}|\d+([./-])\d+\1\d+|[^:]*[a-z]{3}[^:]*", re.IGNORECASE)
+_DIGITS_OF_A_DATE = re.compile(r"20\d{6}(?:\d{4}|\d{6})?")
 _SPREADSHEET_DAY_OF_1970 = 25_569
 _ZONE_HOURS = {"UTC": 0, "GMT": 0, "BST": 1, "CET": 1, "CEST": 2, "EST": -5, "EDT": -4, "PST": -8, "PDT": -7}
 
@@ -35,7 +37,7 @@ class Column:
 
     def texts(self) -> list[str | None]:
         """Return the cells without padding, and None for those that stand for nothing."""
-        texts = ("" if cell is None else str(cell).strip().removeprefix("'") for cell in self.cells)
+        texts = ("" if cell is None else clean(cell).strip().removeprefix("'") for cell in self.cells)
         return [None if text.lower() in _EMPTY else text for text in texts]
 
     def refusal(self, index: int, problem: str) -> InputError:
@@ -72,10 +74,9 @@ def times(column: Column) -> list[float | None]:
     for index, (text, time) in enumerate(zip(texts, read, strict=True)):
         if text is not None and time is None:
             raise column.refusal(index, "is not a date with a time; write it as 2026-06-29T14:50:30Z")
-    if sum(time is not None for time in read) > 1 and all(time is None or time % 86_400 == 0 for time in read):
-        # Pauses decide what a cache keeps, and days say nothing about them.
-        if all(text is None or (":" not in text and not text.isdecimal()) for text in texts):
-            raise column.refusal(next(n for n, text in enumerate(texts) if text), "has no time of day; add it")
+    given = [index for index, text in enumerate(texts) if text]
+    if len(given) > 1 and all(_DAY_ALONE.fullmatch(texts[index] or "") for index in given):
+        raise column.refusal(given[0], "has no time of day, and pauses decide what a cache keeps; add it")
     return read
 
 
@@ -105,13 +106,15 @@ def _is_day_first(column: Column, texts: Sequence[str | None]) -> bool:
 
 
 def _time(text: str, day_first: bool) -> float | None:
-    if number := re.fullmatch(r"(\d{5})([.,]\d+)?", text):
-        days = float(number[0].replace(",", "."))
-        if number[2] and int(days) in SPREADSHEET_DAYS:
-            return round((days - _SPREADSHEET_DAY_OF_1970) * 86_400, 3)
-    if re.fullmatch(r"[\d.,]+e\+?\d+", text, re.IGNORECASE):
+    if re.fullmatch(r"\d{5}([.,]\d+)?", text) and int(text[:5]) in SPREADSHEET_DAYS:
+        return round((float(text.replace(",", ".")) - _SPREADSHEET_DAY_OF_1970) * 86_400, 3)
+    if _EXPONENT.fullmatch(text.lower()):
         return None  # A spreadsheet has rounded the time away.
-    if not re.search(r"[ap]\.?m\b", text, re.IGNORECASE) and (time := seconds(text)) is not None:
+    if re.fullmatch(r"\d(?:[.,' \u00a0\u202f]\d{3}){3,}", text):
+        text = re.sub(r"\D", "", text)
+    # The readers of ISO 8601, RFC 2822 and Unix time would take these for something else.
+    is_other = _DIGITS_OF_A_DATE.fullmatch(text) or _DAY_OR_MONTH_FIRST.match(text) or re.search(r"[ap]\.?m\b", text, re.IGNORECASE)
+    if not is_other and (time := seconds(text.replace(",", ".") if text[0].isdecimal() else text)) is not None:
         return time
     # Imported here, since most tables do without it and it is slow to load.
     from dateutil import parser

@@ -104,7 +104,7 @@ def unwrapped(item: Json) -> Json:
         return item
     if item.get("from") == "function_call" and isinstance(calls := parsed(item.get("value")), dict | list):
         return {"role": "assistant", "tool_calls": as_list(calls)}
-    wrapped = next((item[key] for key in _WRAPPERS if isinstance(item.get(key), dict)), None)
+    wrapped: Json | None = next((item[key] for key in _WRAPPERS if isinstance(item.get(key), dict)), None)
     if wrapped is None:
         return item
     envelope = {key: value for key, value in item.items() if key not in _WRAPPERS}

@@ -3,8 +3,9 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import chain, islice
-from typing import Any
+from typing import IO, Any
 
 import orjson
 
@@ -17,6 +18,7 @@ type Warn = Callable[[str], None]
 
 _BLANK = b" \t\r\n\0"
 _SPACE = re.compile(r"[\s\0\ufeff]*")
+_OBJECT_START = re.compile(r"\n(?=\{)")
 _DECODER = json.JSONDecoder(strict=False)
 
 
@@ -26,25 +28,31 @@ class JsonRecords:
     While `skip` is set, the lines that it accepts are not parsed.
     """
 
-    def __init__(self, lines: Iterable[bytes], name: str, warn: Warn) -> None:
+    def __init__(self, file: IO[bytes], name: str, warn: Warn) -> None:
         self.skip: Callable[[bytes], bool] | None = None
-        self._lines = ((number, line) for number, line in enumerate(lines, 1) if not line.isspace())
-        self._all_lines, self._name, self._warn = lines, name, warn
+        self._file, self._name, self._warn = file, name, warn
         self._damaged: list[int] = []
         self._warned_of_encoding = False
 
     def __iter__(self) -> Iterator[Any]:
-        opening = list(islice(self._lines, 2))
+        lines = self._lines()
+        opening = list(islice(lines, 2))
         is_lines = len(opening) == 2 and any(
             _is_whole(line) and not (index and opening[0][1].lstrip().startswith(b"["))
             for index, (_, line) in enumerate(opening)
         )
-        values = self._streamed(chain(opening, self._lines)) if is_lines else iter(self._document(opening))
+        values = self._streamed(chain(opening, lines)) if is_lines else iter(self._document(opening))
         start = list(islice(values, 2))
         yield from start[0] if len(start) == 1 and isinstance(start[0], list) else chain(start, values)
         if self._damaged:
             more = f", and {len(self._damaged) - 1} more after it" if len(self._damaged) > 1 else ""
-            self._warn(f"{self._name}, line {self._damaged[0]}: skipped a torn line that is not valid JSON{more}.")
+            self._warn(f"{self._name}, line {self._damaged[0]}: skipped a line that is torn, or is not JSON{more}.")
+
+    def _lines(self) -> Iterator[tuple[int, bytes]]:
+        for number, line in enumerate(iter(partial(self._file.readline, MAX_DOCUMENT_BYTES + 1), b""), 1):
+            check_size(len(line), self._name)
+            if not line.isspace():
+                yield number, line
 
     def _streamed(self, lines: Iterable[tuple[int, bytes]]) -> Iterator[Any]:
         unread: list[tuple[int, bytes]] = []
@@ -85,9 +93,8 @@ class JsonRecords:
         for number, line in opening:
             content += b"\n" * (number - count - 1) + line
             count = number
-        for line in self._all_lines:
-            content += line
-            check_size(len(content), self._name)
+        content += self._file.read(MAX_DOCUMENT_BYTES + 1 - min(len(content), MAX_DOCUMENT_BYTES))
+        check_size(len(content), self._name)
         try:
             return [orjson.loads(content)]
         except ValueError:
@@ -95,8 +102,14 @@ class JsonRecords:
         values, error = _values(text)
         if error is None:
             return values
-        if values and "\n{" not in text[error.pos :] and "\n[" not in text[error.pos :]:
-            self._damaged.append(error.lineno)
+        # Indented objects in a row, as a console exporter prints them, may have other output between them.
+        line, values = 1, []
+        for piece in () if text.lstrip().startswith("[") else _OBJECT_START.split(text):
+            some, stopped = _values(piece)
+            values += [value for value in some if isinstance(value, dict)]
+            self._damaged += [line + stopped.lineno - 1] if stopped else []
+            line += piece.count("\n") + 1
+        if values:
             return values
         cause = f"{error.msg.removesuffix(' at')} at column {error.colno}"
         raise InputError(f"{self._name}, line {error.lineno}: this is not valid JSON ({cause}).")
@@ -129,7 +142,8 @@ def _is_whole(line: bytes) -> bool:
 
 def _values(text: str) -> tuple[list[Any], json.JSONDecodeError | None]:
     """Return the JSON values in a row at the start of `text`, and what stopped them short of its end."""
-    values, position = [], 0
+    values: list[Any] = []
+    position = 0
     while (space := _SPACE.match(text, position)) and (position := space.end()) < len(text):
         try:
             value, position = _DECODER.raw_decode(text, position)

@@ -54,6 +54,13 @@ def conversations_in(log: Log, translate: Translate | None = None) -> Iterator[S
         log.warn(f"Left out {counted(len(skipped), 'entry', 'entries')} with no conversation, from {skipped[0]} on.")
 
 
+def is_asked(item: Json) -> bool:
+    """Whether `item` is, or directly holds, something said to a model. Replies alone are no conversation."""
+    if not is_message(item):
+        return _is_holder(item) or _is_prompt(item)
+    return any(message.role != "assistant" and message.text for message in read_message(item, Counter()))
+
+
 def request_of(log: Log, name: str, body: Json, response: Json, beside: TraceCall | None = None) -> Request:
     """Return a request to a provider's API with its response. `beside` is what the log says about the call."""
     remarks = Counter[str]()
@@ -62,9 +69,11 @@ def request_of(log: Log, name: str, body: Json, response: Json, beside: TraceCal
         call.time = call.time if beside.time is None else beside.time
         fill_in(call, beside)
     call.model = call.model or label(first(body, "model", "model_id"))
-    if call.input is not None and (response_id := label(first(response, "id", "response_id"))):
-        call.key = hash((response_id, call.time, call.input, call.output))
     request = Request(name, log.file, log.format, call, tools=log.pool.tools(_tools_of(body)), remarks=remarks)
+    request.response_id = label(first(response, "id", "response_id"))
+    request.follows = label(body.get("previous_response_id"))
+    if request.response_id and call.input is not None:
+        call.key = hash((request.response_id, call.time, call.input, call.output))
     asked = first(body, "input", "prompt")
     sent = _message_list(body) or ([{"role": "user", "content": asked}] if isinstance(asked, str) else [])
     log.pool.fill(request, sent, replies_in(response), first(body, *_SYSTEM_KEYS))
@@ -227,7 +236,7 @@ def _translated(value: Any, translate: Translate, depth: int = 0) -> Any:
         return value
     if isinstance(value, dict):
         return {key: _translated(one, translate, depth + 1) for key, one in value.items()}
-    items = []
+    items: list[Any] = []
     for item in value:
         plain = translate(item) if isinstance(item, dict) else None
         items += [_translated(item, translate, depth + 1)] if plain is None else plain

@@ -8,7 +8,7 @@ from typing import Any
 from cachebench.english import counted
 from cachebench.errors import InputError
 from cachebench.traces.fields import clean, objects
-from cachebench.traces.formats import Copy, Format, Found, Rank, all_formats
+from cachebench.traces.formats import Copy, Format, Found, Rank, all_formats, messages
 from cachebench.traces.json_records import Warn
 from cachebench.traces.logs import Log, opened
 from cachebench.traces.model import Trace
@@ -51,16 +51,19 @@ def _found_in(
     sizes = [file.stat().st_size if file.is_file() else 0 for file in files.values()]
     formats, pool, done, total, strays = all_formats(), MessagePool(text), 0, sum(sizes), 0
     for file, size in zip(files.values(), sizes, strict=True):
+        found: list[Found] | None
         try:
             with opened(file, pool, warn) as log:
                 found = _read(log, formats)
         except InputError as error:
             if file in named or len(files) == 1:
                 raise
-            found, strays = [], strays + 1
+            found, strays = None, strays + 1
             if strays <= _STRAYS_NAMED:
                 warn(f"Left out a file. {error}")
-        yield from found
+        if found == [] and file in named:
+            warn(f"{file} has no call to a model.")
+        yield from found or ()
         done += size
         if progress:
             progress(done, total)
@@ -82,11 +85,9 @@ def _files(path: Path, warn: Warn) -> list[Path]:
 
 def _read(log: Log, formats: Sequence[Format]) -> list[Found]:
     """Read a file whole or not at all."""
-    records = (one for value in log.preview(_RECORDS_TO_RECOGNISE) for one in objects([value]) or objects(value)[:5])
-    particular = [one for one in formats if one.rank < Rank.ANY_MESSAGES]
-    chosen = next((one for record in records for one in particular if one.recognises(record)), formats[-1])
-    log.format = chosen.name
     try:
+        chosen = _format_of(log, formats)
+        log.format = chosen.name
         found = list(chosen.read(log))
     except InputError as error:
         raise error if log.file in str(error) else InputError(f"{log.file}: {error}.") from None
@@ -97,6 +98,17 @@ def _read(log: Log, formats: Sequence[Format]) -> list[Found]:
             "give messages that have a role and content, or a log in one of the known formats."
         )
     return found
+
+
+def _format_of(log: Log, formats: Sequence[Format]) -> Format:
+    """A file that no format recognises is searched for plain messages, which may lie deeper than was looked."""
+    for rank in Rank:
+        asked = [one for one in formats if one.rank == rank]
+        for value in log.preview(_RECORDS_TO_RECOGNISE):
+            for record in objects([value]) or objects(value)[:_RECORDS_TO_RECOGNISE]:
+                if chosen := next((one for one in asked if one.recognises(record)), None):
+                    return chosen
+    return messages.FORMAT
 
 
 def _describe(document: Any) -> str:

@@ -2,15 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from cachebench.traces.builder import TraceBuilder
-from cachebench.traces.model import Trace
+from cachebench.traces.model import Trace, TraceCall
 from cachebench.traces.requests import Request, Sent, prefix_keys
 
 # A history that lost more than this share of its text was compacted, and not just edited.
 _COMPACTED_SHARE = 0.1
 # A reply this long does not turn up in two conversations by chance.
 _DISTINCT_CHARACTERS = 40
+_JOBS_UNDER_ONE_ID = 20
 
 
 def conversations_of(requests: Sequence[Request]) -> Iterator[Trace]:
@@ -42,7 +44,8 @@ class _Conversation:
         """Add a request: its call, and those of its messages that the conversation does not have yet."""
         before, now, last = self.last.messages, request.messages, self.last
         shared = next((n for n, (a, b) in enumerate(zip(before, now, strict=False)) if a.key != b.key), None)
-        if not now or not before:
+        new: Sequence[Sent]
+        if not now or not before or self._service_holds_history(request):
             new = now
         elif shared is None and len(now) >= len(before):
             request.call.prefix_changed, new = False, now[len(before) :]
@@ -60,11 +63,20 @@ class _Conversation:
     def finished(self) -> Trace:
         trace = self.builder.trace
         trace.messages = [sent.message for sent in self.line if sent.message and self._has_prompts]
-        for call in () if trace.messages else trace.calls:
-            call.reply = None
+        if all(call.input is None for call in trace.calls):
+            self._add_earlier_calls()
         if not self._has_prompts:
             trace.remarks["calls logged without their prompts, which cannot be replayed"] += len(trace.calls)
+        for call in () if trace.messages else trace.calls:
+            call.reply = None
         return trace
+
+    def _add_earlier_calls(self) -> None:
+        """With no bill to match, the replies from before the log began are as much calls as the logged ones."""
+        calls = self.builder.trace.calls
+        start = next((call.reply for call in calls if call.reply is not None), len(self.line))
+        earlier = (place for place in range(1, start) if self.line[place].role == "assistant")
+        calls[:0] = [TraceCall(model=calls[0].model, reply=place) for place in earlier]
 
     def _after_edit(self, request: Request, shared: int) -> Sequence[Sent]:
         """Return what is new in a request that does not begin with the previous one."""
@@ -72,9 +84,6 @@ class _Conversation:
         places = {sent.key: place for place, sent in enumerate(self.line) if sent.role == "assistant"}
         known = next((n for n in reversed(range(len(now))) if now[n].role == "assistant" and now[n].key in places), -1)
         follows_last_reply = known >= 0 and places[now[known].key] == len(self.line) - 1
-        if known < 0 and (call.input or 0) > (self.last.call.input or 0) > 0 and _size(now) < _size(self.line):
-            # The prompt grew while the request shrank: the service holds the history.
-            return now
         call.prefix_changed = True
         if not follows_last_reply and known >= 0 and known < shared and len(now) - known <= 2:
             self._abandon_after(places[now[known].key])
@@ -82,7 +91,16 @@ class _Conversation:
         replaced = _size(now[: max(known, 0)] if known >= 0 else now[:-1])
         if shared < len(before) - 1 and replaced < (1 - _COMPACTED_SHARE) * _size(before):
             self.builder.compaction()
-        return now[known + 1 :] if follows_last_reply else now[-1:]
+        # Whatever stands before the last reply is old, or a summary of what is old.
+        last_reply = next((n for n in reversed(range(len(now))) if now[n].role == "assistant"), len(now) - 2)
+        return now[(known if follows_last_reply else last_reply) + 1 :]
+
+    def _service_holds_history(self, request: Request) -> bool:
+        """Whether a request has only its new messages: it says so, or has no reply although the prompt grew."""
+        if request.follows or request.messages[0].role == "tool":
+            return not any(sent.role == "assistant" for sent in request.messages)
+        grew = (request.call.input or 0) > (self.last.call.input or 0) > 0
+        return grew and self.last.reply is not None and not any(sent.role == "assistant" for sent in request.messages)
 
     def _abandon_after(self, place: int) -> None:
         del self.line[place + 1 :]
@@ -117,7 +135,7 @@ class _Index:
 
     def place(self, request: Request) -> None:
         prefixes = prefix_keys(sent.key for sent in request.messages)
-        if conversation := self._by_text(request, prefixes) or self._by_id(request):
+        if conversation := self._by_link(request) or self._by_text(request, prefixes) or self._by_id(request):
             conversation.extend(request)
             for key in self._keys[conversation]:
                 del self._latest[key][conversation]
@@ -126,6 +144,7 @@ class _Index:
             self.conversations.append(conversation)
         owner = request.conversation
         keys: list[object] = [("id", owner, request.agent), ("run", request.run, request.agent)]
+        keys.append(("response", request.response_id))
         if request.messages:
             keys.append(("sent", owner, prefixes[-1]))
         if request.messages and request.reply:
@@ -133,6 +152,12 @@ class _Index:
         self._keys[conversation] = keys
         for key in keys:
             self._latest.setdefault(key, {})[conversation] = None
+
+    def _by_link(self, request: Request) -> _Conversation | None:
+        if request.follows:
+            return self._found(("response", request.follows), request)
+        answers_tools = bool(request.messages) and request.messages[0].role == "tool"
+        return self._found(("run", request.run, request.agent), request) if request.run and answers_tools else None
 
     def _by_text(self, request: Request, prefixes: list[int]) -> _Conversation | None:
         owner, now = request.conversation, request.messages
@@ -154,9 +179,9 @@ class _Index:
     def _by_id(self, request: Request) -> _Conversation | None:
         if request.conversation:
             # Other instructions under the same id are another job, such as writing a title or a summary.
-            same = reversed(self._latest.get(("id", request.conversation, request.agent), {}))
+            same = islice(reversed(self._latest.get(("id", request.conversation, request.agent), {})), _JOBS_UNDER_ONE_ID)
             return next((one for one in same if not request.messages or _same_job(one, request)), None)
-        if request.messages:
+        if request.messages or request.follows:
             return None
         if request.run and (found := self._found(("run", request.run, request.agent), request)):
             return found

@@ -25,7 +25,10 @@ class Sent(NamedTuple):
 
 @dataclass(slots=True)
 class Request:
-    """One call. `conversation` is the log's own id for it, and `run` that of the turn, as in a telemetry trace."""
+    """One call. `conversation` is the log's own id for it, and `run` that of the turn, as in a telemetry trace.
+
+    Where the service holds the history, a request has only its new messages, and `follows` an earlier `response_id`.
+    """
 
     name: str
     file: str
@@ -38,6 +41,8 @@ class Request:
     conversation: str | None = None
     run: str | None = None
     agent: str | None = None
+    response_id: str | None = None
+    follows: str | None = None
     subagent: bool = False
     context_window: int | None = None
     remarks: Counter[str] = field(default_factory=Counter)

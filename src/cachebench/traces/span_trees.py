@@ -36,7 +36,12 @@ def requests_in(spans: Iterable[Span], file: str) -> Iterator[Request]:
             "only totals: instrument the chat client too, and export its spans."
         )
     include_cache([request.call for _, request in calls])
-    wrappers = set()
+    wrappers, responses = set(), {request.response_id for _, request in calls}
+
+    def is_response(conversation: str | None) -> bool:
+        """With the Responses API, Agent Framework gives the previous response's id as the conversation's."""
+        return conversation is not None and (conversation in responses or conversation.startswith("resp_"))
+
     for span, request in calls:
         above = _ancestors(span, by_id)
         # A framework and the SDK under it may both trace one call.
@@ -45,6 +50,8 @@ def requests_in(spans: Iterable[Span], file: str) -> Iterator[Request]:
             wrappers.add(id(nearest))
             _complete(request, nearest.request)
         _inherit(request, [span, *above])
+        request.follows = span.conversation if is_response(span.conversation) else request.follows
+        request.conversation = None if is_response(request.conversation) else request.conversation
     yield from (request for span, request in calls if id(span) not in wrappers)
 
 
@@ -60,7 +67,7 @@ def _complete(request: Request, outer: Request) -> None:
     fill_in(request.call, outer.call)
     if not request.messages:
         request.messages, request.reply, request.instructions = outer.messages, outer.reply, outer.instructions
-    request.tools = request.tools or outer.tools
+    request.tools, request.response_id = request.tools or outer.tools, request.response_id or outer.response_id
 
 
 def _inherit(request: Request, line: list[Span]) -> None:

@@ -29,11 +29,12 @@ class Rank(IntEnum):
     OWN_RECORDS = 0
     OWN_MESSAGES = 1
     ANY_MESSAGES = 2
+    NO_MESSAGES = 3
 
 
 @dataclass(frozen=True)
 class Format:
-    """`recognises` sees the first records of a file in turn. The first format to accept one reads the whole file."""
+    """`recognises` is shown the first records of a file. The first format to accept one reads the whole file."""
 
     name: str
     recognises: Callable[[Json], bool]
@@ -43,4 +44,4 @@ class Format:
 
 def all_formats() -> list[Format]:
     modules = (import_module(f"{__name__}.{found.name}") for found in pkgutil.iter_modules(__path__))
-    return sorted((module.FORMAT for module in modules if hasattr(module, "FORMAT")), key=lambda one: one.rank)
+    return [module.FORMAT for module in modules if hasattr(module, "FORMAT")]

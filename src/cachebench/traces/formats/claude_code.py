@@ -17,6 +17,7 @@ from cachebench.traces.usage import from_parts
 
 _TOOL_RESULT = re.compile(rb'"role": ?"user", ?"content": ?\[\{"(?:tool_use_id"|type": ?"tool_result")')
 _PROGRESS = re.compile(rb'"data": ?\{"type": ?"(?:bash|hook|mcp)_progress"')
+_UNIQUE_ID_LENGTH = 16
 _HEAD_BYTES, _TAIL_BYTES = 700, 1500
 
 
@@ -59,6 +60,7 @@ class _Thread:
         self.builder = builder
         self.calls: dict[str, TraceCall] = {}
         self._parents: dict[object, object] = {}
+        self._named_parents: dict[object, str | None] = {}
         self._said: dict[object, Json] = {}
         self._replies: dict[str, list[Json]] = {}
         self._results: dict[str | None, Json] = {}
@@ -89,7 +91,9 @@ class _Thread:
 
     def trace(self) -> Trace:
         builder, played = self.builder, set()
-        for node in main_line(self._parents, self._leaf):
+        # A line can be written before its parent.
+        parents = self._parents | {node: one for node, one in self._named_parents.items() if one in self._parents}
+        for node in main_line(parents, self._leaf):
             said = self._said.get(node, {})
             if "role" in said:
                 builder.add(said)
@@ -111,7 +115,9 @@ class _Thread:
             known.output = call.output if (call.output or 0) > (known.output or 0) else known.output
             return
         call.time, call.model = time_of(line, self.builder.remarks), label(message.get("model"))
-        call.key = hash((reply_id, label(line.get("requestId")), call.input, call.cached)) if call.input else None
+        # A local server may number its replies from 1 in every session.
+        request = label(line.get("requestId")) or (call.time if len(reply_id) < _UNIQUE_ID_LENGTH else None)
+        call.key = hash((reply_id, request, call.input, call.cached)) if call.input else None
         call.prefix_changed, self._results_cleared = self._results_cleared or None, False
         self.calls[reply_id] = call
         self.builder.bill(call)
@@ -126,7 +132,7 @@ class _Thread:
         is_root = is_root and not line.get("isCompactSummary")
         self._is_tree = self._is_tree or parent in self._parents
         self._parents[node] = parent if parent in self._parents else None if is_root else self._previous
-        self._previous = node
+        self._named_parents[node], self._previous = label(line.get("parentUuid")), node
         if reply_id is not None:
             self._replies.setdefault(reply_id, []).append(message)
             self._said[node], self._leaf = {"reply": reply_id}, node

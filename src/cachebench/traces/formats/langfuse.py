@@ -61,6 +61,7 @@ def _span(observation: Json, session: object, log: Log) -> Span:
     if output and not replies:
         replies = [{"role": "assistant", "content": output}]
     span.request = Request(log.file, log.file, log.format, call, remarks=remarks)
+    span.request.response_id = label(attributes.get("gen_ai.response.id"))
     span.request.tools = log.pool.tools(body.get("tools") or schemas)
     log.pool.fill(span.request, sent, replies, first(body, "system", "instructions"))
     return span

@@ -6,12 +6,11 @@ from typing import Any
 
 from cachebench.errors import InputError
 from cachebench.traces.cells import Column, flags, times, token_counts
-from cachebench.traces.dialects import is_message
-from cachebench.traces.fields import TIME_KEYS, Json, first, label, spellings
+from cachebench.traces.fields import TIME_KEYS, Json, first, objects, spellings
 from cachebench.traces.formats import Format, Found, Rank
 from cachebench.traces.logs import Log
 from cachebench.traces.model import Trace, TraceCall
-from cachebench.traces.tables import CONVERSATION_KEYS, INPUT_COLUMNS, MESSAGE_KEYS, column_name
+from cachebench.traces.tables import CONVERSATION_KEYS, INPUT_COLUMNS, column_name
 from cachebench.traces.usage import cache_tokens, read_usage
 
 # Under Anthropic's and Bedrock's names for the cache, `input_tokens` leaves the cache out.
@@ -31,28 +30,20 @@ _COLUMNS = {
         *(*_APART[1:], "cache_write", "cache_writes", "cache_creation", "written"),
     ),
     "written_1h": ("written_1h_tokens", "cache_write_1h_tokens", "ephemeral_1h_input_tokens", "written_1h"),
+    "written_5m": ("written_5m_tokens", "cache_write_5m_tokens", "ephemeral_5m_input_tokens"),
     "output": ("output_tokens", "completion_tokens", "output_token_count", "tokens_out", "output"),
     "compacted": ("compacted", "compaction"),
     "request": ("request_id", "response_id", "call_id"),
 }
 _COUNTS = ("input", "cached", "written", "written_1h", "output")
-_TEXT_KEYS = ("prompt", "request", "request_body", "body", *(key for key in MESSAGE_KEYS if key != "conversation"))
 _TOTALS = ("total", "totals", "sum", "grand_total", "subtotal")
 
 
 def _recognises(record: Json) -> bool:
-    if is_message(record) or any(key in record and not _is_number(record[key]) for key in _TEXT_KEYS):
-        return False
-    if isinstance(record.get("conversation"), list):
-        return False
     names = {column_name(key) for key in record}
     if names & set(spellings(INPUT_COLUMNS)) or names >= {"input", "output", "model"}:
-        return not any(isinstance(value, list) and value for value in record.values())
+        return not any(objects(value) for value in record.values())
     return "model" in record and read_usage(first(record, "usage", "usage_metadata")).input is not None
-
-
-def _is_number(value: object) -> bool:
-    return isinstance(value, int | float) or (isinstance(value, str) and not any(map(str.isalpha, value)))
 
 
 def _read(log: Log) -> Iterator[Found]:
@@ -63,7 +54,10 @@ def _read(log: Log) -> Iterator[Found]:
         name = names.get(field, field)
         return Column(log.file, name, columns.get(name, [None] * len(places)), places)
 
-    counts = dict(zip(_COUNTS, token_counts([column(field) for field in _COUNTS]), strict=True))
+    *read, written_5m = token_counts([column(field) for field in (*_COUNTS, "written_5m")])
+    counts = dict(zip(_COUNTS, read, strict=True))
+    if "written" not in names and "written_5m" in names:
+        counts["written"] = [(short or 0) + (long or 0) for short, long in zip(written_5m, counts["written_1h"], strict=True)]
     moments = column("time")
     if names.get("time") == "time" and "date" in columns:
         moments.cells = [day and f"{day} {time}" for day, time in zip(columns["date"], moments.cells, strict=True)]
@@ -72,25 +66,25 @@ def _read(log: Log) -> Iterator[Found]:
         and any(names.get(field) in spellings(_APART) for field in ("cached", "written"))
     )
     traces: dict[str | None, Trace] = {}
-    requests: set[int] = set()
+    request_ids, requests = column("request").texts(), set[int]()
     conversation = None
     rows = zip(
-        column("conversation").cells, times(moments), column("model").cells, flags(column("compacted")), strict=True
+        column("conversation").texts(), times(moments), column("model").texts(), flags(column("compacted")), strict=True
     )
     for index, (given, time, model, compacted) in enumerate(rows):
         # A spreadsheet leaves an id blank where it repeats the one above.
-        conversation = (label(given) or "").strip() or conversation
+        conversation = given or conversation
         if conversation not in traces:
             traces[conversation] = log.builder(conversation).trace
         trace = traces[conversation]
-        call = TraceCall(time, (label(model) or "").strip() or None, compacted=compacted)
+        call = TraceCall(time, model, compacted=compacted)
         call.input, call.cached, call.written, call.written_1h, call.output = (counts[one][index] for one in _COUNTS)
         if call.input is None:
             trace.remarks["rows without input tokens left out"] += 1
             continue
         call.input += cache_tokens(call) if leaves_cache_out else 0
         _check(call, names, f"{log.file}, {places[index]}")
-        request = label(columns[names["request"]][index]) if "request" in names else None
+        request = request_ids[index]
         if request or time is not None:
             call.key = hash((request, conversation, time, call.input, call.cached, call.output))
         if request and call.key in requests:
@@ -170,4 +164,4 @@ def _in_order(calls: Sequence[TraceCall]) -> list[TraceCall]:
     return sorted(reversed(calls) if newest_first else calls, key=lambda call: call.time or 0)
 
 
-FORMAT = Format("usage-table", _recognises, _read, Rank.OWN_MESSAGES)
+FORMAT = Format("usage-table", _recognises, _read, Rank.NO_MESSAGES)

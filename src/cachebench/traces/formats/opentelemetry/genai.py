@@ -35,6 +35,7 @@ def describe(span: Span, attributes: Json, events: list[Event], log: Log) -> Non
     )
     if span.kind == "model":
         span.request = Request(log.file, log.file, "otel-genai", call)
+        span.request.response_id = label(attributes.get("gen_ai.response.id"))
         log.pool.fill(span.request, *_messages(attributes, events, span.request.remarks), system)
 
 

@@ -29,10 +29,13 @@ def describe(span: Span, attributes: Json, log: Log) -> None:
     )
     tools = log.pool.tools([parsed(tool.get("tool.json_schema")) for tool in listed(attributes, "llm.tools")])
     span.request = Request(log.file, log.file, "openinference", call, tools=tools)
+    settings = object_at(parsed(attributes.get("llm.invocation_parameters")))
+    span.request.follows = label(settings.get("previous_response_id"))
+    span.request.response_id = label(object_at(parsed(attributes.get("output.value"))).get("id"))
     sent = _messages(attributes, "llm.input_messages")
     # An SDK keeps 128 attributes of a span by default, so a long prompt is whole only in `input.value`.
     whole = objects(object_at(parsed(attributes.get("input.value"))).get("messages"))
-    log.pool.fill(span.request, max(sent, whole, key=len), _messages(attributes, "llm.output_messages"))
+    log.pool.fill(span.request, whole if len(whole) > len(sent) else sent, _messages(attributes, "llm.output_messages"))
 
 
 def _messages(attributes: Json, name: str) -> list[Json]:
