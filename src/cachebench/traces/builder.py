@@ -53,7 +53,15 @@ class TraceBuilder:
     def compaction(self) -> None:
         """Note that the log records a compaction here. Its summary is not to be added."""
         self._compacted = True
-        self.remarks["recorded compactions undone, to replay the originals"] += 1
+        self.note("recorded compactions undone, to replay the originals")
+
+    def abandoned(self, calls: int = 1) -> None:
+        self.note("calls on abandoned branches billed, but not replayed", calls)
+
+    def note(self, remark: str, count: int = 1) -> None:
+        """Add a remark that bears only on a replay. One that bears on the bill goes straight into `remarks`."""
+        if self.text:
+            self.remarks[remark] += count
 
     def sent_with(self, call: TraceCall, instructions: str | None, tools: tuple[ToolSpec, ...]) -> None:
         """Note the instructions and tools of each call in turn, for a log that has them call by call."""

@@ -113,7 +113,11 @@ def _time(text: str, day_first: bool) -> float | None:
     if re.fullmatch(r"\d(?:[.,' \u00a0\u202f]\d{3}){3,}", text):
         text = re.sub(r"\D", "", text)
     # The readers of ISO 8601, RFC 2822 and Unix time would take these for something else.
-    is_other = _DIGITS_OF_A_DATE.fullmatch(text) or _DAY_OR_MONTH_FIRST.match(text) or re.search(r"[ap]\.?m\b", text, re.IGNORECASE)
+    is_other = (
+        _DIGITS_OF_A_DATE.fullmatch(text)
+        or _DAY_OR_MONTH_FIRST.match(text)
+        or re.search(r"[ap]\.?m\b", text, re.IGNORECASE)
+    )
     if not is_other and (time := seconds(text.replace(",", ".") if text[0].isdecimal() else text)) is not None:
         return time
     # Imported here, since most tables do without it and it is slow to load.

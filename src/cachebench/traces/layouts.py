@@ -139,8 +139,7 @@ class _Search:
 
     def _snapshot(self, items: Sequence[Any], name: str, holder: Json) -> Snapshot:
         log = self.log
-        # Repeats are found by their text, so it is read even where only the calls are wanted.
-        builder = TraceBuilder(Trace(name, log.file, log.format), text=True)
+        builder = TraceBuilder(Trace(name, log.file, log.format), log.text)
         trace = builder.trace
         trace.instructions, trace.tools = (
             read_instructions(first(holder, *_SYSTEM_KEYS)),
@@ -179,13 +178,14 @@ class _MessageReader:
 
     def finish(self, model: str | None) -> None:
         calls = self.trace.calls
-        if calls and not self._reply_keys_known and all(call.input is None for call in calls):
+        has_replies = any(message.role == "assistant" for message in self.trace.messages)
+        if has_replies and not self._reply_keys_known and all(call.input is None for call in calls):
             raise InputError(
                 f"{self.trace.id}: its replies have no text under content, text or parts; rename that key."
             )
         for call in calls:
             call.model = call.model or model or self._model
-        if any(message.role == "assistant" for message in self.trace.messages):
+        if has_replies:
             self.trace.prompt_times.clear()
 
     def _message(self, item: Json) -> None:
@@ -196,7 +196,8 @@ class _MessageReader:
             parts = (part.get("usage_details") for part in objects(message.get("contents")))
             fill_in(call, read_usage(next(filter(None, parts), message)))
         self._model = self._model or call.model
-        for read in read_message(item, trace.remarks):
+        # Repeats are found by their text, so it is read even where only the calls are wanted.
+        for read in read_message(item, trace.remarks if self.builder.text else Counter()):
             if read.role != "assistant":
                 self._asked = self._asked or read.role != "system"
                 if read.role == "user" and call.time is not None:
@@ -228,7 +229,7 @@ class _MessageReader:
             raise InputError(f"{place}: the role {role!r:.40} is none of system, user, assistant and tool; rename it.")
         if _SPEECH_TYPE.search(kind := label(item.get("type")) or ""):
             raise InputError(f"{place}: an entry of type {kind!r:.40} is from a log format that is not known.")
-        self.trace.remarks["entries that are no messages left out"] += 1
+        self.builder.note("entries that are no messages left out")
 
 
 def _translated(value: Any, translate: Translate, depth: int = 0) -> Any:

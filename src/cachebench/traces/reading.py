@@ -33,7 +33,7 @@ def read_traces(
     """
     calls_seen: set[int] = set()
     any_trace = False
-    for trace in _conversations(_found_in(paths, warn, text, progress)):
+    for trace in _conversations(_found_in(paths, warn, text, progress), text):
         if _keep_new_calls(trace, calls_seen):
             any_trace = True
             yield _finished(trace, text)
@@ -92,6 +92,8 @@ def _read(log: Log, formats: Sequence[Format]) -> list[Found]:
     except InputError as error:
         raise error if log.file in str(error) else InputError(f"{log.file}: {error}.") from None
     if not found and chosen.rank > Rank.OWN_RECORDS:
+        if not log.opening:
+            raise InputError(f"No conversation was found in {log.file}, which has no rows or entries.")
         held = _describe(log.opening[0] if len(log.opening) == 1 else log.opening)
         raise InputError(
             f"No conversation was found in {log.file}, which holds {clean(held)}: "
@@ -119,7 +121,7 @@ def _describe(document: Any) -> str:
     return f"the value {document!r:.40}"
 
 
-def _conversations(found: Iterator[Found]) -> Iterator[Trace]:
+def _conversations(found: Iterator[Found], text: bool) -> Iterator[Trace]:
     """Pass on whole conversations as they come. The rest can be put together only when every file is read."""
     copies: list[Trace] = []
     requests: list[Request] = []
@@ -136,7 +138,7 @@ def _conversations(found: Iterator[Found]) -> Iterator[Trace]:
         else:
             snapshots.append(one)
     yield from without_repeats(snapshots)
-    yield from conversations_of(requests)
+    yield from conversations_of(requests, text)
     yield from (trace for trace in copies if not (trace.subagent and trace.id in subagents))
 
 

@@ -15,10 +15,10 @@ _DISTINCT_CHARACTERS = 40
 _JOBS_UNDER_ONE_ID = 20
 
 
-def conversations_of(requests: Sequence[Request]) -> Iterator[Trace]:
+def conversations_of(requests: Sequence[Request], text: bool) -> Iterator[Trace]:
     """Yield the conversations that `requests` make up, in whatever order and however many files they came."""
     timed = all(request.call.time is not None for request in requests)
-    index, seen = _Index(), set()
+    index, seen = _Index(text), set()
     for request in sorted(requests, key=lambda one: one.call.time or 0) if timed else requests:
         if request.call.key is None or request.call.key not in seen:
             seen.add(request.call.key)
@@ -32,9 +32,9 @@ def conversations_of(requests: Sequence[Request]) -> Iterator[Trace]:
 
 
 class _Conversation:
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: Request, text: bool) -> None:
         trace = Trace(request.conversation or request.name, request.file, request.format, request.subagent)
-        self.builder = TraceBuilder(trace, text=True)
+        self.builder = TraceBuilder(trace, text)
         self.last = request
         self.line: list[Sent] = []
         self._has_prompts = False
@@ -66,7 +66,7 @@ class _Conversation:
         if all(call.input is None for call in trace.calls):
             self._add_earlier_calls()
         if not self._has_prompts:
-            trace.remarks["calls logged without their prompts, which cannot be replayed"] += len(trace.calls)
+            self.builder.note("calls logged without their prompts, which cannot be replayed", len(trace.calls))
         for call in () if trace.messages else trace.calls:
             call.reply = None
         return trace
@@ -109,7 +109,7 @@ class _Conversation:
                 break
             if call.reply is not None:
                 call.reply = None
-                self.builder.remarks["calls on abandoned branches billed, but not replayed"] += 1
+                self.builder.abandoned()
 
     def _record(self, request: Request, new: Sequence[Sent]) -> None:
         self.line += new
@@ -128,7 +128,8 @@ class _Conversation:
 class _Index:
     """Finds the conversation that a request continues, by what each conversation last sent and received."""
 
-    def __init__(self) -> None:
+    def __init__(self, text: bool) -> None:
+        self.text = text
         self.conversations: list[_Conversation] = []
         self._latest: dict[object, dict[_Conversation, None]] = {}
         self._keys: dict[_Conversation, list[object]] = {}
@@ -140,7 +141,7 @@ class _Index:
             for key in self._keys[conversation]:
                 del self._latest[key][conversation]
         else:
-            conversation = _Conversation(request)
+            conversation = _Conversation(request, self.text)
             self.conversations.append(conversation)
         owner = request.conversation
         keys: list[object] = [("id", owner, request.agent), ("run", request.run, request.agent)]
@@ -179,7 +180,9 @@ class _Index:
     def _by_id(self, request: Request) -> _Conversation | None:
         if request.conversation:
             # Other instructions under the same id are another job, such as writing a title or a summary.
-            same = islice(reversed(self._latest.get(("id", request.conversation, request.agent), {})), _JOBS_UNDER_ONE_ID)
+            same = islice(
+                reversed(self._latest.get(("id", request.conversation, request.agent), {})), _JOBS_UNDER_ONE_ID
+            )
             return next((one for one in same if not request.messages or _same_job(one, request)), None)
         if request.messages or request.follows:
             return None

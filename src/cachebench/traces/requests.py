@@ -59,14 +59,15 @@ class MessagePool:
 
     def fill(self, request: Request, sent: Iterable[object], replies: Iterable[object], system: object = None) -> None:
         """Give `request` its messages and its reply, from items in any dialect."""
-        messages = self._read(sent, request.remarks)
+        remarks = request.remarks if self.text else Counter[str]()
+        messages = self._read(sent, remarks)
         request.instructions = self.instructions(system)
         if messages and messages[0].role == "system":
             leading = messages[0].message.text if messages[0].message else str(messages[0].key)
             if request.instructions in (None, leading):
                 request.instructions, messages = request.instructions or leading, messages[1:]
         request.messages = messages
-        request.reply = next((one for one in self._read(replies, request.remarks) if one.role == "assistant"), None)
+        request.reply = next((one for one in self._read(replies, remarks) if one.role == "assistant"), None)
 
     def instructions(self, system: object) -> str | None:
         text = read_instructions(system)

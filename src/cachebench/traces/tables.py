@@ -83,11 +83,11 @@ def _is_needed(column: str) -> bool:
 
 
 def _is_data(cells: Sequence[str], columns: list[str]) -> bool:
-    """Joined exports repeat the header."""
+    """Joined exports repeat the header, and a table copied from a chat ends in a code fence."""
     is_header = len(cells) == len(columns) and all(
         column_name(cell) == column for cell, column in zip(cells, columns, strict=True)
     )
-    return any(cell.strip() for cell in cells) and not is_header
+    return any(cell.strip() for cell in cells) and not is_header and cells != ["```"]
 
 
 def _row(columns: list[str], cells: list[str], separator: str, name: str, line: int) -> Json:

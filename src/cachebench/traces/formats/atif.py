@@ -33,7 +33,7 @@ def _trajectory(record: Json, log: Log, *, subagent: bool) -> Iterator[Found]:
                 {"role": "system" if step.get("source") == "system" else "user", "content": step.get("message")}
             )
     if record.get("continued_trajectory_ref"):
-        builder.remarks["continuations in another file, which is read as a conversation of its own"] += 1
+        builder.note("continuations in another file, which is read as a conversation of its own")
     if builder.trace.calls:
         yield builder.trace
     for inside in objects(record.get("subagent_trajectories")):

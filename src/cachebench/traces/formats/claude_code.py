@@ -100,9 +100,8 @@ class _Thread:
             elif said and said["reply"] not in played:
                 played.add(said["reply"])
                 self._play(said["reply"])
-        if builder.text:
-            builder.remarks["calls on abandoned branches billed, but not replayed"] += len(self.calls) - len(played)
-            builder.remarks["tool results off the main line left out"] += len(self._results)
+        builder.abandoned(len(self.calls) - len(played))
+        builder.note("tool results off the main line left out", len(self._results))
         return builder.trace
 
     def _bill(self, reply_id: str, line: Json, message: Json) -> None:
@@ -147,7 +146,7 @@ class _Thread:
         elif (attached := object_at(line, "attachment")).get("type") == "queued_command":
             self._said[node] = {"role": "user", "content": attached.get("prompt")}
         elif attached:
-            self.builder.remarks["attachments left out, since the log lacks the text that was sent for them"] += 1
+            self.builder.note("attachments left out, since the log lacks the text that was sent for them")
 
     def _play(self, reply_id: str) -> None:
         """Add a reply whole, then the results of its tool calls, wherever in the file they were."""

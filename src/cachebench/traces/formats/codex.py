@@ -117,7 +117,7 @@ class _Rollout:
                 self._replies.append(self._reply)
                 self.has_replies = True
             if self.builder.text and not is_message(item):
-                self.builder.remarks[f"items of type {kind:.30} left out, having no text"] += 1
+                self.builder.note(f"items of type {kind:.30} left out, having no text")
             else:
                 self._reply.place = self.builder.add(item, part_of=self._reply.place)
 
@@ -134,7 +134,7 @@ class _Rollout:
             for reply in self._replies:
                 if reply.place is not None and reply.place >= start:
                     reply.place = None
-                    trace.remarks["calls on abandoned branches billed, but not replayed"] += 1
+                    self.builder.abandoned()
         window = token_count((object_at(event, "info") or event).get("model_context_window"))
         trace.context_window = window or trace.context_window
 

@@ -49,7 +49,7 @@ class _Chat:
         for key, message in self._messages.items():
             if message.get("type") == "gemini" and key in self._abandoned:
                 builder.bill(self._call(message))
-                builder.remarks["calls on abandoned branches billed, but not replayed"] += 1
+                builder.abandoned()
             elif message.get("type") == "gemini":
                 tools = objects(message.get("toolCalls"))
                 reply = {"role": "assistant", "content": message.get("content"), "tool_calls": tools}

@@ -59,7 +59,7 @@ def _reply(info: Json, parts: list[Json], builder: TraceBuilder, reverted: bool)
         if info.get("summary") is True or reverted:
             if call.input:
                 builder.bill(call)
-            builder.remarks["calls on abandoned branches billed, but not replayed"] += reverted
+            builder.abandoned(reverted)
         elif call.input or tools or _content(step):
             calls = [
                 {"id": one.get("callID"), "name": one.get("tool"), "input": _state(one).get("input")} for one in tools

@@ -77,7 +77,7 @@ def _other(event: Json, builder: TraceBuilder) -> None:
     elif event.get("observation") == "error":
         builder.add({"role": "user", "content": event.get("content")})
     elif event.get("observation") == "recall":
-        builder.remarks["workspace contexts left out, since the log lacks the text that was sent for them"] += 1
+        builder.note("workspace contexts left out, since the log lacks the text that was sent for them")
     elif event.get("source") == "agent" and action in ("run", "run_ipython", "read", "edit", "write", "browse"):
         raise InputError("these OpenHands events are from before tool calls were logged, so the replies are not known")
 

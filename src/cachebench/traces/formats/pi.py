@@ -47,7 +47,7 @@ def _play(entries: list[Json], builder: TraceBuilder) -> None:
                 builder.remarks["replies left out that were aborted before any usage"] += 1
             elif abandoned:
                 builder.bill(call)
-                builder.remarks["calls on abandoned branches billed, but not replayed"] += 1
+                builder.abandoned()
             else:
                 builder.add(message, call)
         elif abandoned or message.get("excludeFromContext"):

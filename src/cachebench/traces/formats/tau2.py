@@ -32,9 +32,7 @@ def _read(log: Log) -> Iterator[Found]:
                     fill_in(call, call_of({"model": model} | message, builder.remarks))
                     builder.add(message, call)
                 elif message.get("requestor") == "user" or (role == "user" and message.get("tool_calls")):
-                    builder.remarks["uses of the user's own tools left out, which the agent never saw"] += (
-                        role == "user"
-                    )
+                    builder.note("uses of the user's own tools left out, which the agent never saw", role == "user")
                 else:
                     builder.add(message | {"tool_call_id": message.get("id")})
             if builder.trace.calls:

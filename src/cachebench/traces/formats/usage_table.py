@@ -57,7 +57,9 @@ def _read(log: Log) -> Iterator[Found]:
     *read, written_5m = token_counts([column(field) for field in (*_COUNTS, "written_5m")])
     counts = dict(zip(_COUNTS, read, strict=True))
     if "written" not in names and "written_5m" in names:
-        counts["written"] = [(short or 0) + (long or 0) for short, long in zip(written_5m, counts["written_1h"], strict=True)]
+        counts["written"] = [
+            (short or 0) + (long or 0) for short, long in zip(written_5m, counts["written_1h"], strict=True)
+        ]
     moments = column("time")
     if names.get("time") == "time" and "date" in columns:
         moments.cells = [day and f"{day} {time}" for day, time in zip(columns["date"], moments.cells, strict=True)]

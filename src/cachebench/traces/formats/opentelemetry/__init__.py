@@ -27,7 +27,11 @@ def _spans_in(record: Json) -> Iterator[Json]:
     has_id = first(record, "span_id", "spanID", "context.span_id") or first(object_at(record, "context"), "span_id")
     # A log record has the id of the span that it was written in.
     is_log_record = first(record, "severity_number", "severity_text") is not None or "body" in record
-    if has_id and not is_log_record and any(key in ("attributes", "tags") or key.startswith("attributes.") for key in record):
+    if (
+        has_id
+        and not is_log_record
+        and any(key in ("attributes", "tags") or key.startswith("attributes.") for key in record)
+    ):
         yield record
     else:
         for key in _ENVELOPES:

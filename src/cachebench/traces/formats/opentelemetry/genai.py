@@ -36,7 +36,9 @@ def describe(span: Span, attributes: Json, events: list[Event], log: Log) -> Non
     if span.kind == "model":
         span.request = Request(log.file, log.file, "otel-genai", call)
         span.request.response_id = label(attributes.get("gen_ai.response.id"))
-        log.pool.fill(span.request, *_messages(attributes, events, span.request.remarks), system)
+        log.pool.fill(
+            span.request, *_messages(attributes, events, span.request.remarks if log.text else Counter()), system
+        )
 
 
 def _call(attributes: Json) -> TraceCall:
