@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 from benchmarks import tables
-from cachebench.analysis.flags import FLAGS
 from cachebench.reports.columns import COLUMNS
+from cachebench.reports.flags import FLAGS
 from cachebench.reports.markdown import markdown_table
 from cachebench.settings.base import flag, groups_of
 from cachebench.simulator.cache_rules import FAMILIES
@@ -75,11 +75,25 @@ def cache_rules() -> str:
             f"{rules.minimum:,}",
             str(rules.block),
             f"{rules.lifetime / 60:g} min" if rules.lifetime else "no timer",
+            f"{rules.half_life / 60:g} min" if rules.half_life else "-",
+            f"{rules.miss_share:.1%}" if rules.miss_share else "-",
             "yes" if rules.tool_choice_breaks_cache else "no",
         ]
         for name, rules in FAMILIES.items()
     ]
-    return markdown_table(["Family", "A hit is", "Minimum", "Block", "Lifetime", "`tool_choice` breaks it"], rows)
+    return markdown_table(
+        [
+            "Family",
+            "A hit is",
+            "Minimum",
+            "Block",
+            "Lifetime",
+            "Then halves every",
+            "Missed with no pause",
+            "`tool_choice` breaks it",
+        ],
+        rows,
+    )
 
 
 def refreshed(text: str) -> str:

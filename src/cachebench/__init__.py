@@ -9,16 +9,42 @@ from typing import TYPE_CHECKING, Any
 from cachebench.errors import CachebenchError, InputError
 
 if TYPE_CHECKING:
-    from cachebench.api import Results, Row, Table, benchmark, read_results
+    from cachebench.api import audit, benchmark, check, explain, read_results, trace
+    from cachebench.reports.audit.result import Audit
+    from cachebench.reports.check import CheckResult
+    from cachebench.reports.explain import ExplainResult
+    from cachebench.results import Results, Row, Table
     from cachebench.strategies.context import StrategyContext
 
-__all__ = ["CachebenchError", "InputError", "Results", "Row", "StrategyContext", "Table", "benchmark", "read_results"]
+__all__ = [
+    "Audit",
+    "CachebenchError",
+    "CheckResult",
+    "ExplainResult",
+    "InputError",
+    "Results",
+    "Row",
+    "StrategyContext",
+    "Table",
+    "audit",
+    "benchmark",
+    "check",
+    "explain",
+    "read_results",
+    "trace",
+]
+
+# Each name is imported on first use, so that the command line starts quickly.
+_HOMES = {
+    "Audit": "reports.audit.result",
+    "CheckResult": "reports.check",
+    "ExplainResult": "reports.explain",
+    "StrategyContext": "strategies.context",
+    **dict.fromkeys(("Results", "Row", "Table"), "results"),
+}
 
 
 def __getattr__(name: str) -> Any:
-    """Import on first use, so that the command line starts quickly."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(
-        import_module("cachebench.strategies.context" if name == "StrategyContext" else "cachebench.api"), name
-    )
+    return getattr(import_module(f"cachebench.{_HOMES.get(name, 'api')}"), name)

@@ -1,99 +1,113 @@
-"""Run an experiment from Python. docs/your-strategy.md describes these names, which are all that is public."""
+"""A function for each command. Keywords are the command's flags, with underscores. docs/python.md describes them.
+
+Each imports what it needs when it is called, so that reading logs or records never loads the agent framework.
+"""
+
+from __future__ import annotations
 
 import os
-import uuid
 import warnings
-from dataclasses import dataclass, field, fields
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
 
-from cachebench.analysis.report import Report, build_report
-from cachebench.records.store import read_all
-from cachebench.reports.data import as_data
-from cachebench.reports.text import render_text
-from cachebench.run.placement import check_runner
-from cachebench.run.plan import plan_cell, plan_run
-from cachebench.run.pool import run_without_prefect
+from cachebench.errors import InputError
+from cachebench.secrets import mask
+from cachebench.settings.audit import AuditSettings
 from cachebench.settings.experiment import Experiment
+from cachebench.settings.gate import CheckOptions, ExplainOptions
 from cachebench.settings.prices import Reading
+from cachebench.settings.traces import TraceExperiment
+
+if TYPE_CHECKING:
+    from cachebench.reports.audit.result import Audit
+    from cachebench.reports.check import CheckResult
+    from cachebench.reports.explain import ExplainResult
+    from cachebench.results import Results
+
+type Location = str | os.PathLike[str]
 
 
-@dataclass(frozen=True)
-class Row:
-    """One strategy: means over its completed seeds. None is unknown."""
+def audit(*paths: Location, **settings: Any) -> Audit:
+    """Say where the money in some logs went, and what a change would save."""
+    from cachebench.reports.audit.result import audit_logs
 
-    strategy: str
-    seeds: int
-    failed_seeds: int
-    seed_usd: float | None
-    run_usd: float | None
-    seed_hit_pct: float | None
-    facts_kept: float | None
-    facts_total: float | None
-    acc1_pct: float | None
-    acc2_pct: float | None
-    dq_pct: float | None
-    flags: list[str]
+    return audit_logs(_locations(paths), AuditSettings.parse(settings), _warn)
 
 
-@dataclass(frozen=True)
-class Table:
-    """One cell: its rows, best first, and its verdict."""
+def trace(*paths: Location, fact: str | Iterable[str] = (), **settings: Any) -> Results:
+    """Replay recorded conversations under each strategy. `fact` names values that must stay in the prompt."""
+    from cachebench.reports.replays import replay_tables
+    from cachebench.results import results_of
+    from cachebench.run.launcher import Launcher
+    from cachebench.run.shipping import code_for_winner
+    from cachebench.run.tracing import Traces
 
-    evidence: str
-    model: str
-    context_window: int
-    fill: float | None
-    rows: list[Row]
-    recommended: str | None
-    supported: bool
-    verdict: str
-
-
-@dataclass(frozen=True)
-class Results:
-    """`problem` says why a run is incomplete, if it is. `str` gives what the command would print."""
-
-    tables: list[Table]
-    spent_usd: float
-    problem: str | None
-    _report: Report = field(repr=False, compare=False)
-
-    def to_dict(self) -> dict[str, Any]:
-        """Return everything that `--format json` prints."""
-        return as_data(self._report)
-
-    def __str__(self) -> str:
-        return render_text(self._report)
+    options = TraceExperiment.parse({"strategies": "all"} | _in_process(settings))
+    given = options.model_fields_set
+    traces = Traces.read(
+        _locations(paths), options.only(Experiment), options, facts=_texts(fact), given=given, warn=_warn
+    )
+    launcher = Launcher(traces.experiment, _warn)
+    plan = traces.plan(traces.experiment, launcher.run_id)
+    run = launcher.carry_out([plan])
+    tables = replay_tables(traces.source.replays, plan.stored(lambda _: None), show_facts=options.show_facts)
+    return results_of(run.report, run.problem, tables, code_for_winner(plan, run.report))
 
 
 def benchmark(provider: str = "sim", **settings: Any) -> Results:
-    """Run `cachebench live` in this process, without Prefect. Keywords are its flags, with underscores."""
-    given = {name: os.fspath(value) if isinstance(value, os.PathLike) else value for name, value in settings.items()}
+    """Run `cachebench live` in this process, without Prefect."""
+    from cachebench.results import results_of
+    from cachebench.run.launcher import Launcher
+    from cachebench.run.plan import plan_cell
+    from cachebench.run.shipping import code_for_winner
+
+    experiment = Experiment.parse({"provider": provider} | _in_process(settings))
+    launcher = Launcher(experiment, _warn)
+    plan = plan_cell(experiment, launcher.run_id)
+    run = launcher.carry_out([plan])
+    return results_of(run.report, run.problem, code=code_for_winner(plan, run.report))
+
+
+def read_results(*paths: Location, **settings: Any) -> Results:
+    """Run `cachebench report`. Keywords are its price flags and its bars."""
+    from cachebench.reports.reading import read_report
+    from cachebench.results import results_of
+
+    return results_of(read_report(list(map(os.fspath, paths)), Reading.parse(settings), _warn, allow_empty=True))
+
+
+def check(*paths: Location, **settings: Any) -> CheckResult:
+    """Hold one strategy's stored results to limits or a baseline. The result is false if the check failed."""
+    from cachebench.reports import check
+
+    return check.check(_locations(paths), CheckOptions.parse(_as_flags_give(settings)), _warn)
+
+
+def explain(*paths: Location, **settings: Any) -> ExplainResult:
+    """Walk one stored trial call by call: its cache breaks, its lost facts, and where the money went."""
+    from cachebench.reports import explain
+
+    return explain.explain(_locations(paths), ExplainOptions.parse(settings), _warn)
+
+
+def _locations(paths: tuple[Location, ...]) -> list[str]:
+    if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
+        raise InputError("Give each file or folder as an argument of its own, and at least one.")
+    return list(map(os.fspath, paths))
+
+
+def _texts(given: str | Iterable[str]) -> list[str]:
+    return [given] if isinstance(given, str) else list(given)
+
+
+def _as_flags_give(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: os.fspath(value) if isinstance(value, os.PathLike) else value for name, value in settings.items()}
+
+
+def _in_process(settings: Mapping[str, Any]) -> dict[str, Any]:
     # Not auto: new processes would import the caller's script again, and so run it again.
-    experiment = Experiment.parse({"provider": provider, "runner": "threads", **given})
-    check_runner(experiment, prefect=False)
-    plan = plan_run(experiment, [plan_cell(experiment, uuid.uuid4().hex)], prefect=False)
-    for warning in plan.warnings:
-        warnings.warn(warning, stacklevel=2)
-    conclusion = run_without_prefect(plan)
-    return _results(conclusion.report, conclusion.problem)
+    return {"runner": "threads", **_as_flags_give(settings)}
 
 
-def read_results(*paths: str | os.PathLike[str], **settings: Any) -> Results:
-    """Run `cachebench report`. Keywords are its price flags and `min_correctness`."""
-    locations = [os.fspath(path) for path in paths]
-    return _results(build_report(lambda: read_all(locations, warnings.warn), reading=Reading.parse(settings)), None)
-
-
-def _results(report: Report, problem: str | None) -> Results:
-    tables = [
-        Table(
-            **{key: cell[key] for key in ("evidence", "model", "context_window", "fill")},
-            rows=[Row(*(row[column.name] for column in fields(Row))) for row in cell["rows"]],
-            recommended=cell["verdict"]["strategy"],
-            supported=cell["verdict"]["supported"],
-            verdict=cell["verdict"]["text"],
-        )
-        for cell in as_data(report)["cells"]
-    ]
-    return Results(tables, report.spent_usd, problem, report)
+def _warn(text: str) -> None:
+    warnings.warn(mask(text), skip_file_prefixes=(os.path.dirname(__file__),))  # noqa: PTH120

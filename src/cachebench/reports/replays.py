@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from cachebench.records.schema import Call, Record
-from cachebench.reports.appendix import Appendix
+from cachebench.reports.table import Table
 from cachebench.secrets import mask
 from cachebench.settings.experiment import CONTROL
 
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 _ROWS_SHOWN = 20
 
 
-def replay_tables(replays: "Sequence[Replay]", records: Iterable[Record], *, show_facts: bool) -> list[Appendix]:
+def replay_tables(replays: "Sequence[Replay]", records: Iterable[Record], *, show_facts: bool) -> list[Table]:
     """Describe the conversations, and set their recorded usage beside the control's among `records`."""
     controls = {
         record.seed: [call for call in record.calls if call.role == "agent" and call.outcome == "ok"]
@@ -30,9 +30,9 @@ def replay_tables(replays: "Sequence[Replay]", records: Iterable[Record], *, sho
     ]
     usage = [row for seed, replay in numbered if seed in controls for row in _usage(seed, replay, controls[seed])]
     return [
-        Appendix("conversations", title, rows, shown=rows[:_ROWS_SHOWN]),
-        *([Appendix("facts", "The facts that each needed.", facts)] if show_facts else []),
-        Appendix("recorded_usage", "Usage as recorded, beside the simulator's prediction.", usage, shown=[]),
+        Table("conversations", title, rows, shown=rows[:_ROWS_SHOWN]),
+        *([Table("facts", "The facts that each needed.", facts)] if show_facts else []),
+        Table("recorded_usage", "Usage as recorded, beside the simulator's prediction.", usage, shown=[]),
     ]
 
 

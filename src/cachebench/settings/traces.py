@@ -1,6 +1,7 @@
 """Settings of a replay of recorded conversations."""
 
 from cachebench.settings.base import Group, setting
+from cachebench.settings.experiment import Experiment
 
 
 class TraceSettings(Group):
@@ -10,3 +11,7 @@ class TraceSettings(Group):
     show_facts: bool = setting(False, "List the facts that were found.")
     instructions_file: str | None = setting(None, "The agent's instructions, for logs that leave them out.")
     tools_file: str | None = setting(None, "Its tool schemas as JSON, for logs that leave them out.")
+
+
+class TraceExperiment(TraceSettings, Experiment):
+    """All that a replay is told."""

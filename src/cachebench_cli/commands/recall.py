@@ -15,7 +15,7 @@ def command(provider: Provider = None, **flags: Any) -> int:
     from cachebench.analysis.report import Report
     from cachebench.reference.plans import plan_scripted
     from cachebench.reference.tables import recall_table
-    from cachebench.reports.outline import spent_if_priced, title_of
+    from cachebench.reports.wording import spent_if_priced, title_of
     from cachebench.run.plan import CellPlan
     from cachebench_cli.one_cell import measure_cell
     from cachebench_cli.output import print_tables

@@ -49,7 +49,7 @@ def command(**flags: Any) -> int:
     """Replay a scripted transcript, and compare the reusable prefix with what providers really cache."""
     from cachebench.reference.tables import replay_summary, replay_tables, replay_turns
     from cachebench.reports.data import as_csv
-    from cachebench.reports.outline import spent_if_priced
+    from cachebench.reports.wording import spent_if_priced
     from cachebench_cli.output import print_tables, writing
     from cachebench_cli.running import Launcher, exit_status, stored_records
 

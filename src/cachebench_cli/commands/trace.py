@@ -55,6 +55,7 @@ def command(
 ) -> int:
     """Replay recorded conversations under each strategy. Nothing leaves this machine unless you name a summarizer."""
     from cachebench.reports.replays import replay_tables
+    from cachebench.run.shipping import code_for_winner
     from cachebench_cli.one_cell import measure_cell
     from cachebench_cli.output import print_report
     from cachebench_cli.running import how_to_resume
@@ -63,7 +64,7 @@ def command(
 
     def show(cell: "CellPlan", report: "Report") -> None:
         tables = replay_tables(traces.source.replays, cell.stored(lambda _: None), show_facts=options.show_facts)
-        print_report(report, options, tables)
+        print_report(report, options, tables, code_for_winner(cell, report))
 
     plan = partial(traces.plan, options.experiment, offline=options.dry_run)
     return measure_cell(options, plan, show=show, advice=how_to_resume(options.experiment))
