@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from cachebench.analysis.report import Report
 from cachebench.run.plan import CellPlan
+from cachebench.run.shipping import code_for_winner
 from cachebench_cli.dry_run import print_forecast
 from cachebench_cli.flags import RunOptions
 from cachebench_cli.output import check_destinations, print_report, show_texts
@@ -29,5 +30,5 @@ def measure_cell(
     if show:
         show(cell, result.report)
     else:
-        print_report(result.report, options)
+        print_report(result.report, options, code=code_for_winner(cell, result.report))
     return exit_status(result.problem, advice * result.incomplete)
