@@ -8,7 +8,7 @@ from dataclasses import replace
 from cachebench.prompts.prompt import PromptMessage
 from cachebench.scoring.passages import lines_of, quoted_runs, squeezed
 from cachebench.scoring.text import ValueFinder, folded, in_context, plain
-from cachebench.scoring.values import ordinary_words, values_in
+from cachebench.scoring.values import candidates_in, is_distinctive, is_stated, is_word
 from cachebench.secrets import mask
 from cachebench.workloads.model import Fact, Passage, Step, Workload
 
@@ -18,8 +18,13 @@ def with_needs(workload: Workload, own_facts: Sequence[str] = ()) -> Workload:
 
     One of `own_facts` is needed at every call from its first appearance.
     """
-    facts = [*(Fact(value, value) for value in dict.fromkeys(own_facts)), *_used_values(workload, own_facts)]
-    needs = _Needs(facts, _fixed_part(workload))
+    fixed_part = _fixed_part(workload)
+    facts = [
+        *(Fact(value, value) for value in dict.fromkeys(own_facts)),
+        *_used_values(workload, own_facts, fixed_part),
+    ]
+    needs = _Needs(facts, fixed_part)
+    needs.find_own(workload.instructions)
     turns = []
     for turn in workload.turns:
         needs.begin(turn.text)
@@ -29,22 +34,48 @@ def with_needs(workload: Workload, own_facts: Sequence[str] = ()) -> Workload:
     return replace(workload, turns=tuple(turns), facts=needs.facts(), passages=needs.passages())
 
 
-def _used_values(workload: Workload, own_facts: Sequence[str]) -> list[Fact]:
+def _used_values(workload: Workload, own_facts: Sequence[str], fixed_part: str) -> list[Fact]:
     """Return the values that came from a user or a tool, and that the agent then wrote."""
-    ordinary = ordinary_words(plain(message.text) for message, _ in _messages(workload))
-    from_outside: dict[str, bool] = {}
+    messages = [(message, is_sent, list(map(plain, _written(message)))) for message, is_sent in _messages(workload)]
+    written = {value for _, is_sent, texts in messages if is_sent for value in candidates_in("\n".join(texts))}
+    unmet = _without_ordinary_words(
+        set(filter(is_distinctive, written)), [text for *_, texts in messages for text in texts]
+    )
+    given: set[str] = set()
+    shown: set[str] = set()
     used: dict[str, str] = {}
-    for message, is_billed_reply in _messages(workload):
-        for text in _written(message):
+    for message, is_sent, texts in messages:
+        text = "\n".join(texts)
+        if message.role in ("user", "tool"):
+            shown.update(lines_of(text))
+            new = {
+                value for value in unmet & candidates_in(text) if is_stated(value, text, by_user=message.role == "user")
+            }
+            unmet -= new
             # A key must not become a fact, since records hold their facts.
-            for value in values_in(plain(mask(text)), ordinary):
-                # What the agent thought of itself, it did not need to be told.
-                if from_outside.setdefault(value, message.role in ("user", "tool")) and is_billed_reply:
-                    used.setdefault(value.lower(), value)
+            masked = mask(text) if new else text
+            given |= new if masked == text else new & candidates_in(masked)
+        else:
+            # What the agent thought of itself, it did not need to be told.
+            unmet -= candidates_in(text)
+        if is_sent:
+            # A line that is copied whole is scored as a passage.
+            own_lines = (line for line in text.split("\n") if shown.isdisjoint(lines_of(line)))
+            used.update((value.lower(), value) for value in sorted(given & candidates_in(mask("\n".join(own_lines)))))
     own = set(map(folded, own_facts))
     facts = [Fact(value, value, whole_word=True) for key, value in used.items() if key not in own]
-    supplied = set(ValueFinder(facts).find(folded(_fixed_part(workload))))
+    supplied = set(ValueFinder(facts).find(folded(fixed_part)))
     return [fact for number, fact in enumerate(facts) if number not in supplied]
+
+
+def _without_ordinary_words(values: set[str], texts: Sequence[str]) -> set[str]:
+    """A word that the conversation also writes in lower case, outside any identifier, is no name."""
+    chunks = set(" ".join(texts).split())
+
+    def is_ordinary(value: str) -> bool:
+        return any(word + ending in chunks for word in value.lower().split() for ending in ("", ".", ","))
+
+    return {value for value in values if not (is_word(value) and is_ordinary(value))}
 
 
 class _Needs:
@@ -52,6 +83,7 @@ class _Needs:
 
     def __init__(self, facts: Sequence[Fact], fixed_part: str) -> None:
         self._facts = facts
+        self._own = sum(not fact.whole_word for fact in facts)
         self._finder = ValueFinder(facts)
         self._fixed_lines = set(lines_of(fixed_part))
         self._contexts: dict[int, str] = {}
@@ -68,18 +100,21 @@ class _Needs:
 
     def arrive(self, message: PromptMessage) -> None:
         found = self._finder.find(folded(message.text))
-        if new := [number for number in found if number not in self._contexts]:
-            masked = mask(message.text)
-            self._contexts.update((number, in_context(self._facts[number].value, masked)) for number in new)
-            self._standing += (number for number in new if not self._facts[number].whole_word)
+        self._meet(found, message.text)
         if message.role in ("user", "tool"):
             lines = [line for line in lines_of(message.text) if line not in self._fixed_lines]
             self._shown.update(dict.fromkeys(lines, squeezed(message.text)))
             self._unread.update(found, lines)
 
+    def find_own(self, text: str) -> None:
+        """The user's own facts may first appear anywhere, even in the instructions or a reply."""
+        if self._own:
+            self._meet([number for number in self._finder.find(folded(text)) if number < self._own], text)
+
     def play(self, step: Step) -> Step:
         if step.billing != "none":
             step = replace(step, needs=self._facts_used(step.reply), quotes=self._passages_used(step.reply))
+        self.find_own("\n".join(_written(step.reply)))
         self._unread = set()
         for result in step.results:
             self.arrive(PromptMessage("tool", result))
@@ -94,12 +129,18 @@ class _Needs:
     def passages(self) -> tuple[Passage, ...]:
         return tuple(Passage(lines, self._fresh_passages[number]) for lines, number in self._passages.items())
 
+    def _meet(self, found: Sequence[int], text: str) -> None:
+        if new := [number for number in found if number not in self._contexts]:
+            masked = mask(text)
+            self._contexts.update((number, in_context(self._facts[number], masked)) for number in new)
+            self._standing += (number for number in new if number < self._own)
+
     def _facts_used(self, reply: PromptMessage) -> tuple[str, ...]:
         """Every mention is a need, so that a reply cannot put a lost fact back unnoticed."""
         written = self._finder.find(folded("\n".join(_written(reply))))
         needed = dict.fromkeys([*self._standing, *(number for number in written if number in self._contexts)])
         for number in needed:
-            is_fresh = self._facts[number].whole_word and self._is_live(number)
+            is_fresh = number >= self._own and self._is_live(number)
             self._fresh_facts[number] = self._fresh_facts.get(number, True) and is_fresh
         return tuple(self._facts[number].id for number in needed)
 

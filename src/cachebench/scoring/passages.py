@@ -6,17 +6,16 @@ from itertools import groupby
 
 from cachebench.scoring.text import plain
 
-# What viewers, searches, diffs and quotations put before a line.
-_MARGIN = re.compile(r"(?:[\w./-]++:)?\d++(?:[:|\u2192-]|\s)\s*+|[-+>]\s*+")
+# A line, after the margin that a viewer, a search, a diff or a quotation gives it.
+_LINE = re.compile(r"^[ \t]*+(?:(?:[\w./-]++:)?\d++[:|\u2192 \t-]|[-+>])?+[ \t]*+(.*\S)?", re.MULTILINE)
 _SHORTEST_LINE = 16
 _SHORTEST_PASSAGE = 40
 
 
 def lines_of(text: str) -> list[str]:
     """Return the lines that are long enough to be told apart, without their margins."""
-    stripped = (line.strip() for line in plain(text).split("\n"))
-    bare = (line[margin.end() :] if (margin := _MARGIN.match(line)) else line for line in stripped)
-    return [" ".join(words) for line in bare if len(line) >= _SHORTEST_LINE and len(words := line.split()) > 1]
+    lines = _LINE.findall(plain(text))
+    return [" ".join(words) for line in lines if len(line) >= _SHORTEST_LINE and len(words := line.split()) > 1]
 
 
 def quoted_runs(lines: Sequence[str], shown: Mapping[str, str]) -> Iterator[tuple[str, ...]]:

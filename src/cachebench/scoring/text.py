@@ -20,6 +20,7 @@ _TYPOGRAPHY = {
     **dict.fromkeys((0x201C, 0x201D), '"'),
     **dict.fromkeys((0x00AD, 0x200B, 0x200C, 0x200D, 0x2060, 0xFEFF), ""),
 }
+_TYPOGRAPHIC = re.compile(f"[{''.join(map(chr, _TYPOGRAPHY))}]")
 _CONTEXT_REACH = 60
 
 
@@ -27,7 +28,9 @@ def plain(text: str) -> str:
     """Undo the escapes of JSON and Markdown, and the typographic characters in which a model may retype a value."""
     if "\\" in text:
         text = _ESCAPE.sub(_unescaped, text)
-    return text if text.isascii() else unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
+    if text.isascii():
+        return text
+    return _TYPOGRAPHIC.sub(lambda found: _TYPOGRAPHY[ord(found[0])], unicodedata.normalize("NFKC", text))
 
 
 def lowered(text: str) -> str:
@@ -49,17 +52,17 @@ def places(value: str, text: str, *, whole_word: bool) -> Iterator[int]:
         start = text.find(value, end)
 
 
-def in_context(value: str, text: str) -> str:
-    """Return `value` with a little of the line on which `text` first has it."""
-    text = plain(text)
-    found = re.search(rf"(?<!{LETTER}){re.escape(value)}", text, re.IGNORECASE)
-    if found is None:
-        return value
-    start, end = found.span()
+def in_context(fact: Fact, text: str) -> str:
+    """Return a fact's value with a little of the line on which `text` first has it."""
+    text, value = plain(text), folded(fact.value)
+    start = next(places(value, lowered(text), whole_word=fact.whole_word), None)
+    if start is None:
+        return ""
+    end = start + len(value)
     before, after = text[max(start - _CONTEXT_REACH, 0) : start], text[end : end + _CONTEXT_REACH]
     before = before.rpartition("\n")[2] if "\n" in before or start <= _CONTEXT_REACH else before.partition(" ")[2]
     after = after.partition("\n")[0] if "\n" in after or len(after) < _CONTEXT_REACH else after.rpartition(" ")[0]
-    return " ".join(f"{before}{found[0]}{after}".split())
+    return " ".join(f"{before}{text[start:end]}{after}".split())
 
 
 class ValueFinder:

@@ -2,44 +2,65 @@
 
 import calendar
 import re
-from collections.abc import Iterable, Iterator
 
+from cachebench.scoring.common_knowledge import is_common_knowledge
 from cachebench.scoring.text import LETTER
 
-_TOKEN = re.compile(rf"(?:{LETTER}|/)(?:{LETTER}++|[./:@-])*+")
-_NAME = re.compile(r"(?<![\w-])[A-Z][a-z]{2,}+(?: [A-Z][a-z]{2,}+){0,2}(?![\w-])")
-_MID_SENTENCE = re.compile(r"""[a-z,] $|": "$""")
+_TOKEN = re.compile(rf"/?{LETTER}++(?:[./:@-]++{LETTER}++)*+")
+_NAME = re.compile(r"[A-Z](?<![\w-].)[a-z]{2,}+(?: [A-Z][a-z]{2,}+){0,2}(?![\w-])")
 _NUMBER = re.compile(r"[\d.]+")
-_COUNTED = re.compile(r"\d+(st|nd|rd|th|s|x|am|pm|-[a-z]+)", re.IGNORECASE)
-_IDENTIFIER = re.compile(r"[a-z\d]_[a-z]|[a-z][A-Z]|@|\w\w\.[a-z]{2}|/.+/|^[A-Z]{5,}$")
-_IDENTIFIER_MARK = re.compile(r"[_@/\d]")
-_LOWER_WORD = re.compile(r"\b[a-z]+\b")
+_COUNTED = re.compile(r"\d+(st|nd|rd|th|s|x|am|pm|px|ms|rem|-[a-z]+)|\d+-\d+", re.IGNORECASE)
+_IDENTIFIER = re.compile(r"[a-z\d]_[a-z]|[A-Z]_[A-Z]|[a-z][A-Z]|@|\w\w\.[a-z]{2}|/.+/")
+_CAPITALS = re.compile(r"[A-Z]{5,}")
 _LONGEST_VALUE = 200
-_NOT_NAMES = {word.lower() for word in ("None", "True", "False", *calendar.month_name, *calendar.day_name)}
+_NOT_NAMES = {"None", "True", "False", *calendar.month_name, *calendar.day_name}
+# How far to look for a place at which a number or a name is stated.
+_MOST_PLACES = 50
+_STATED_BY_TOOL = re.compile(r"""(?:["']: ?[\["']*-?|\w[=:] ?[$#]|[a-z]{2}=|[a-z]{2}: |[$\u20ac\u00a3#]|", ")$""")
+_MID_SENTENCE = re.compile(r"[a-z,] $")
+_ABOUT_LAYOUT = re.compile(r"(?:line|offset|limit|col|column|length|size|count|tokens?|time)\W*$", re.IGNORECASE)
 
 
-def ordinary_words(texts: Iterable[str]) -> set[str]:
-    """Return the words that `texts` write in lower case, outside identifiers. Those are no names."""
-    chunks = {chunk for text in texts for chunk in text.split()}
-    return set(_LOWER_WORD.findall(" ".join(c for c in chunks if not _IDENTIFIER_MARK.search(c)))) | _NOT_NAMES
+def candidates_in(text: str) -> set[str]:
+    """Return the tokens and the capitalised names in a plain text."""
+    # Within a name of several words, one word alone is no value.
+    return {token for token in set(_TOKEN.findall(text)) if not (token.istitle() and token.isalpha())}.union(
+        _NAME.findall(text)
+    )
 
 
-def values_in(text: str, ordinary: set[str]) -> Iterator[str]:
-    """Yield the ids, paths, numbers and names in `text`, which is plain."""
-    tokens = (token.rstrip("./:@-") for token in dict.fromkeys(_TOKEN.findall(text)))
-    yield from filter(_is_distinctive, tokens)
-    for match in _NAME.finditer(text):
-        is_proper = not any(word.lower() in ordinary for word in match[0].split())
-        stands_alone = match[0] == text
-        if is_proper and (stands_alone or _MID_SENTENCE.search(text, max(match.start() - 4, 0), match.start())):
-            yield match[0]
-
-
-def _is_distinctive(token: str) -> bool:
-    if len(token) > _LONGEST_VALUE:
+def is_distinctive(value: str) -> bool:
+    """Whether `value` is an id, a path, a number or a name that could not be guessed."""
+    if len(value) > _LONGEST_VALUE or value in _NOT_NAMES or _COUNTED.fullmatch(value):
         return False
-    if _NUMBER.fullmatch(token):
-        return len(token.replace(".", "").strip("0")) >= 3
-    if len(token) < 4 or _COUNTED.fullmatch(token):
-        return False
-    return any(character.isdigit() for character in token) or (len(token) >= 6 and bool(_IDENTIFIER.search(token)))
+    if _NUMBER.fullmatch(value):
+        has_form = len(value.replace(".", "").strip("0")) >= 3
+    else:
+        is_code = len(value) >= 4 and any(map(str.isdigit, value))
+        has_form = is_code or is_word(value) or (len(value) >= 6 and bool(_IDENTIFIER.search(value)))
+    return has_form and not is_common_knowledge(value)
+
+
+def is_word(value: str) -> bool:
+    """Whether `value` may be a name or a code, or just an ordinary word with capitals."""
+    return bool(_NAME.fullmatch(value) or _CAPITALS.fullmatch(value))
+
+
+def is_stated(value: str, text: str, *, by_user: bool) -> bool:
+    """Whether `text` gives `value` as information.
+
+    A short number or a name turns up anywhere by chance, above all as a line number. It counts only
+    where a user says it, or a tool has it in a field.
+    """
+    is_number = bool(_NUMBER.fullmatch(value)) and len(value) <= 5 and value.count(".") < 2
+    if not (is_number or is_word(value)):
+        return True
+    for count, found in enumerate(re.finditer(rf"(?<![\w.]){re.escape(value)}(?!\w)", text)):
+        before = text[max(found.start() - 24, 0) : found.start()]
+        if _STATED_BY_TOOL.search(before) and (is_number or text.startswith(('"', "'"), found.end())):
+            return not _ABOUT_LAYOUT.search(before)
+        if by_user and (_MID_SENTENCE.search(before) or value == text.strip() or _CAPITALS.fullmatch(value)):
+            return not _ABOUT_LAYOUT.search(before)
+        if count >= _MOST_PLACES:
+            break
+    return text.strip() == value or (is_number and text.strip() == f"{value}.0")

@@ -67,7 +67,10 @@ class MemorySource:
         return {"kind": "memory", "revision": _REVISION, **sizes}
 
     def workload(self, seed: int) -> Workload:
-        story, writer = _Story(seed), Writer(f"memory:{seed}", get_tokenizer(self.settings.tokenizer, self.settings.token_scale or 1.0))
+        story, writer = (
+            _Story(seed),
+            Writer(f"memory:{seed}", get_tokenizer(self.settings.tokenizer, self.settings.token_scale or 1.0)),
+        )
         turns, checkpoints = [], []
         for number, event in enumerate(story.events(), 1):
             label = story.tell(*event) if event else None
@@ -119,14 +122,14 @@ class _Story:
             self.forgotten.append(self.current.pop(key))
             return Label(key, "forget", _FORGET.format(thing=subject))
         if kind == "rule":
-            self.current[key] = Fact(f"rule.{key}", subject)
+            self.current[key] = Fact(f"rule.{key}", subject, context=_RULES[subject])
             return Label(key, "set", _RULES[subject])
-        fact = Fact(f"{key}.new" if kind == "correct" else key, next(self._codes))
+        value, form = next(self._codes), self._chance.choice(_CORRECTIONS if kind == "correct" else _STATEMENTS)
+        fact = Fact(f"{key}.new" if kind == "correct" else key, value, context=form.format(thing=subject, value=value))
         if kind == "correct":
             self.replaced.append((self.current[key], fact))
         self.current[key] = fact
-        form = self._chance.choice(_CORRECTIONS if kind == "correct" else _STATEMENTS)
-        return Label(key, "set", form.format(thing=subject, value=fact.value))
+        return Label(key, "set", fact.context)
 
     def checkpoint(self, turn: int) -> Checkpoint:
         return Checkpoint(turn, tuple(self.current.values()), tuple(self.replaced), tuple(self.forgotten))

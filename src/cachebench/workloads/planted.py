@@ -1,5 +1,6 @@
 """The conversation with planted facts: requirements, a correction, lookups and filler."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -44,18 +45,23 @@ class _Script:
         self._reference = next(codes("FB", seed))
         values = codes("TL", seed)
         self._tool_facts = {
-            scope: tuple(
-                Fact(f"{scope}.{number}", next(values), _tool(scope))
-                for number in range(1, settings.markers_per_tool + 1)
-            )
+            scope: tuple(_returned(scope, number, next(values)) for number in range(1, settings.markers_per_tool + 1))
             for scope in ("early", *self._extras, "mid", "late")
         }
 
     def workload(self) -> Workload:
-        stated = (
-            *(Fact(f"requirement.{number}", code) for number, code in enumerate(self._requirements, 1)),
-            Fact("correction.reference", self._reference),
-            Fact("correction.option", wording.CURRENT_OPTION),
+        opening = wording.OPENING.format(*self._requirements[:2])
+        said = (
+            opening,
+            wording.THIRD_REQUIREMENT.format(self._requirements[2]),
+            wording.CORRECTION.format(self._reference),
+        )
+        sentences = [sentence for text in said for sentence in re.split(r"(?<=\.) ", text)]
+        values = {f"requirement.{number}": code for number, code in enumerate(self._requirements, 1)}
+        values |= {"correction.reference": self._reference, "correction.option": wording.CURRENT_OPTION}
+        stated = tuple(
+            Fact(name, value, context=next(sentence for sentence in sentences if value in sentence))
+            for name, value in values.items()
         )
         facts = (*stated, *(fact for facts in self._tool_facts.values() for fact in facts))
         guidance = wording.GUIDANCE if self._settings.retrieval_guidance else ""
@@ -128,6 +134,10 @@ class _Script:
             yield Question(scope, text, returned, repeats)
         if self._settings.combined_repeats:
             yield Question("combined", everything, facts, self._settings.combined_repeats, combined=True)
+
+
+def _returned(scope: str, number: int, code: str) -> Fact:
+    return Fact(f"{scope}.{number}", code, _tool(scope), context=f"{_tool(scope)} returned code_{number}={code}")
 
 
 def _tool(scope: str) -> str:
