@@ -54,7 +54,7 @@ class PromptTracker:
     @classmethod
     def of(cls, workload: Workload, tokenizer: Tokenizer, *, scorer: int | None) -> Self:
         """The first scorer, which has no number, took a value's bare survival for the fact."""
-        return cls(reader_for(workload), tokenizer, needs_meaning=True)
+        return cls(reader_for(workload), tokenizer, needs_meaning=scorer is not None)
 
     def told(self, text: str) -> None:
         """Note what the agent was given, so that a fact dropped before it was ever sent is seen to leave."""
