@@ -23,6 +23,7 @@ _STOP_SECONDS = 15
 
 def environment(home: Path, port: int) -> dict[str, str]:
     """Keep the stack apart from the user's own Prefect profile, and from the network."""
+    bypassed = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
     return {
         "CACHEBENCH_RESULTS": str(ROOT / "runs"),
         **{
@@ -30,6 +31,8 @@ def environment(home: Path, port: int) -> dict[str, str]:
         },
         "PREFECT_HOME": str(home),
         "PREFECT_API_URL": f"http://127.0.0.1:{port}/api",
+        # A proxy cannot reach this machine.
+        **dict.fromkeys(("no_proxy", "NO_PROXY"), ",".join(filter(None, [bypassed, "127.0.0.1", "localhost"]))),
         "DO_NOT_TRACK": "1",
         "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
         "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",

@@ -9,8 +9,8 @@ from prefect.runtime import deployment, flow_run
 from prefect.utilities.annotations import quote
 from pydantic import Field
 
-from cachebench.analysis import gate
 from cachebench.errors import CachebenchError, InputError
+from cachebench.reports.check import check_report
 from cachebench.run.execution import RunResult, conclude
 from cachebench.run.placement import check_runner
 from cachebench.run.plan import UNSAVED_FOLDER, Plan, plan_cell, plan_run
@@ -128,7 +128,7 @@ def _map_trials(caller: Caller) -> None:
 
 def _checked(result: RunResult, check: Gate) -> RunResult:
     logger = get_run_logger()
-    findings = gate.check(result.report, check, logger.warning)
+    findings = check_report(result.report, check, logger.warning).findings
     for finding in findings:
         logger.info("%s", finding)
     failed = [finding.text for finding in findings if not finding.passed]

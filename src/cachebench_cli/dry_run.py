@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import asdict
 
-from cachebench.analysis.verdict import usd
 from cachebench.english import counted
-from cachebench.reports.appendix import Appendix
-from cachebench.reports.outline import describe_prices
+from cachebench.reports.table import Table
+from cachebench.reports.wording import describe_prices, usd
 from cachebench.run.billing import Billing
 from cachebench.run.budget import MARGIN, rounded_up
 from cachebench.run.forecast import Forecast, forecast
@@ -33,7 +32,7 @@ def print_forecast(cell: CellPlan, experiment: Experiment, output: Output) -> No
     plan = {"seeds": len(cell.seeds), "workload": cell.setup.cell.workload, "prices": cell.setup.prices.model_dump()}
     stored = {"stored_trials": len(billing.done), "stored_usd": billing.usd}
     print_tables(
-        [Appendix("rows", describe_prices(cell.setup.prices), rows, shown=[*rows, total])],
+        [Table("rows", describe_prices(cell.setup.prices), rows, shown=[*rows, total])],
         output.format,
         opening=[_opening(cell)],
         closing=[" ".join(_closing(result, experiment, billing))],

@@ -6,42 +6,120 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
-
-import httpx
+from contextlib import ExitStack, contextmanager
+from importlib import import_module
 
 from cachebench.errors import RunStopped
 
-_QUIET = {
+_DEFAULTS = {
     "DO_NOT_TRACK": "1",
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
     "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
     "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",
     "PREFECT_SERVER_LOGGING_LEVEL": "CRITICAL",
     "PREFECT_LOGGING_INTERNAL_LEVEL": "CRITICAL",
+    # With Prefect's five, a server that has gone would hold up the summary for minutes.
+    "PREFECT_CLIENT_MAX_RETRIES": "3",
 }
 _START_SECONDS = 180
 _temporary_urls: set[str] = set()
 _OR_WITHOUT = "or add --no-prefect"
 
 
-@contextmanager
-def prefect_server() -> Iterator[None]:
-    """Prefect reads its settings on import, so nothing may import it before this does."""
-    for name, value in _QUIET.items():
-        os.environ.setdefault(name, value)
-    from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
+class TemporaryServer(ExitStack):
+    """A server that starts in the background as soon as this is made.
 
-    if get_current_settings().api.url:
-        _check_users_server()
+    Prefect's own launcher shares our process group and the user's database. Its server would then
+    die on Ctrl-C before the summary, outlive a kill, and lock out a second run.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        try:
+            self._log = self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+            command = [sys.executable, "-P", "-m", "cachebench_cli.temporary_server"]
+            self._process = self.enter_context(
+                subprocess.Popen(
+                    command,
+                    env=_DEFAULTS | dict(os.environ),
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    stderr=self._log,
+                    start_new_session=True,
+                )
+            )
+        except OSError as error:
+            raise _did_not_start(error.strerror or "") from None
+
+    def wait(self) -> str:
+        """Return the server's address once it answers."""
+        import httpx
+
+        port = self._process.stdout.readline().decode().strip() if self._process.stdout else ""
+        url, deadline = f"http://127.0.0.1:{port}/api", time.monotonic() + _START_SECONDS
+        with httpx.Client(trust_env=False) as client:
+            while port and self._process.poll() is None and time.monotonic() < deadline:
+                try:
+                    if not client.get(f"{url}/health").is_success:
+                        break
+                    return url
+                except httpx.TransportError:
+                    time.sleep(0.05)
+        self._log.seek(0)
+        raise _did_not_start(self._log.read().decode(errors="replace").strip().rpartition("\n")[2])
+
+
+# Servers that were started before it was known that they would be needed.
+_started_early: list[TemporaryServer] = []
+
+
+@contextmanager
+def starting_early() -> Iterator[None]:
+    """Let the temporary server start while the command imports and plans, unless a server is plainly configured."""
+    if os.environ.get("PREFECT_API_URL") or _started_early:
         yield
         return
-    with temporary_server() as url, temporary_settings({PREFECT_API_URL: url}):
-        _temporary_urls.add(url)
+    with TemporaryServer() as server:
+        _started_early.append(server)
         try:
             yield
         finally:
-            flush()
+            _started_early.clear()
+
+
+@contextmanager
+def prefect_server(*imports: str) -> Iterator[None]:
+    """Prefect reads its settings on import, so nothing may import it before this does.
+
+    The modules named in `imports` are loaded while the server starts.
+    """
+    for name, value in _DEFAULTS.items():
+        os.environ.setdefault(name, value)
+    _bypass_proxy_on_loopback()
+    from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
+
+    if get_current_settings().api.url:
+        while _started_early:
+            _started_early.pop().close()
+        _check_users_server()
+        yield
+        return
+    with _started_early.pop() if _started_early else TemporaryServer() as server:
+        for module in imports:
+            import_module(module)
+        url = server.wait()
+        _temporary_urls.add(url)
+        with temporary_settings({PREFECT_API_URL: url}):
+            try:
+                yield
+            finally:
+                flush()
+
+
+@contextmanager
+def temporary_server() -> Iterator[str]:
+    with TemporaryServer() as server:
+        yield server.wait()
 
 
 def is_temporary() -> bool:
@@ -62,39 +140,18 @@ def _check_users_server() -> None:
             )
 
 
-@contextmanager
-def temporary_server() -> Iterator[str]:
-    """Prefect's own launcher shares our process group and the user's database. Its server would then
-    die on Ctrl-C before the summary, outlive a kill, and lock out a second run."""
-
-    with (
-        tempfile.TemporaryFile() as log,
-        subprocess.Popen(
-            [sys.executable, "-P", "-m", "cachebench_cli.temporary_server"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=log,
-            start_new_session=True,
-        ) as server,
-    ):
-        port = server.stdout.readline().decode().strip() if server.stdout else ""
-        url = f"http://127.0.0.1:{port}/api"
-        if not (port and _started(server, url)):
-            log.seek(0)
-            cause = log.read().decode(errors="replace").strip().rpartition("\n")[2] or "it gave no reason"
-            raise RunStopped(f"Prefect's temporary server did not start ({cause}): try again, {_OR_WITHOUT}.")
-        yield url
+def _did_not_start(cause: str) -> RunStopped:
+    cause = cause or "it gave no reason"
+    return RunStopped(f"Prefect's temporary server did not start ({cause}): try again, {_OR_WITHOUT}.")
 
 
-def _started(server: subprocess.Popen[bytes], url: str) -> bool:
-    deadline = time.monotonic() + _START_SECONDS
-    with httpx.Client(trust_env=False) as client:
-        while server.poll() is None and time.monotonic() < deadline:
-            try:
-                return client.get(f"{url}/health").is_success
-            except httpx.TransportError:
-                time.sleep(0.05)
-    return False
+def _bypass_proxy_on_loopback() -> None:
+    """A proxy cannot reach this machine, and Prefect's clients take their exceptions only from the environment."""
+    bypassed = os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")
+    has_proxy = any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in os.environ)
+    if has_proxy and bypassed != "*":
+        hosts = dict.fromkeys([*filter(None, bypassed.split(",")), "127.0.0.1", "localhost", "::1"])
+        os.environ.update(dict.fromkeys(("no_proxy", "NO_PROXY"), ",".join(hosts)))
 
 
 def flush() -> None:

@@ -32,7 +32,7 @@ class Launcher(launcher.Launcher, ExitStack):
         say(f"Running {counted(len(plan.jobs), 'trial')}{resumed}. Records: {places[0]}{more}")
         scheduler = Scheduler(plan)
         if self.uses_prefect and plan.jobs:
-            self.enter_context(prefect_server())
+            self.enter_context(prefect_server("cachebench_flows.benchmark"))
             return _through_the_flow(scheduler)
         with watching(scheduler) as on_start:
             scheduler.run(pool_executor, on_start)

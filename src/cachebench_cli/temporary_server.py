@@ -1,16 +1,13 @@
 """Prefect's ephemeral server, in a process that ends when its parent does, however that ends."""
 
 import asyncio
+import gc
 import os
 import shutil
 import socket
-import sqlite3
 import sys
 import tempfile
 import threading
-from contextlib import closing, suppress
-from importlib.metadata import version
-from pathlib import Path
 
 
 def serve() -> None:
@@ -27,41 +24,38 @@ def serve() -> None:
         os._exit(0)
 
     threading.Thread(target=leave_with_parent, daemon=True).start()
-    users_home = Path(os.environ.get("PREFECT_HOME") or "~/.prefect")
     os.environ.update(
         PREFECT_HOME=home,
         PREFECT_SERVER_DATABASE_CONNECTION_URL=f"sqlite+aiosqlite:///{home}/prefect.db",
+        PREFECT_SERVER_DATABASE_MIGRATE_ON_START="false",
         PREFECT_SERVER_UI_ENABLED="false",
         PREFECT_API_BLOCKS_REGISTER_ON_START="false",
     )
-    _create_database(Path(home, "prefect.db"), users_home / f"cachebench-empty-{version('prefect')}.db")
+    # The imports make no garbage, and looking for some takes a fifth of their time.
+    gc.disable()
     import uvicorn
     from prefect.server.api.server import create_app
 
-    uvicorn.Server(uvicorn.Config(create_app(ephemeral=True, final=True), log_level="error")).run([listener])
+    asyncio.run(_create_tables())
+    app = create_app(ephemeral=True)
+    gc.freeze()
+    gc.enable()
+    uvicorn.Server(uvicorn.Config(app, log_level="error")).run([listener])
 
 
-def _create_database(database: Path, template: Path) -> None:
-    """Migrating a new database is most of the server's start, so an empty copy is kept for the next."""
-    with suppress(OSError, RuntimeError, sqlite3.Error):
-        _copy(template.expanduser(), database)
-        return
+async def _create_tables() -> None:
+    """Prefect would reach the same tables through every migration in its history, which takes ten seconds."""
     from prefect.server.database import provide_database_interface
+    from sqlalchemy.schema import CreateIndex, CreateTable
 
-    asyncio.run(provide_database_interface().create_db())
-    with suppress(OSError, RuntimeError, sqlite3.Error):
-        _copy(database, template.expanduser())
-
-
-def _copy(source: Path, target: Path) -> None:
-    """Copy a database whole or not at all, and fail if it is missing or damaged."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with (
-        tempfile.TemporaryDirectory(dir=target.parent) as folder,
-        closing(sqlite3.connect(f"{source.resolve().as_uri()}?mode=ro", uri=True)) as connection,
-    ):
-        connection.execute("VACUUM INTO ?", [str(partial := Path(folder, target.name))])
-        partial.replace(target)
+    database = provide_database_interface()
+    async with (await database.engine()).begin() as connection:
+        for table in database.Base.metadata.tables.values():
+            await connection.execute(CreateTable(table))
+            # The other indexes are for speed, and some of them are for PostgreSQL alone.
+            for index in table.indexes:
+                if index.unique:
+                    await connection.execute(CreateIndex(index, if_not_exists=True))
 
 
 if __name__ == "__main__":

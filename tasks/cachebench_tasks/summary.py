@@ -9,7 +9,10 @@ from prefect.runtime import flow_run
 
 from cachebench.analysis.report import CellReport, Report
 from cachebench.reports.markdown import render_markdown
-from cachebench.reports.outline import outline_of
+from cachebench.reports.notes import notes_on
+from cachebench.reports.ranking import ranking_table
+from cachebench.reports.verdict import verdict_of
+from cachebench.reports.wording import title_of
 from cachebench.run.execution import summarise
 from cachebench.run.plan import Plan
 
@@ -19,7 +22,7 @@ def summary(plan: Plan, *, has_ui: bool) -> Report:
     """Build the table and verdict from the store, and attach them to the run."""
     report, logger = summarise(plan), get_run_logger()
     for cell in report.cells:
-        logger.info("%s. %s", outline_of(cell, wide=False).title, " ".join([*cell.notes, cell.verdict.text]))
+        logger.info("%s. %s", title_of(cell.cell), " ".join([verdict_of(cell).text, *notes_on(cell)]))
     try:
         if has_ui:
             _attach(report, plan)
@@ -31,13 +34,15 @@ def summary(plan: Plan, *, has_ui: bool) -> Report:
 def _attach(report: Report, plan: Plan) -> None:
     # A retry adds its artifacts to those of the first attempt.
     attempt = f"Attempt {flow_run.run_count}, {len(plan.billing.done)} of {plan.trials} trials done"
-    verdict = f"**{attempt}.**\n\n{render_markdown(report)}"
+    verdict = f"**{attempt}.**\n\n{render_markdown(report, compact=True)}"
     create_markdown_artifact(verdict, key="verdict", description=f"{attempt}: the verdict")
     for cell in report.cells:
-        outline = outline_of(cell, wide=False)
-        rows = [dict(zip(outline.headings, row, strict=True)) for _, rows in outline.sections for row in rows]
         where = cell.cell.evidence + (f", fill {cell.cell.fill:g}" if cell.cell.fill else "")
-        create_table_artifact(rows, key="table", description=f"{attempt}: the strategies ({where})")
+        create_table_artifact(
+            [dict(row) for row in ranking_table(cell).rows],
+            key="table",
+            description=f"{attempt}: the strategies ({where})",
+        )
         if chart := _main_chart(cell):
             create_image_artifact(chart, key="chart", description=f"{attempt}: cost against facts kept ({where})")
 

@@ -10,9 +10,9 @@ from prefect.concurrency.asyncio import ConcurrencySlotAcquisitionError
 from prefect.concurrency.sync import concurrency
 
 from cachebench.analysis.measurement import Measurement, measure
-from cachebench.analysis.verdict import usd
 from cachebench.errors import RunStopped, TransientFailure
 from cachebench.records.schema import Record
+from cachebench.reports.wording import usd
 from cachebench.run.plan import Job
 from cachebench.run.worker import attempt, retry_delays
 

@@ -8,7 +8,6 @@ from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 
 from cachebench import scoring
-from cachebench.analysis.report import DEFAULT_BAR
 from cachebench.errors import InputError, RunStopped
 from cachebench.pricing.rates import Prices, Rates
 from cachebench.providers.options import check_options
@@ -25,6 +24,7 @@ from cachebench.providers.routes import (
 from cachebench.records.schema import Cell, Origin
 from cachebench.settings.experiment import CellSettings, Experiment, Operation
 from cachebench.settings.simulator import SimulatorSettings
+from cachebench.settings.verdict import DEFAULT_BAR
 from cachebench.simulator.profile import Profile
 from cachebench.trial.setup import Setup
 from cachebench.workloads.model import WorkloadSource

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from cachebench.analysis.report import Expected, Report, build_report
-from cachebench.analysis.verdict import usd
 from cachebench.english import counted
 from cachebench.errors import InputError, RunStopped
 from cachebench.records.schema import Record
+from cachebench.reports.wording import usd
 from cachebench.run.control import CAP_REACHED
 from cachebench.run.plan import Plan
 from cachebench.run.schedule import Scheduler
@@ -42,10 +42,11 @@ def summarise(plan: Plan) -> Report:
             cell.setup.prices,
             cell.setup.min_correctness,
             cell.results,
+            cell.setup.min_passages_pct,
         )
         for cell in plan.cells
     }
-    return build_report(records, expected=expected, detailed=True)
+    return build_report(records, expected=expected, billed=plan.billing.spends())
 
 
 def conclude(scheduler: Scheduler, summary: Callable[[Plan], Report] = summarise) -> RunResult:

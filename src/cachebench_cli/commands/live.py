@@ -1,5 +1,6 @@
 """cachebench live"""
 
+from contextlib import nullcontext
 from functools import partial
 from typing import Annotated, Any
 
@@ -7,6 +8,7 @@ from cyclopts import Parameter
 
 from cachebench.settings.config_file import load_settings
 from cachebench_cli.flags import Config, Provider, RunOptions, takes_settings, with_provider
+from cachebench_cli.prefect_server import starting_early
 
 
 @takes_settings(RunOptions)
@@ -27,9 +29,10 @@ def command(
 
         return report_on(from_jsonl, options.only(ReportOptions))
 
-    from cachebench.run.plan import plan_cell
-    from cachebench_cli.one_cell import measure_cell
-    from cachebench_cli.running import how_to_resume
+    with starting_early() if options.prefect and not options.dry_run else nullcontext():
+        from cachebench.run.plan import plan_cell
+        from cachebench_cli.one_cell import measure_cell
+        from cachebench_cli.running import how_to_resume
 
-    plan = partial(plan_cell, options.experiment, offline=options.dry_run)
-    return measure_cell(options, plan, advice=how_to_resume(options.experiment))
+        plan = partial(plan_cell, options.experiment, offline=options.dry_run)
+        return measure_cell(options, plan, advice=how_to_resume(options.experiment))
