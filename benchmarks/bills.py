@@ -1,6 +1,6 @@
 """Compare cachebench's predictions with the bills of real sessions.
 
-Usage: make bench-bills SESSIONS=FOLDER
+Usage: make bench-bills SESSIONS=FOLDER [PARTS="cache_rules replay"]
 
 FOLDER holds usage.csv, a table of calls without text, and a folder of logs for each client. docs/simulator.md
 says where ours came from. Every other session of each group fits the cache rules; the rest measure them.
@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from benchmarks.replay import replay_errors
 from cachebench.auditing.calls import AuditedCall, audit_calls
 from cachebench.auditing.models import Models
 from cachebench.settings.audit import AuditSettings
@@ -132,13 +133,18 @@ def cache_rule_errors(table: Path) -> dict[str, object]:
     return {"parameters": parameters, **halves}
 
 
-def main(folder: Path) -> None:
-    results = {"cache_rules": cache_rule_errors(folder / "usage.csv")}
-    RESULTS.write_text(json.dumps(results, indent=1) + "\n")
-    print(RESULTS.read_text())
+PARTS = {"cache_rules": lambda folder: cache_rule_errors(folder / "usage.csv"), "replay": replay_errors}
+
+
+def main(folder: Path, parts: Sequence[str]) -> None:
+    for part in parts or PARTS:
+        figures = PARTS[part](folder)
+        print(json.dumps({part: figures}, indent=1), flush=True)
+        stored = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
+        RESULTS.write_text(json.dumps(stored | {part: figures}, indent=1) + "\n")
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2:
+    if len(sys.argv) < 2 or set(sys.argv[2:]) - set(PARTS):
         sys.exit(__doc__)
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), sys.argv[2:])

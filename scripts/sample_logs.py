@@ -26,35 +26,9 @@ SESSIONS = (
     ("stock", 10, (2, 1)),
     ("coupons", 14, (18, 3, 7, 2)),
 )
-NOUNS = [
-    "order",
-    "invoice",
-    "parcel",
-    "customer",
-    "payment",
-    "address",
-    "discount",
-    "warehouse",
-    "receipt",
-    "carrier",
-    "basket",
-    "account",
-]
-VERBS = [
-    "load",
-    "check",
-    "merge",
-    "settle",
-    "reserve",
-    "cancel",
-    "price",
-    "route",
-    "split",
-    "notify",
-    "archive",
-    "convert",
-]
-FIELDS = ["total", "status", "currency", "weight", "region", "quantity", "deadline", "balance", "priority", "channel"]
+NOUNS = ("order", "invoice", "parcel", "customer", "payment", "address", "discount", "receipt", "carrier", "basket")
+VERBS = ("load", "check", "merge", "settle", "reserve", "cancel", "price", "route", "split", "notify", "archive")
+FIELDS = ("total", "status", "currency", "weight", "region", "quantity", "deadline", "balance", "priority", "channel")
 RULES = (
     "Keep the public signatures as they are.",
     "Round money only at the very end.",

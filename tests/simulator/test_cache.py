@@ -120,6 +120,13 @@ def test_an_entry_lasts_as_long_as_the_request_that_stored_it_asked():
     assert [bool(claude.use(prompt(tokens(2000)), "auto", now).read) for now in (3000, 3400)] == [True, False]
 
 
+@pytest.mark.parametrize("marked", [True, False])
+def test_claude_reads_the_opening_after_a_cut_only_if_it_was_marked(marked):
+    claude, instructions = cache("claude-sonnet-5"), PromptMessage("system", tokens(500))
+    prompts = (Prompt((), (instructions, PromptMessage("user", text))) for text in ("long", "cut"))
+    assert [claude.use(one, "auto", 0, marks_opening=marked).read >= 2000 for one in prompts] == [False, marked]
+
+
 def test_a_warm_opening_is_read_at_once_and_may_outlast_the_conversations_own_cache():
     claude = cache("claude-sonnet-5", warm_opening=4000, lifetime=3600)
     first, kept, expired = (claude.use(prompt(tokens(2000)), "auto", now) for now in (0, 0, 9000))

@@ -1,10 +1,11 @@
 """Price each call of a conversation, and find what it failed to read from the cache, and why."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal, get_args
 
 from cachebench.auditing.models import Models
-from cachebench.auditing.prediction import predicted_read, shared_opening
+from cachebench.auditing.prediction import Predictor, shared_opening
 from cachebench.pricing.rates import Rates, Tier
 from cachebench.simulator.cache_rules import FIVE_MINUTES, CacheRules
 from cachebench.traces.model import Trace, TraceCall
@@ -33,23 +34,20 @@ class AuditedCall:
     written: float
     written_1h: float
     output: int
-    previous: int
-    """The size of the prompt that this one follows."""
-    idle: float
-    """Seconds since that prompt was sent."""
-    compacted: bool
-    edited: bool
-    """Whether the cache would have missed even without a pause."""
     input_usd: float
+    usd: float
     predicted_usd: float | None
+    previous: int = 0
+    """The size of the prompt that this one follows."""
+    idle: float = 0.0
+    """Seconds since that prompt was sent."""
+    compacted: bool = False
     cause: Cause | None = None
     missed: float = 0.0
+    edited: bool = False
+    """Whether the miss would have happened even without a pause."""
     maybe_changed: bool = False
     """Whether a changed prefix caused the miss, or is the likeliest cause of an unexplained one."""
-
-    @property
-    def usd(self) -> float:
-        return self.input_usd + self.tier.output_usd(self.output)
 
     @property
     def miss_premium(self) -> float:
@@ -62,6 +60,42 @@ class AuditedCall:
         return self.missed * self.miss_premium
 
 
+class _Pricer:
+    """Prices a run of calls that have one model and one cache lifetime."""
+
+    def __init__(self, model: str, rules: CacheRules | None, opening: int, *, recorded: bool) -> None:
+        self.model = model
+        self._rules = rules or _USUAL_RULES
+        self._predictor = None if rules is None else Predictor(rules, opening)
+        self._one_hour = self._rules.one_hour_writes
+        self._recorded = recorded
+
+    def price(self, number: int, call: TraceCall, rates: Rates, stored: int, idle: float) -> AuditedCall | None:
+        """`stored` is the size of this model's last prompt, which was sent `idle` seconds ago."""
+        tokens, output = call.input or 0, call.output or 0
+        tier, predicted = rates.tier(tokens), None
+        output_usd = tier.output_usd(output)
+        if self._predictor is not None:
+            cached = self._predictor.read(tokens, stored, idle)
+            written = self._rules.cacheable(tokens) - cached
+            written_1h = written if self._one_hour else 0
+            input_usd = tier.input_usd(tokens, cached, written, written_1h)
+            predicted = input_usd + output_usd
+        elif not self._recorded:
+            return None
+        if self._recorded:
+            cached = call.cached or 0
+            written = tokens - cached if call.written is None else call.written
+            written_1h = written * self._one_hour if call.written_1h is None else call.written_1h
+            input_usd = tier.input_usd(tokens, cached, written, written_1h)
+        if tier.write is None:
+            written = written_1h = 0
+        return AuditedCall(
+            number, call.time, self.model, self._rules, rates, tier, tokens, cached, written, written_1h, output,
+            input_usd, input_usd + output_usd, predicted,
+        )  # fmt: skip
+
+
 def reports_reads(trace: Trace) -> bool:
     """Some servers leave out a zero, so one reported count shows that the missing ones are zeros."""
     return any(call.cached is not None for call in trace.calls)
@@ -71,69 +105,47 @@ def audit_calls(trace: Trace, models: Models) -> list[AuditedCall]:
     """Return the calls that have usage and a price, and either recorded reads or rules to predict them by."""
     recorded = reports_reads(trace)
     cache_used = not recorded or any(call.cached or call.written for call in trace.calls)
-    one_hour = next((shown for call in trace.calls if (shown := _shows_one_hour(call)) is not None), None)
+    opening = shared_opening(next((call.input for call in trace.calls if call.input), 0))
+    pricers = cache(lambda model, hour: _Pricer(model, models.rules(model, hour), opening, recorded=recorded))
+    # What a call can read has the lifetime of the writes before it.
+    one_hour = next(
+        (_wrote_for_an_hour(call) for call in trace.calls if call.written and call.written_1h is not None), None
+    )
     audited: list[AuditedCall] = []
     last_of: dict[str, TraceCall] = {}
-    last: TraceCall | None = None
-    opening, compacted = 0, False
+    last, compacted = None, False
     for number, call in enumerate(trace.calls, 1):
         compacted = compacted or call.compacted
-        if not (tokens := call.input):
+        if not call.input:
             continue
-        model, opening = call.model or "", opening or shared_opening(tokens)
-        own = last_of.get(model)
-        # After a small side call to another model, the conversation goes on from its own model's last prompt.
-        before = own if own is not None and last is not None and (own.input or 0) >= (last.input or 0) else last
-        # What this call can read has the lifetime of the writes before it. What it writes may have another.
-        rules = models.rules(model, one_hour)
-        one_hour = one_hour if (shown := _shows_one_hour(call)) is None else shown
-        rates = models.rates(model, call.time)
-        if rates is not None and (recorded or rules is not None):
-            stored, stored_idle = (own.input or 0, _idle(own, call)) if own else (0, 0.0)
-            read = None if rules is None else predicted_read(rules, tokens, stored, stored_idle, opening)
-            one = _priced(number, call, tokens, rates, rules or _USUAL_RULES, read, recorded=recorded)
-            if before is not None:
-                one.previous, one.idle, one.compacted = before.input or 0, _idle(before, call), compacted
-                _find_miss(one, switched=before is not own, changed=call.prefix_changed, cache_used=cache_used)
+        model = call.model or ""
+        own, rates = last_of.get(model), models.rates(model, call.time)
+        stored, idle = (0, 0.0) if own is None else (own.input or 0, _idle(own, call))
+        if rates is not None and (one := pricers(model, one_hour).price(number, call, rates, stored, idle)):
             audited.append(one)
+            if last is not None:
+                # After a small side call to another model, the conversation goes on from its own last prompt.
+                switched = stored < (last.input or 0)
+                one.previous, one.idle = (last.input or 0, _idle(last, call)) if switched else (stored, idle)
+                one.compacted = compacted
+                if one.previous - one.cached > _MISS_TOLERANCE:
+                    _find_miss(one, switched=switched, changed=call.prefix_changed, cache_used=cache_used)
+        if call.written and call.written_1h is not None:
+            one_hour = _wrote_for_an_hour(call)
         last = last_of[model] = call
         compacted = False
     return audited
 
 
-def _priced(
-    number: int, call: TraceCall, tokens: int, rates: Rates, rules: CacheRules, read: float | None, *, recorded: bool
-) -> AuditedCall:
-    tier, output, one_hour = rates.tier(tokens), call.output or 0, rules.one_hour_writes
-    predicted = None
-    if read is not None:
-        stored = max(rules.cacheable(tokens) - read, 0.0)
-        predicted = tier.input_usd(tokens, read, stored, stored * one_hour) + tier.output_usd(output)
-    if recorded or read is None:
-        cached: float = min(call.cached or 0, tokens)
-        written = tokens - cached if call.written is None else min(call.written, tokens - cached)
-        written_1h = written * one_hour if call.written_1h is None else min(call.written_1h, written)
-    else:
-        cached, written, written_1h = read, stored, stored * one_hour
-    if tier.write is None:
-        written = written_1h = 0
-    usd = tier.input_usd(tokens, cached, written, written_1h)
-    return AuditedCall(
-        number, call.time, call.model or "", rules, rates, tier, tokens, cached, written, written_1h, output,
-        previous=0, idle=0.0, compacted=False, edited=False, input_usd=usd, predicted_usd=predicted,
-    )  # fmt: skip
-
-
 def _find_miss(call: AuditedCall, *, switched: bool, changed: bool | None, cache_used: bool) -> None:
     """A miss is the part of the previous prompt that could have been read, and was paid for again."""
-    hidden = changed is None
-    # Where the log does not say, a prompt that shrank must have been changed.
-    changed = call.input < call.previous if changed is None else changed
-    call.edited = call.compacted or switched or changed
     missed = call.rules.cacheable(min(call.previous, call.input)) - call.cached
     if missed <= _MISS_TOLERANCE:
         return
-    call.missed = missed
+    hidden = changed is None
+    # Where the log does not say, a prompt that shrank must have been changed.
+    changed = call.input < call.previous if changed is None else changed
+    call.missed, call.edited = missed, call.compacted or switched or changed
     if call.compacted:
         call.cause = "compaction"
     elif switched:
@@ -145,10 +157,9 @@ def _find_miss(call: AuditedCall, *, switched: bool, changed: bool | None, cache
         call.maybe_changed = changed or (hidden and not call.rules.miss_share)
 
 
-def _shows_one_hour(call: TraceCall) -> bool | None:
-    """Return whether most of the call's writes were for an hour, or None if it does not show."""
-    return None if not call.written or call.written_1h is None else 2 * call.written_1h > call.written
+def _wrote_for_an_hour(call: TraceCall) -> bool:
+    return 2 * (call.written_1h or 0) > (call.written or 0)
 
 
 def _idle(earlier: TraceCall, call: TraceCall) -> float:
-    return 0.0 if earlier.time is None or call.time is None else max(call.time - earlier.time, 0.0)
+    return 0.0 if earlier.time is None or call.time is None or call.time < earlier.time else call.time - earlier.time

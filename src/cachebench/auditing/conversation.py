@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from cachebench.auditing.calls import CAUSES, AuditedCall, Cause, reports_reads
-from cachebench.secrets import mask
+from cachebench.secrets import masked
 from cachebench.traces.model import Trace
 
 
@@ -53,19 +53,21 @@ class CacheMiss:
 def conversation_of(trace: Trace, calls: Sequence[AuditedCall]) -> AuditedConversation:
     recorded = reports_reads(trace)
     sizes = [call.input for call in trace.calls if call.input is not None]
+    outputs = [call.output for call in trace.calls if call.output is not None]
     predicted = [call.predicted_usd for call in calls if call.predicted_usd is not None]
+    id, file, *models = masked([trace.id, trace.file, *trace.models])
     return AuditedConversation(
-        id=mask(trace.id),
-        file=mask(trace.file),
+        id=id,
+        file=file,
         format=trace.format,
         subagent=trace.subagent,
-        models=[mask(model) for model in trace.models],
+        models=models,
         calls=len(trace.calls),
         input_tokens=sum(sizes) if sizes else None,
         cached_tokens=sum(call.cached or 0 for call in trace.calls) if recorded else None,
         written_tokens=sum(call.written or 0 for call in trace.calls) if recorded else None,
         written_1h_tokens=sum(call.written_1h or 0 for call in trace.calls) if recorded else None,
-        output_tokens=sum(call.output or 0 for call in trace.calls) if sizes else None,
+        output_tokens=sum(outputs) if outputs else None,
         peak_tokens=max(sizes, default=None),
         compactions=sum(call.compacted for call in trace.calls),
         unpriced_calls=len(trace.calls) - len(calls) - sizes.count(0),
@@ -85,18 +87,18 @@ def lost_by_cause(calls: Iterable[AuditedCall]) -> dict[Cause, float]:
 
 def misses_of(conversation: AuditedConversation, calls: Iterable[AuditedCall]) -> list[CacheMiss]:
     missing = [(call, call.cause) for call in calls if call.cause]
-    names = {model: mask(model) for model in {call.model for call, _ in missing}}
+    models = masked([call.model for call, _ in missing]) if missing else []
     return [
         CacheMiss(
             conversation=conversation.id,
             file=conversation.file,
             call=call.number,
             time=call.time,
-            model=names[call.model],
+            model=model,
             cause=cause,
             idle_seconds=call.idle,
             tokens=round(call.missed),
             lost_usd=call.lost_usd,
         )
-        for call, cause in missing
+        for (call, cause), model in zip(missing, models, strict=True)
     ]

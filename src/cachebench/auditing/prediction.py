@@ -16,15 +16,21 @@ def shared_opening(first_prompt: int) -> int:
     return round(first_prompt * _SHARED_OPENING_SHARE)
 
 
-def predicted_read(rules: CacheRules, tokens: int, stored: int, idle: float, opening: int) -> float:
-    """Return the expected read of a prompt of `tokens`, `idle` seconds after one of `stored` tokens."""
-    # A prompt that grew is taken to repeat the one before. One that shrank was edited.
-    if tokens < stored:
-        stored = round(tokens * (_KEPT_BY_A_SMALL_EDIT if stored - tokens < stored * _SMALL_EDIT else _KEPT_BY_AN_EDIT))
-    own = rules.cacheable(stored)
-    shared = rules.cacheable(min(opening, tokens))
-    chance = rules.hit_chance(idle) if own else 0.0
-    if not shared or chance == 1:
-        return own * chance
-    warm = rules.opening_chance
-    return shared * warm + (own - min(own, shared) * warm) * chance
+class Predictor:
+    """The expected reads of one conversation under one provider's rules."""
+
+    def __init__(self, rules: CacheRules, opening: int) -> None:
+        self._rules = rules
+        self._shared = rules.cacheable(opening)
+        self._warm = rules.opening_chance
+
+    def read(self, tokens: int, stored: int, idle: float) -> float:
+        """Predict for a prompt of `tokens`, sent `idle` seconds after one of `stored` tokens."""
+        # A prompt that grew is taken to repeat the one before. One that shrank was edited.
+        if tokens < stored:
+            small = stored - tokens < stored * _SMALL_EDIT
+            stored = round(tokens * (_KEPT_BY_A_SMALL_EDIT if small else _KEPT_BY_AN_EDIT))
+        own, shared = self._rules.cacheable(stored), self._shared if self._shared < tokens else 0
+        from_others = shared * self._warm
+        own_gain = own - from_others if own > shared else own * (1 - self._warm)
+        return from_others + own_gain * self._rules.hit_chance(idle)

@@ -20,6 +20,7 @@ PARTS: tuple[Part, ...] = ("reads", "writes", "fresh", "output")
 _WORST_KEPT = 5
 _FILES_KEPT = 8
 _COMPACTION_SIZES_SHOWN = 3
+_SHORTEST_TOOL_CALL = 20
 _DAY = 86_400
 _DAYS_IN_MONTH = 30
 # A shorter span says too little about a month: it may be all weekend, or one busy afternoon.
@@ -110,6 +111,8 @@ class Totals:
     """Each price list that was used, by its source."""
     assumed_lifetime: int = 0
     """Conversations on a model with two cache lifetimes, whose log does not show which."""
+    without_output: int = 0
+    """Conversations whose output tokens are missing, or too few to be all."""
     without_usage: int = 0
     without_price: Counter[str] = field(default_factory=Counter)
     without_rules: Counter[str] = field(default_factory=Counter)
@@ -135,6 +138,9 @@ def add_up(traces: Iterable[Trace], models: Models) -> Totals:
         totals.rates |= {call.rates.source: call.rates for call in (calls[0], calls[-1])}
         if calls[0].rules.sells_one_hour and all(call.written_1h is None for call in trace.calls):
             totals.assumed_lifetime += 1
+        # Claude Code often logs a reply's usage before the reply is written. No tool call is this short.
+        fewest = _SHORTEST_TOOL_CALL * len(calls) if trace.format == "claude-code" else 1
+        totals.without_output += (conversation.output_tokens or 0) < fewest
         if reports_reads(trace):
             totals.recorded.add(conversation, calls, trace.file)
             totals.misses += misses_of(conversation, calls)
@@ -162,9 +168,10 @@ def _count_unknowns(totals: Totals, trace: Trace, models: Models) -> None:
 def _spent(calls: Iterable[AuditedCall]) -> dict[Part, float]:
     reads = writes = fresh = output = 0.0
     for call in calls:
-        tier = call.tier
-        read, plain = call.cached * tier.cached / 1e6, (call.input - call.cached - call.written) * tier.input / 1e6
-        reads, fresh, output = reads + read, fresh + plain, output + tier.output_usd(call.output)
-        if call.written:
-            writes += call.input_usd - read - plain
+        read = call.cached * call.tier.cached / 1e6
+        plain = (call.input - call.cached - call.written) * call.tier.input / 1e6
+        reads += read
+        fresh += plain
+        writes += call.input_usd - read - plain if call.written else 0.0
+        output += call.usd - call.input_usd
     return {"reads": reads, "writes": writes, "fresh": fresh, "output": output}

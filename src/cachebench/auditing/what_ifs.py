@@ -1,6 +1,8 @@
 """What a conversation would have cost after one change. Each figure starts from the recorded bill."""
 
 from collections.abc import Iterator, Sequence
+from itertools import groupby
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
 from cachebench.auditing.calls import AuditedCall
@@ -51,17 +53,17 @@ def recent_tokens(size: int) -> int:
 
 def effects(calls: Sequence[AuditedCall], *, subagent: bool) -> Iterator[tuple[Change, Effect]]:
     """Yield each change that applies to the conversation. A saving is negative if the change costs more."""
-    choosing = [call for call in calls if call.rules.sells_one_hour]
+    short, long = _by_lifetime(calls)
     if any(call.cached or call.written for call in calls):
-        if short := [call for call in choosing if not call.rules.one_hour_writes]:
+        if short:
             yield Change("one_hour"), _one_hour(short)
-        if long := [call for call in choosing if call.rules.one_hour_writes]:
+        if long:
             yield Change("five_minutes"), _five_minutes(long, shared_opening(calls[0].input))
         yield from _keep_warm(calls, subagent=subagent)
         if changed := [call for call in calls if call.maybe_changed]:
             yield Change("stable_prefix"), Effect(sum(call.lost_usd for call in changed))
-    elif any(call.missed for call in choosing):
-        yield Change("cache_on"), Effect(sum(call.usd - (call.predicted_usd or 0.0) for call in choosing))
+    elif any(call.missed for call in short + long):
+        yield Change("cache_on"), Effect(sum(call.usd - (call.predicted_usd or 0.0) for call in short + long))
     opening = min([calls[0].input, *(call.input for call in calls if call.compacted)])
     peak = max(call.input for call in calls)
     for size in _COMPACTION_SIZES:
@@ -69,12 +71,23 @@ def effects(calls: Sequence[AuditedCall], *, subagent: bool) -> Iterator[tuple[C
             yield Change("compact", size), _compact_at(size, calls, opening)
 
 
+def _by_lifetime(calls: Sequence[AuditedCall]) -> tuple[list[AuditedCall], list[AuditedCall]]:
+    """Return the calls that chose a five-minute cache, and those that chose an hour."""
+    short, long = list[AuditedCall](), list[AuditedCall]()
+    for rules, run in groupby(calls, key=attrgetter("rules")):
+        if rules.sells_one_hour:
+            (long if rules.one_hour_writes else short).extend(run)
+    return short, long
+
+
 def _one_hour(calls: Sequence[AuditedCall]) -> Effect:
     rules, saving = calls[0].rules.lasting(ONE_HOUR), 0.0
     for call in calls:
-        regained = call.missed * rules.hit_chance(call.idle) if _only_expired(call) else 0.0
-        written = max(call.written - regained, 0.0)
-        saving += call.input_usd - call.tier.input_usd(call.input, call.cached + regained, written, written)
+        cached, written = call.cached, call.written
+        if call.cause and _only_expired(call):
+            regained = call.missed * rules.hit_chance(call.idle)
+            cached, written = cached + regained, max(written - regained, 0.0)
+        saving += call.input_usd - call.tier.input_usd(call.input, cached, written, written)
     return Effect(saving)
 
 
@@ -121,13 +134,13 @@ def _compact_at(size: int, calls: Sequence[AuditedCall], opening: int) -> Effect
     left = opening + summary + recent_tokens(size)
     removed, saving, compactions = 0, 0.0, 0
     for call in calls:
-        # What the recorded run dropped by itself is no longer ours to save.
-        removed = max(removed - max(call.previous - call.input, 0), 0) if removed else 0
+        if call.input < call.previous:
+            # What the recorded run dropped by itself is no longer ours to save.
+            removed = max(min(removed - (call.previous - call.input), call.input - left), 0)
         if not removed and call.input <= size:
             continue
-        removed = min(removed, max(call.input - left, 0))
         tokens = call.input - removed
-        cached = max(min(call.cached, opening), call.cached - removed)
+        cached = call.cached - removed if call.cached - removed > opening else min(call.cached, opening)
         if tokens > size and call.previous:
             # The summary call reads the whole prompt as this call would have. Then the call goes out on the rest.
             saving -= _usd(call, tokens, cached, summary)

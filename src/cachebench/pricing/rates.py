@@ -29,19 +29,24 @@ class Tier(_Frozen):
             return self.input
         if not one_hour:
             return self.write
-        return max(self.write, 2 * self.input) if self.write_1h is None else self.write_1h
+        if self.write_1h is not None:
+            return self.write_1h
+        usual = 2 * self.input
+        return usual if usual > self.write else self.write
 
     def input_usd(self, tokens: float, cached: float, written: float | None, written_1h: float = 0) -> float:
         """Price a prompt of `tokens`, which include its cache reads and writes. `written` includes `written_1h`.
 
         Where writes have a price and none are reported, all uncached input counts as written.
         """
-        fresh = tokens - cached
-        if self.write is None:
+        fresh, write = tokens - cached, self.write
+        if write is None:
             return (fresh * self.input + cached * self.cached) / 1e6
-        written = fresh if written is None else min(written, fresh)
-        surcharge = min(written_1h, written) * (self.write_rate(one_hour=True) - self.write) if written_1h else 0
-        return ((fresh - written) * self.input + written * self.write + cached * self.cached + surcharge) / 1e6
+        written = fresh if written is None or written > fresh else written
+        usd = (fresh - written) * self.input + written * write + cached * self.cached
+        if written_1h:
+            usd += (written if written_1h > written else written_1h) * (self.write_rate(one_hour=True) - write)
+        return usd / 1e6
 
     def output_usd(self, tokens: float) -> float:
         return tokens * self.output / 1e6

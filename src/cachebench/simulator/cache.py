@@ -50,9 +50,16 @@ class PromptCache:
         self._entries: OrderedDict[str, _CacheEntry] = OrderedDict()
         self._first_prompt: PrefixIndex | None = None
 
-    def use(self, prompt: Prompt, tool_choice: str, now: float, lifetime: float | None = None) -> CacheUse:
-        """Read what the cache holds of `prompt` at `now`, and store the rest, for `lifetime` if one is asked for."""
+    def use(
+        self, prompt: Prompt, tool_choice: str, now: float, lifetime: float | None = None, *, marks_opening: bool = True
+    ) -> CacheUse:
+        """Read what the cache holds of `prompt` at `now`, and store the rest.
+
+        A request to Claude can ask for a `lifetime`, and its opening is stored apart only if it `marks_opening`.
+        """
         rules = self._rules.lasting(lifetime)
+        if not marks_opening:
+            rules = rules.model_copy(update={"caches_opening": False})
         entry = self._entry(prompt.segments[0])
         keys = list(prompt.segments)
         opening = _opening_segments(prompt)

@@ -32,6 +32,7 @@ class CacheRules(BaseModel):
     tool_choice_breaks_cache: bool = False
     reports_writes: bool = False
     caches_opening: bool = False
+    """Whether the tools and instructions end in a breakpoint of their own."""
 
     @property
     def sells_one_hour(self) -> bool:
@@ -55,7 +56,8 @@ class CacheRules(BaseModel):
 
     def hit_chance(self, idle: float) -> float:
         """Return the chance that a prefix is read, `idle` seconds after its last use."""
-        chance = 1 - self.miss_share - self.pause_miss_share * min(max(idle, 0.0) / FIVE_MINUTES, 1.0)
+        paused = 0.0 if idle <= 0 else idle / FIVE_MINUTES if idle < FIVE_MINUTES else 1.0
+        chance = 1 - self.miss_share - self.pause_miss_share * paused
         if self.lifetime is None or idle <= self.lifetime:
             return chance
         if not self.half_life or idle >= ONE_HOUR:
@@ -97,6 +99,7 @@ FAMILIES = {
             opening_interval=780,
             tool_choice_breaks_cache=True,
             reports_writes=True,
+            caches_opening=True,
         ),
         CacheRules(family="mistral", minimum=64, block=64),
         CacheRules(family="gemini", minimum=4096, miss_share=0.15),

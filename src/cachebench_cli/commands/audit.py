@@ -3,16 +3,20 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
+from cachebench.errors import InputError
 from cachebench.settings.audit import AuditSettings
 from cachebench.settings.base import Group, setting
+from cachebench.settings.output import Output
 from cachebench_cli.console import emit, say, warn
 from cachebench_cli.flags import takes_settings
 
 if TYPE_CHECKING:
+    from cachebench.reports.audit.result import Audit
     from cachebench.traces.reading import Progress
 
 
@@ -20,6 +24,7 @@ class AuditOutput(Group):
     """Output."""
 
     format: Literal["table", "json", "csv"] = setting("table", "What goes to stdout. CSV has a row per conversation.")
+    html: str | None = setting(None, "Also write the audit, with timelines, as one HTML file.")
 
 
 class AuditOptions(AuditSettings, AuditOutput):
@@ -33,23 +38,41 @@ def command(
     **flags: Any,
 ) -> int:
     """Say where the money in your logs went, what cache misses cost, and what a change would save. Needs no key."""
-    from cachebench.reports.audit.data import render_csv
     from cachebench.reports.audit.result import audit_logs
-    from cachebench.reports.data import as_json
 
     options = AuditOptions.parse(flags)
+    if options.html:
+        _check_page(options.html)
     with _progress_bar() as progress:
         audit = audit_logs(paths, options.only(AuditSettings), warn, progress)
-    match options.format:
-        case "table":
-            emit(str(audit))
-        case "json":
-            emit(as_json(audit.to_dict()))
-        case "csv":
-            emit(render_csv(audit))
-            for note in audit.notes:
-                say(f"Note: {note}")
+    emit(str(audit) if options.format == "table" else _as_data(audit, options.format))
+    if options.html:
+        from cachebench_cli.output import writing
+
+        with writing("--html"):
+            Path(options.html).write_text(audit.to_html(), encoding="utf-8")
+        say(f"Wrote {options.html}")
     return 0
+
+
+def _check_page(name: str) -> None:
+    from cachebench_cli.output import check_destinations
+
+    # A slip such as `--html *.json` would write over a log.
+    if Path(name).suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--html {name} is not the name of a page: give one that ends in .html.")
+    check_destinations(Output(html=name))
+
+
+def _as_data(audit: "Audit", format: str) -> str:
+    from cachebench.reports.audit.data import render_csv
+    from cachebench.reports.data import as_json
+
+    if format == "json":
+        return as_json(audit.to_dict())
+    for note in audit.notes:
+        say(f"Note: {note}")
+    return render_csv(audit)
 
 
 @contextmanager

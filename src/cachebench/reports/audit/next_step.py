@@ -6,13 +6,13 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from cachebench.analysis.commands import as_flags
 from cachebench.auditing.totals import Totals
 from cachebench.auditing.what_ifs import Change
 from cachebench.errors import InputError
 from cachebench.reports.audit.wording import name_of
 from cachebench.secrets import mask
 from cachebench.settings.audit import AuditSettings
+from cachebench.settings.base import flag
 from cachebench.traces.reading import read_traces
 
 # Few enough that the replay takes about a minute.
@@ -35,9 +35,7 @@ def next_step(totals: Totals, settings: AuditSettings) -> NextStep | None:
             if "cache_lifetime" in tested:
                 given.pop("sim_cache_lifetime", None)
             what = "what each strategy saves and forgets" if change.kind == "compact" else "what compaction adds"
-            return NextStep(
-                f"Test {name_of(change)} where it saves most, and see {what}", _command(files, given | tested)
-            )
+            return NextStep(f"Test {name_of(change)}, and see {what}", _command(files, given | tested))
     largest = sorted(totals.conversations, key=lambda one: (-(one.input_tokens or 0), -one.calls))
     if files := _with_text(dict.fromkeys(one.file for one in largest)):
         return NextStep("See what each compaction strategy would save and forget", _command(files, given))
@@ -70,4 +68,5 @@ def _has_text(file: str) -> bool:
 
 def _command(files: Iterable[str], settings: dict[str, object]) -> str:
     paths = (f"./{file}" if file.startswith("-") else file for file in files)
-    return mask(shlex.join(["cachebench", "trace", *paths, *as_flags(settings)]))
+    flags = (word for name, value in settings.items() for word in (flag(name), str(value).removesuffix(".0")))
+    return mask(shlex.join(["cachebench", "trace", *paths, *flags]))

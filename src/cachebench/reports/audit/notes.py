@@ -7,7 +7,6 @@ from cachebench.auditing.totals import Totals
 from cachebench.pricing.rates import FROM_FLAGS, Prices
 from cachebench.reports.audit.wording import count, dollars
 from cachebench.settings.audit import AuditSettings
-from cachebench.simulator.cache_rules import FIVE_MINUTES
 
 _MODELS_SHOWN = 3
 
@@ -28,15 +27,15 @@ def notes_on(totals: Totals, settings: AuditSettings) -> Iterator[str]:
             f"Left out, since the logs have no cache counts for them: "
             f"{count(totals.predicted.conversations, 'conversation')}, predicted at {dollars(totals.predicted.usd)}."
         )
-    if totals.assumed_lifetime:
-        hour = (settings.sim_cache_lifetime or 0) > FIVE_MINUTES
+    if totals.assumed_lifetime and settings.sim_cache_lifetime is None:
         yield (
-            f"The logs do not show which of Claude's caches {count(totals.assumed_lifetime, 'conversation')} used. "
-            + (
-                "It is priced as the one-hour cache."
-                if hour
-                else "If it was for an hour, add --sim-cache-lifetime 3600."
-            )
+            f"Claude's five-minute cache is assumed for {count(totals.assumed_lifetime, 'conversation')}, since the "
+            "logs do not say. If it was the one-hour cache, add --sim-cache-lifetime 3600."
+        )
+    if totals.without_output:
+        yield (
+            f"The logs have few or no output tokens for {count(totals.without_output, 'conversation')}, "
+            "so the real output cost more."
         )
     if bill.undated:
         yield f"Without times, {count(bill.undated, 'conversation')} can show no pauses, and got today's prices."
@@ -45,7 +44,8 @@ def notes_on(totals: Totals, settings: AuditSettings) -> Iterator[str]:
         yield f"The price flags apply to all {len(models)} models in these logs."
     for rates in totals.rates.values():
         yield from Prices(agent=rates).warnings()
-    yield from (f"In reading the logs: {remark} ({times:,})." for remark, times in (+totals.remarks).items())
+    if remarks := [f"{remark} ({times:,})" for remark, times in (+totals.remarks).items()]:
+        yield f"In reading the logs: {'; '.join(remarks)}."
 
 
 def _models(calls: Counter[str]) -> str:

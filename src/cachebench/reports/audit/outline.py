@@ -73,7 +73,7 @@ def outline_of(audit: "Audit", totals: Totals) -> Outline:
     usd, misses = bill.usd, Counter(miss.cause for miss in audit.misses)
 
     def share(key: str, label: str, amount: float, detail: str = "") -> Share:
-        return Share(key, label, dollars(amount), percent(amount, usd), amount / usd, detail)
+        return Share(key, label, dollars(amount, usd), percent(amount, usd), amount / usd, detail)
 
     def name(file: str, id: str) -> str:
         return short_name(file, id, alone_in_file=files[file] == 1)
@@ -91,8 +91,8 @@ def outline_of(audit: "Audit", totals: Totals) -> Outline:
         conversations=[
             WorstConversation(
                 name(one.conversation.file, one.conversation.id),
-                dollars(one.lost_usd),
-                dollars(one.usd),
+                dollars(one.lost_usd, usd),
+                dollars(one.usd, usd),
                 _mostly(one),
                 one,
             )
@@ -102,14 +102,14 @@ def outline_of(audit: "Audit", totals: Totals) -> Outline:
             WorstCall(
                 name(miss.file, miss.conversation),
                 str(miss.call),
-                dollars(miss.lost_usd),
+                dollars(miss.lost_usd, usd),
                 f"{miss.tokens:,}",
                 why(miss.cause, miss.idle_seconds),
             )
             for miss in audit.misses[:_WORST_CALLS]
             if miss.lost_usd > 0
         ],
-        savings=[_saving(what_if, usd, bill.conversations) for what_if in audit.what_if if usd],
+        savings=[_saving(what_if, usd, audit.monthly_usd, bill.conversations) for what_if in audit.what_if if usd],
         monthly=audit.monthly_usd is not None,
         notes=audit.notes,
         next_step=audit.next_step,
@@ -129,7 +129,7 @@ def _headline(audit: "Audit", usd: float, lost: float) -> str:
         cost = f"These logs have no cache counts. Predicted from their sizes and times, they cost {dollars(usd)}"
     else:
         cost = f"These logs cost {'at least ' * partial}{dollars(usd)}"
-    missed = f"{dollars(lost)} of it ({percent(lost, usd)})" if lost > 0 else "none of it"
+    missed = f"{dollars(lost, usd)} of it ({percent(lost, usd)})" if lost > 0 else "none of it"
     return f"{cost}, and {missed} was lost to cache misses."
 
 
@@ -157,7 +157,7 @@ def _mostly(timeline: Timeline) -> str:
     return CAUSES[max(lost, key=lost.__getitem__)] if timeline.lost_usd > 0 else ""
 
 
-def _saving(what_if: "WhatIf", usd: float, conversations: int) -> Saving:
+def _saving(what_if: "WhatIf", usd: float, monthly_usd: float | None, conversations: int) -> Saving:
     saving = what_if.saving_usd
     # Where a saving is at most so much, an extra cost is at least so much.
     words = {
@@ -169,9 +169,9 @@ def _saving(what_if: "WhatIf", usd: float, conversations: int) -> Saving:
     monthly = what_if.monthly_saving_usd
     return Saving(
         change=what_if.change,
-        amount=f"{words[saving >= 0, what_if.saving_is_upper_bound]} {dollars(abs(saving))}",
+        amount=f"{words[saving >= 0, what_if.saving_is_upper_bound]} {dollars(abs(saving), usd)}",
         percent=percent(abs(saving), usd),
-        monthly="" if monthly is None else dollars(abs(monthly)),
+        monthly="" if monthly is None else dollars(abs(monthly), monthly_usd),
         reach="" if what_if.conversations == conversations else f"in {what_if.conversations:,} of {conversations:,}",
         fraction=saving / usd,
         assumes=what_if.assumes,

@@ -63,6 +63,12 @@ class Audit:
         data = {part.name: getattr(self, part.name) for part in fields(self) if part.repr}
         return data | {name: list(map(asdict, data[name])) for name in ("what_if", "conversations", "misses")}
 
+    def to_html(self) -> str:
+        """Return the page that `--html` writes."""
+        from cachebench.reports.audit.page import render_html
+
+        return render_html(outline_of(self, self._totals))
+
     def __str__(self) -> str:
         return render_text(outline_of(self, self._totals))
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from cachebench.reports.audit.outline import Outline, Saving, Share
-from cachebench.reports.text import command, paragraph, table
+from cachebench.reports.layout import command, paragraph, table
 
 _WORST_SHOWN = 3
 _FULL_BAR = 50

@@ -64,9 +64,11 @@ def count(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun if number == 1 else plural or f'{noun}s'}"
 
 
-def dollars(amount: float) -> str:
-    """Cents are enough, except for a log of a few small calls."""
-    return f"${amount:,.2f}" if amount >= 0.1 or amount < 0.00005 else f"${amount:.4f}"
+def dollars(amount: float, of: float | None = None) -> str:
+    """Cents are enough, unless the whole bill that this is part `of` is below a dollar."""
+    digits = 2 if (amount if of is None else of) >= 1 else 4
+    least = 10.0**-digits
+    return f"<${least:.{digits}f}" if 0 < amount < least / 2 else f"${amount:,.{digits}f}"
 
 
 def percent(part: float, whole: float) -> str:
