@@ -1,120 +1,38 @@
-"""Keep keys and passwords out of records, logs and reports."""
+"""Keep keys and passwords out of records, logs and reports. The patterns are those that the recorder uses."""
 
 import dataclasses
-import os
-import re
-from collections.abc import Mapping
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache
 from typing import Any
-from urllib.parse import unquote
 
-MASK = "[key]"
+from cachebench_agent.masking import mask, masker
 
-_KEY_VARIABLES = (
-    "OPENAI_API_KEY",
-    "AZURE_OPENAI_API_KEY",
-    "OPENROUTER_API_KEY",
-    "MISTRAL_API_KEY",
-    "OLLAMA_API_KEY",
-    "ANTHROPIC_API_KEY",
-    "PREFECT_API_KEY",
-    "AWS_SECRET_ACCESS_KEY",
-)
-_URL_VARIABLES = (
-    "OPENAI_BASE_URL",
-    "AZURE_OPENAI_ENDPOINT",
-    "FOUNDRY_PROJECT_ENDPOINT",
-    "OPENROUTER_BASE_URL",
-    "MISTRAL_SERVER_URL",
-    "OLLAMA_HOST",
-    "ANTHROPIC_BASE_URL",
-)
-
-# A key starts a word, or follows an escaped line break in JSON text. Nothing below can scan a stretch of
-# text more than a fixed number of times, so masking takes linear time.
-_WORD_START = r"(?:(?<![A-Za-z0-9_-])|(?<=\\[nrt]))"
-_VENDOR_KEYS = (
-    r"sk-(?=[\w*-]{0,64}[\dA-Z*])[\w*-]{8,}",  # OpenAI, Anthropic, OpenRouter, DeepSeek
-    r"[sr]k_(?:live|test)_\w{10,}",  # Stripe
-    r"(?:gsk|hf|r8|npm|gh[pousr]|whsec)_[A-Za-z0-9]{20,}",  # Groq, Hugging Face, Replicate, npm, GitHub, Stripe
-    r"(?:github_pat|pn[ub]|lsv2)_\w{20,}",  # GitHub, Prefect, LangSmith
-    r"(?:xai|pplx|tvly|nvapi|glpat|pypi|xox[abeprs])-(?=[\w-]{0,64}[\dA-Z])[\w-]{20,}",
-    r"AIza[\w-]{30,}|ya29\.[\w.-]{20,}",  # Google
-    r"A[KS]IA[A-Z0-9]{16}\b",  # AWS
-    r"eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*",  # A JSON Web Token, as Azure's credentials are
-    r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[\w\s+/=\\]*+(?:-----END [A-Z ]{0,20}PRIVATE KEY-----)?",
-)
-_KEY = re.compile(f"(?=[-sArghnplxtye]){_WORD_START}(?:{'|'.join(_VENDOR_KEYS)})", re.ASCII)
-
-# Each of these knows a secret by what stands before it. That part is the first group, and is kept.
-_USER_AND_PASSWORD = re.compile(r"(://)[^/\s\"<>]+(?=@)")
-_QUERY_VALUE = re.compile(
-    r"([?&;](?:[\w-]{0,30}[_-])?(?:api-?key|key|token|secret|password|signature|sig|credential)=)[^&\s\"'<>\\]+",
-    re.IGNORECASE,
-)
-_AFTER_SCHEME = re.compile(r"(Bearer |bearer |Basic (?=[\w+/]{0,200}=))(?=[\w.~+/=-]{0,64}[\d=])[\w.~+/=-]{8,}")
-_NAMED_VALUE = re.compile(
-    r"((?:api[_-]?key|access[_-]?(?:key|token)|auth[_-]?token|account[_-]?key|secret(?:[_-]?key)?|password)"
-    r"\\?[\"']? {0,2}[:=] {0,2}\\?[\"']?)(?=[\w+/~!@#%^*-]{0,64}\d)[\w+/=~!@#%^*.-]{8,}",
-    re.IGNORECASE | re.ASCII,
-)
-_PLACEHOLDER = re.compile(r".{0,5}|[A-Za-z_-]{0,15}")
-
-
-def mask(text: str) -> str:
-    """Return `text` with each key, token and password replaced. Mask a text before cutting it, never after."""
-    return _mask(text, _configured_secrets())
+__all__ = ["mask", "masked"]
 
 
 def masked[T](value: T) -> T:
     """Return `value` with every text in it masked, through containers, dataclasses and pydantic models."""
-    result: T = _masked(value, _configured_secrets())
+    # A record repeats a few words in every call.
+    result: T = _masked(value, cache(masker()))
     return result
 
 
-def _mask(text: str, configured: tuple[str, ...]) -> str:
-    if len(text) < 6:
-        return text
-    for secret in configured:
-        text = text.replace(secret, MASK)
-    text = _KEY.sub(MASK, text)
-    for pattern in (_USER_AND_PASSWORD, _QUERY_VALUE, _AFTER_SCHEME, _NAMED_VALUE):
-        text = pattern.sub(rf"\1{MASK}", text)
-    return text
-
-
-def _masked(value: Any, configured: tuple[str, ...]) -> Any:
+def _masked(value: Any, mask_text: Callable[[str], str]) -> Any:
     if isinstance(value, str):
-        return _mask(value, configured)
+        return mask_text(value)
     if isinstance(value, Mapping):
-        return {_masked(key, configured): _masked(item, configured) for key, item in value.items()}
+        return {_masked(key, mask_text): _masked(item, mask_text) for key, item in value.items()}
     if type(value) in (list, tuple):
-        return type(value)(_masked(item, configured) for item in value)
+        return type(value)(_masked(item, mask_text) for item in value)
     if hasattr(value, "model_copy"):
-        return value.model_copy(update=_changed(value, type(value).model_fields, configured))
+        return value.model_copy(update=_changed(value, type(value).model_fields, mask_text))
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        changed = _changed(value, (field.name for field in dataclasses.fields(value)), configured)
+        changed = _changed(value, (field.name for field in dataclasses.fields(value)), mask_text)
         return dataclasses.replace(value, **changed) if changed else value
     return value
 
 
-def _changed(holder: object, names: Any, configured: tuple[str, ...]) -> dict[str, Any]:
+def _changed(holder: object, names: Iterable[str], mask_text: Callable[[str], str]) -> dict[str, Any]:
     fields = ((name, getattr(holder, name)) for name in names)
     texts = ((name, old) for name, old in fields if old and not isinstance(old, int | float))
-    return {name: new for name, old in texts if (new := _masked(old, configured)) != old}
-
-
-def _configured_secrets() -> tuple[str, ...]:
-    """The secrets in this process's environment. They are masked whatever they look like."""
-    return _secrets_in(tuple(map(os.environ.get, _KEY_VARIABLES)), tuple(map(os.environ.get, _URL_VARIABLES)))
-
-
-@lru_cache(maxsize=1)
-def _secrets_in(keys: tuple[str | None, ...], urls: tuple[str | None, ...]) -> tuple[str, ...]:
-    found = {key.strip() for key in keys if key}
-    for url in filter(None, urls):
-        found |= {match[0].removeprefix("://").split(":", 1)[-1] for match in _USER_AND_PASSWORD.finditer(url)}
-        found |= {match[0].removeprefix(match[1]) for match in _QUERY_VALUE.finditer(url)}
-    found |= set(map(unquote, found))
-    # A local server takes any key, such as "none" or "ollama". Replacing such a word would shred the text.
-    return tuple(sorted((secret for secret in found if not _PLACEHOLDER.fullmatch(secret)), key=len, reverse=True))
+    return {name: new for name, old in texts if (new := _masked(old, mask_text)) != old}
