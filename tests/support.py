@@ -47,7 +47,7 @@ SMALL = {
     "format": "json",
 }
 # The shortest conversation that still has lookups and probes, for tests of single answers.
-TINY = {"tool_turns": 3, "markers_per_tool": 2, "fill": 0.35}
+TINY = {"tool_turns": 3, "markers_per_tool": 2, "fill": 0.4}
 # A conversation that needs compacting, in few calls.
 SHORT = {"tool_turns": 3, "filler_tokens": 2500}
 COMPOSED = "tool_and_user_summary_anchored"

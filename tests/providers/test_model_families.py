@@ -39,7 +39,7 @@ def serve_model(serve):
 )
 def test_a_compacting_row_completes_with_reasoning_sent_back(serve_model, provider, settings, sent_back):
     server = serve_model(provider)
-    run = run_cell(provider, strategies=COMPOSED, **SHORT, **settings)
+    run = run_cell(provider, strategies=COMPOSED, fill=1.2, **SHORT, **settings)
     assert (run.results.problem, server.totals["refused"], run.rows[COMPOSED]["acc1_pct"]) == (None, 0, 100)
     assert any(call.changed_at is not None for call in run.calls)
     assert run.results.spent_usd == pytest.approx(server.totals["usd"], rel=1e-9)

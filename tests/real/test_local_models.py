@@ -3,41 +3,22 @@
 import json
 import os
 import subprocess
-from contextlib import contextmanager
 
-import httpx
 import pytest
 
 from cachebench.records.costs import reusable_input
-from deployments.stack import running
 from tests.ops.conftest import free_port
-from tests.support import ROOT, eventually, finish, records, spawn
+from tests.real.conftest import MODEL, serving
+from tests.support import ROOT, finish, records, spawn
 
 pytestmark = pytest.mark.real
 
-MODEL = ROOT / ".cache/smol.gguf"
 CELL = ("--config", ROOT / "examples/local-model.toml", "--results", "results")
 
 
-@contextmanager
-def serving(command, health, tmp_path, **variables):
-    def healthy():
-        try:
-            return httpx.get(health).is_success
-        except httpx.TransportError:
-            return False
-
-    with (tmp_path / "server.log").open("wb") as log, running(command, os.environ | variables, log):
-        eventually(healthy)
-        yield
-
-
-def test_our_reusable_prefix_follows_what_llama_cpp_reads_from_its_cache(cli, tmp_path):
-    port = free_port()
-    command = f"llama-server -m {MODEL} --host 127.0.0.1 --port {port} --offline -c 8192 -np 1 --cache-ram 0".split()
-    with serving(command, f"http://127.0.0.1:{port}/health", tmp_path):
-        variables = {"OPENAI_BASE_URL": f"http://127.0.0.1:{port}/v1", "OPENAI_API_KEY": "none"}
-        run = finish(spawn("live", "openai:smol", *CELL, env=variables), timeout=1800)
+def test_our_reusable_prefix_follows_what_llama_cpp_reads_from_its_cache(cli, llama_url):
+    variables = {"OPENAI_BASE_URL": llama_url, "OPENAI_API_KEY": "none"}
+    run = finish(spawn("live", "openai:smol", *CELL, env=variables), timeout=1800)
     assert run.code == 0, run.err
     rows = cli("report", "results", "--format", "json").rows
     calls = [

@@ -4,9 +4,11 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from agent_framework import ChatResponse, Message
+
 from cachebench.providers.clients import Client
-from cachebench.providers.options import as_adjusted
-from cachebench.providers.routes import Target
+from cachebench.providers.options import as_adjusted, instructions_to_send
+from cachebench.providers.routes import SIM, Target
 from cachebench.providers.thinking import ThinkingFilter
 
 # Options that a trial can do without, and the words that providers reject them in.
@@ -38,18 +40,36 @@ class Adjustments:
 
     def __init__(self, target: Target, client: Client) -> None:
         self.dropped = list(client.changed)
-        self.thinking = ThinkingFilter()
+        self._thinking = ThinkingFilter()
         self._target = target
         self._options = client.options
         self._extra_fields = client.extra_fields
 
-    def options(self, given: Mapping[str, Any], keep: Sequence[str]) -> dict[str, Any]:
-        """Return the options to send. Those in `keep` are sent even if they have been rejected before."""
+    def request(
+        self, messages: Sequence[Message], given: Mapping[str, Any], keep: Sequence[str]
+    ) -> tuple[Sequence[Message], dict[str, Any]]:
+        """Return the messages and options to send. Options in `keep` are sent even if they were rejected before."""
+        options = self._adjusted(given, keep)
+        if self._target.provider == SIM:
+            return messages, options
+        messages = self._thinking.accepted(messages, options)
+        instructions = instructions_to_send(self._target, options.get("instructions"), options)
+        if isinstance(instructions, list):
+            if messages and messages[0].role == "system":
+                # The client refuses a system message beside instructions in blocks.
+                instructions, messages = [*instructions, {"type": "text", "text": messages[0].text}], messages[1:]
+            options["instructions"] = instructions
+        return messages, options
+
+    def answered(self, response: ChatResponse) -> None:
+        self._thinking.remember(response)
+
+    def _adjusted(self, given: Mapping[str, Any], keep: Sequence[str]) -> dict[str, Any]:
         return as_adjusted(self._target, {**self._options, **given}, set(self.dropped) - _kept(given, keep))
 
     def adjust(self, complaint: str, given: Mapping[str, Any], keep: Sequence[str]) -> bool:
         """Make the one change that `complaint` calls for. Return whether there was one left to make."""
-        complaint, sent = complaint.lower(), self.options(given, keep)
+        complaint, sent = complaint.lower(), self._adjusted(given, keep)
         if self._extra_fields and self._extra_fields.supply_missing(complaint):
             return True
         name = self._to_rewrite(complaint, sent) or _to_leave_out(complaint, sent)
@@ -62,7 +82,7 @@ class Adjustments:
     def _to_rewrite(self, complaint: str, sent: Mapping[str, Any]) -> str | None:
         if _BINDING.search(complaint) and "block_binding" in sent.get("thinking", ()):
             return "block_binding"
-        if _STALE_THINKING.search(complaint) and self.thinking.tighten():
+        if _STALE_THINKING.search(complaint) and self._thinking.tighten():
             return "thinking_blocks"
         if self._extra_fields is None:
             return None

@@ -14,7 +14,7 @@ from cachebench.providers.answers import Answer, read_answer
 from cachebench.providers.clients import ClientConfig, build_client
 from cachebench.providers.faults import Fault, fault_from
 from cachebench.providers.response_recorder import Exchange
-from cachebench.providers.routes import SIM, token_scale
+from cachebench.providers.routes import token_scale
 from cachebench.providers.usage import NO_USAGE, Usage, simulated_usage, upstream_of, usage_of
 from cachebench.simulator.server import IDENTITY_HEADER
 
@@ -45,10 +45,7 @@ class Connection:
         self, messages: Sequence[Message], options: Mapping[str, Any], *, stream: bool, keep: Sequence[str], tokens: int
     ) -> Attempt:
         """Send once. What goes wrong is returned, not raised. `tokens` is our own count of the prompt."""
-        in_process = self.target.provider == SIM
-        options = self._adjustments.options(options, keep)
-        if not in_process:
-            messages = self._adjustments.thinking.accepted(messages, options)
+        messages, options = self._adjustments.request(messages, options, keep)
         recorder = self._client.recorder
         recorder.last, response, error = None, None, None
         try:
@@ -59,7 +56,7 @@ class Connection:
         if recorder.last is not None:
             attempt = self._read(recorder.last, response, error, tokens)
             if isinstance(attempt.outcome, Answer):
-                self._adjustments.thinking.remember(attempt.outcome.response, messages, options)
+                self._adjustments.answered(attempt.outcome.response)
             return attempt
         if response is None:
             assert error is not None

@@ -65,6 +65,16 @@ def as_adjusted(target: Target, options: Mapping[str, Any], dropped: Collection[
     return sent
 
 
+def instructions_to_send(target: Target, instructions: Any, options: Mapping[str, Any]) -> Any:
+    """Give Claude's instructions a breakpoint of their own, so that they and the tools outlast a compaction.
+
+    The framework's Chat Completions client has no option for this, so it is not done through OpenRouter.
+    """
+    if target.provider != "anthropic" or not instructions or "cache_control" not in options:
+        return instructions
+    return [{"type": "text", "text": instructions, "cache_control": options["cache_control"]}]
+
+
 def client_differences(target: Target, dropped: Collection[str]) -> list[str]:
     """Say what our client does for `target` that no option can, and that a user's client must do too."""
     hooks = "with its response_parser and message_preparer"

@@ -15,6 +15,7 @@ class ThinkingFilter:
     def __init__(self) -> None:
         self._drops: Literal["nothing", "stale", "all"] = "nothing"
         self._histories: dict[str, int] = {}
+        self._last_history = 0
 
     def tighten(self) -> bool:
         """Drop stale blocks, or all if that was not enough. Return whether there was more to drop."""
@@ -23,40 +24,34 @@ class ThinkingFilter:
         self._drops = "stale" if self._drops == "nothing" else "all"
         return True
 
-    def remember(self, response: ChatResponse, sent: Sequence[Message], options: Mapping[str, Any]) -> None:
-        """Note the history that each signed block in `response` is bound to."""
-        if signatures := [signature for message in response.messages for signature in _signatures(message)]:
-            history = _opening(options)
-            for message in sent:
-                history = _after(history, message)
-            self._histories.update(dict.fromkeys(signatures, history))
-
     def accepted(self, messages: Sequence[Message], options: Mapping[str, Any]) -> list[Message]:
         """Return `messages` without the blocks to drop, and without empty messages, which Claude refuses."""
-        if self._drops == "nothing":
-            return [message for message in messages if any(map(_says_something, message.contents))]
-        kept, history = [], _opening(options)
+        kept, history = [], hash(Prompt.of([], options).segments)
         for original in messages:
-            message = copy.copy(original)
-            if self._drops == "all" or any(self._histories.get(one) != history for one in _signatures(message)):
-                message.contents = [content for content in message.contents if content.type != "text_reasoning"]
+            message = original
+            if self._is_dropped(_signatures(original), history):
+                message = copy.copy(original)
+                message.contents = [content for content in original.contents if content.type != "text_reasoning"]
             if any(map(_says_something, message.contents)):
                 kept.append(message)
-                history = _after(history, message)
+                history = hash((history, *flatten([message]), *_signatures(message)))
+        self._last_history = history
         return kept
+
+    def remember(self, response: ChatResponse) -> None:
+        """Note that each signed block in `response` is bound to the request that was accepted last."""
+        for message in response.messages:
+            self._histories.update(dict.fromkeys(_signatures(message), self._last_history))
+
+    def _is_dropped(self, signatures: Sequence[str], history: int) -> bool:
+        if self._drops == "stale":
+            return any(self._histories.get(signature) != history for signature in signatures)
+        return self._drops == "all"
 
 
 def _signatures(message: Message) -> list[str]:
     thoughts = (content for content in message.contents if content.type == "text_reasoning")
     return [content.protected_data for content in thoughts if content.protected_data]
-
-
-def _opening(options: Mapping[str, Any]) -> int:
-    return hash(Prompt.of([], options).segments)
-
-
-def _after(history: int, message: Message) -> int:
-    return hash((history, *flatten([message]), *_signatures(message)))
 
 
 def _says_something(content: Content) -> bool:
