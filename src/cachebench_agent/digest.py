@@ -46,10 +46,12 @@ class _Call:
     session_state: MutableMapping[str, Any] | None = None
     fixed_tokens: int = 0
     drops_thinking: bool = True
+    caches_only_whole_prompts: bool = False
     now: float | None = None
     history: History = field(default_factory=lambda: History([]))
     state: State = field(default_factory=State)
     counted: int = 0
+    cut_because: _Reason | None = None
 
 
 _current_call: ContextVar[_Call] = ContextVar("cachebench_digest_call")
@@ -126,6 +128,8 @@ class Digest(ChatMiddleware):
             fixed_tokens=self._counter.text(fixed_part),
             # Gemini refuses a call that has lost its thought signature.
             drops_thinking="gemini" not in (model_of(context) or "").lower(),
+            # Anthropic reads only at breakpoints, and instructions given as plain text have none.
+            caches_only_whole_prompts="cache_control" in options and isinstance(options.get("instructions"), str),
             now=self._clock(),
         )
         _current_call.set(call)
@@ -140,6 +144,9 @@ class Digest(ChatMiddleware):
         def calibrate(response: ChatResponse[Any]) -> None:
             if call.counted and (billed := input_tokens(response)):
                 call.state.calibration.observe(call.counted, billed)
+                cached = (response.usage_details or {}).get("cache_read_input_token_count")
+                if call.cut_because == "paying" and cached is not None:
+                    call.state.cut_loses_fixed_part = cached < call.fixed_tokens / 4
                 self._save(call)
 
         # History may be loaded below this middleware. Only the call's strategy is sure to be given all of it.
@@ -158,12 +165,12 @@ class Digest(ChatMiddleware):
     def _compact(self, messages: Sequence[Message], call: _Call) -> list[Message]:
         call.history = History(originals(messages))
         call.state = self._load(call)
-        prompt, reason = self._advance(call)
+        prompt = self._advance(call)
         self._save(call)
         if call.state.calibration.to_billed(call.counted) > self.max_input_tokens:
             self._warn("Digest cannot meet its budget: the instructions, tools and current request leave no room.")
-        if reason and call.state.cut:
-            self.counters[f"cuts_{reason}"] += 1
+        if call.cut_because and call.state.cut:
+            self.counters[f"cuts_{call.cut_because}"] += 1
             self.counters["clips"] += call.state.cut.clip_characters is not None
         return prompt
 
@@ -186,8 +193,8 @@ class Digest(ChatMiddleware):
         if call.session_state is not None:
             call.session_state[SESSION_KEY] = saved
 
-    def _advance(self, call: _Call) -> tuple[list[Message], _Reason | None]:
-        """Bring the call's state up to date. Return the prompt to send, and the reason if a new cut made it."""
+    def _advance(self, call: _Call) -> list[Message]:
+        """Bring the call's state up to date, cutting if there is a reason to, and return the prompt to send."""
         history, state = call.history, call.state
         if state.cut and not history.matches(state.cut):
             state.cut = None
@@ -195,11 +202,11 @@ class Digest(ChatMiddleware):
         tokens = self._counter.messages(prompt)
         reason = self._reason_to_cut(call, tokens)
         if cut := self._plan(call, reason, tokens) if reason else None:
-            state.cut, state.avoidable_cost = cut, 0.0
+            state.cut, state.avoidable_cost, call.cut_because = cut, 0.0, reason
             prompt = history.prompt(cut, drops_thinking=call.drops_thinking)
             tokens = self._counter.messages(prompt)
         state.last_call, call.counted = call.now, call.fixed_tokens + tokens
-        return prompt, reason if cut else None
+        return prompt
 
     def _room(self, call: _Call, limit: float) -> float:
         """Return how many counted tokens of messages make a prompt that is billed as `limit`."""
@@ -227,7 +234,8 @@ class Digest(ChatMiddleware):
             return None
         if call.now is not None and state.last_call is not None and call.now - state.last_call > self.cache_lifetime:
             return "free"
-        return "paying" if state.avoidable_cost > kept * (self.write_price - self.read_price) else None
+        rewritten = kept + call.fixed_tokens * (state.cut_loses_fixed_part or call.caches_only_whole_prompts)
+        return "paying" if state.avoidable_cost > rewritten * (self.write_price - self.read_price) else None
 
     def _plan(self, call: _Call, reason: _Reason, tokens: int) -> Cut | None:
         """Return the cut to make, or None if no cut would shorten the prompt enough."""

@@ -1,7 +1,8 @@
 """Write a digest: choose the excerpts that are worth most for their size, and set them out in order."""
 
 import heapq
-from collections.abc import Callable, Collection, Iterator, Sequence
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from cachebench_agent.cut import TOOL_NAME, Cut, History
@@ -22,6 +23,7 @@ _FETCH = f"{TOOL_NAME} gives any step's whole text."
 _CURRENT_REQUEST = "[my current request, which follows in full]"
 _NOTHING_KEPT = "[Earlier messages were removed.]"
 _GAP = "…"
+_LONG_PATH = re.compile(r"(?<![\w:/.@~-])(?:/[\w.@-]+){4,}")
 # Below this worth for each token, an excerpt is left out even when there is room for it.
 _LEAST_WORTH = 0.15
 _USER_SHARE = 0.6
@@ -52,8 +54,8 @@ def write_digest(
     selection.fill(excerpts, tokens - sum(map(count, (_WORDS_OPENING, opening, *current))))
     # Costs were reckoned line by line. Should the whole count more, the least valuable excerpts go.
     while kept := [entry for entry in old if entry.number in selection.kept]:
-        words = [selection.quote(entry) for entry in kept if entry.kind == "user"]
-        notes = [selection.quote(entry) for entry in kept if entry.kind != "user"]
+        words = list(selection.quote(entry for entry in kept if entry.kind == "user"))
+        notes = list(selection.quote(entry for entry in kept if entry.kind != "user"))
         text = DigestText("\n".join([_WORDS_OPENING, *words, *current]), "\n".join([opening, *notes]) if notes else "")
         if (excess := sum(map(count, text)) - tokens) <= 0:
             return text
@@ -78,6 +80,7 @@ class _Selection:
         self._held: set[str] = set()
         self._costs: dict[str, int] = {}
         self._choices: list[_Choice] = []
+        self._paths: set[str] = set()
 
     def note_visible(self, entry: Entry) -> None:
         """What the prompt shows whole need not be quoted."""
@@ -102,6 +105,7 @@ class _Selection:
             if choice.cost <= (min(left, left_for_user) if is_user else left):
                 self.kept.setdefault(choice.entry, set()).update(choice.lines)
                 self._held.update(excerpt.holds)
+                self._paths.update(_LONG_PATH.findall(excerpt.entry.heading))
                 self._choices.append(choice)
                 left -= choice.cost
                 left_for_user -= choice.cost * is_user
@@ -114,13 +118,16 @@ class _Selection:
                 del self.kept[choice.entry]
             tokens -= choice.cost
 
-    def quote(self, entry: Entry) -> str:
-        return _heading(entry) + "".join(_quoted(self._lines[entry.number], self.kept[entry.number]))
+    def quote(self, entries: Iterable[Entry]) -> Iterator[str]:
+        named: set[str] = set()
+        for entry in entries:
+            yield _heading(entry, named) + "".join(_quoted(self._lines[entry.number], self.kept[entry.number]))
+            named.update(_LONG_PATH.findall(entry.heading))
 
     def _rate(self, excerpt: Excerpt) -> float:
         worth = excerpt.worth + sum([worth for held, worth in excerpt.holds.items() if held not in self._held])
         lines = self._lines[excerpt.entry.number]
-        cost = sum([self._cost(lines[index].text) for index in excerpt.lines]) or self._cost(excerpt.entry.heading)
+        cost = sum([self._cost(lines[index].text) for index in excerpt.lines]) or self._heading_cost(excerpt.entry)
         return excerpt.worth_per_token + worth / (cost + 2)
 
     def _choice(self, excerpt: Excerpt) -> _Choice:
@@ -129,10 +136,13 @@ class _Selection:
         new = set(excerpt.lines) - (kept or set())
         cost = sum(self._cost(self._lines[number][index].text) for index in new)
         if kept is None:
-            cost += self._cost(_heading(excerpt.entry)) + 3
+            cost += self._heading_cost(excerpt.entry) + 3
         if new and not (kept and (min(new) - 1 in kept or max(new) + 1 in kept)):
             cost += 2
         return _Choice(number, new, kept is None, cost)
+
+    def _heading_cost(self, entry: Entry) -> int:
+        return self._cost(_heading(entry, self._paths))
 
     def _cost(self, text: str) -> int:
         if text not in self._costs:
@@ -140,8 +150,15 @@ class _Selection:
         return self._costs[text]
 
 
-def _heading(entry: Entry) -> str:
-    return f"#{entry.number} " + {"user": "user:", "reply": "you said:", "call": entry.heading}[entry.kind]
+def _heading(entry: Entry, named: Collection[str]) -> str:
+    """A long path is written in full once. After that, its last two parts are enough."""
+    if entry.kind != "call":
+        return f"#{entry.number} {'user' if entry.kind == 'user' else 'you said'}:"
+
+    def shortened(path: re.Match[str]) -> str:
+        return "/".join([_GAP, *path[0].split("/")[-2:]]) if path[0] in named else path[0]
+
+    return f"#{entry.number} {_LONG_PATH.sub(shortened, entry.heading)}"
 
 
 def _quoted(lines: Sequence[Line], kept: Collection[int]) -> Iterator[str]:

@@ -14,6 +14,7 @@ from cachebench_agent.transcript import RETURNED, Entry, Line
 _WORD = re.compile(r"[\w@~/.$#-][\w@~/.:+=%?&#-]*")
 _ASSIGNMENT = re.compile(r"[=?&]|:(?!//|\d\d\b)")
 _NAME_IN_CODE = re.compile(r"[a-z][A-Z]|[A-Za-z][_.][A-Za-z]{2}|[a-z]-[a-z]+-[a-z]|^--[a-z]")
+_QUANTITY = re.compile(r"[\d.:]+[A-Za-z%]{0,2}")
 _DIGIT = re.compile(r"\d")
 _FILE = re.compile(r"[\w-][\w.-]{0,80}\.[A-Za-z][A-Za-z0-9]{0,5}\b(?![(.])")
 _RULE = re.compile(
@@ -21,6 +22,7 @@ _RULE = re.compile(
     r"no longer|changed?|prefer|only|requirements?|important)\b",
     re.IGNORECASE,
 )
+_CHANGING = re.compile(r"edit|write|patch|replace|create|update|delete|cancel|send", re.IGNORECASE)
 _FAILURE = re.compile(r"\b(error|fail(ed|ure)?|exception|denied|not found|panic|fatal|traceback)\b", re.IGNORECASE)
 
 # Worth for each token of the user's words. They outrank everything else.
@@ -32,7 +34,13 @@ _USED_VALUE = 60.0
 _SHOWN_VALUE = 45.0
 # A result with more values than this is a listing, in which each value counts for less.
 _FEW_VALUES = 12
+# Beside an id or a path, a name in code and a plain quantity are less likely to be needed again.
+_NAME_SHARE = 0.6
+_QUANTITY_SHARE = 0.3
 _CALL = 30.0
+_WRITE = 90.0
+_REPLY = 2.0
+_FILE_TEXT = 0.6
 _OUTCOME = 12.0
 _BLOCK_LINES = 8
 _SHORTEST_DISTINCT_LINE = 16
@@ -80,6 +88,9 @@ def _files_of(entry: Entry) -> set[str]:
 
 
 def _writes(entry: Entry) -> bool:
+    """Whether a call looks like one that changes something: by its name, or by the lines of text that it is given."""
+    if _CHANGING.search(entry.heading.partition("(")[0]):
+        return True
     return any(part != RETURNED and "\n" in text for part, text in entry.parts.items())
 
 
@@ -113,7 +124,7 @@ class Relevance:
 
     def _note(self, entry: Entry) -> None:
         written = "\n".join([entry.heading, *(text for part, text in entry.parts.items() if part != RETURNED)])
-        if entry.number in self._long_messages:
+        if entry.number in self._long_messages and entry.number != self._first_request:
             written = written[:_OPENING_CHARACTERS]
         self._last_used.update(dict.fromkeys(values_in(written), entry.number))
         files = _files_of(entry) if entry.kind == "call" else set(_FILE.findall(written))
@@ -147,7 +158,9 @@ class Relevance:
     def _value(self, value: str, shown: float) -> float:
         if value in self._last_used:
             return _USED_VALUE * self._recency(self._last_used[value])
-        return shown if _is_literal(value) else shown * 0.6
+        if _QUANTITY.fullmatch(value) and len(value) < 8:
+            return shown * _QUANTITY_SHARE
+        return shown if _is_literal(value) else shown * _NAME_SHARE
 
     def _of_user(self, entry: Entry, lines: Sequence[Line]) -> Iterator[Excerpt]:
         """A short message is kept whole. A long one is mostly pasted text, with the ask at its start or end."""
@@ -170,14 +183,14 @@ class Relevance:
 
     def _of_reply(self, entry: Entry, lines: Sequence[Line]) -> Iterator[Excerpt]:
         """A turn's last reply holds its conclusions. Remarks between calls matter only while they are recent."""
-        rate = (0.2 + 1.3 * self._decay(entry.number, 40)) * (1.0 if entry.ends_turn else 0.6)
-        yield Excerpt(entry, range(1), worth_per_token=rate * 1.5)
-        yield from _blocks(entry, lines, rate * 0.7)
+        rate = _REPLY * (self._recency(entry.number) if entry.ends_turn else 0.6 * self._decay(entry.number, 30))
+        yield Excerpt(entry, range(min(len(lines), 2)), worth_per_token=rate)
+        yield from _blocks(entry, lines, rate / 2)
 
     def _of_call(self, entry: Entry, lines: Sequence[Line]) -> Iterator[Excerpt]:
         recency = self._recency(entry.number)
         holds = {value: self._value(value, 0) for value in values_in(entry.heading)}
-        yield Excerpt(entry, range(0), holds={**holds, entry.heading: _CALL * recency * (2 if _writes(entry) else 1)})
+        yield Excerpt(entry, range(0), holds={**holds, entry.heading: (_WRITE if _writes(entry) else _CALL) * recency})
         returned = [index for index, line in enumerate(lines) if line.part == RETURNED]
         failures = [index for index in (*returned[:3], *returned[-6:]) if _FAILURE.search(lines[index].text)]
         for index in failures[:3]:
@@ -187,7 +200,7 @@ class Relevance:
         # Text is worth keeping when it is from a file that is being worked on, or is the whole of a short result.
         attention = max((self._attention[name] for name in _files_of(entry)), default=0.0)
         brevity = min(1.0, 600 / max(len(entry.parts.get(RETURNED, "")), 1))
-        file_rate = 0.6 * math.log1p(attention)
+        file_rate = _FILE_TEXT * math.log1p(attention)
         for block in _blocks(entry, lines, 0.0):
             holds = {}
             for line in (lines[index] for index in block.lines):

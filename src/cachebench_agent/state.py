@@ -17,6 +17,8 @@ class State:
     last_call: float | None = None
     avoidable_cost: float = 0.0
     """What has been paid, since the last cut, to read tokens that a cut would have removed."""
+    cut_loses_fixed_part: bool = False
+    """Whether the last cut also took the instructions and tools out of the cache."""
     calibration: Calibration = field(default_factory=Calibration)
     cut: Cut | None = None
 
@@ -26,7 +28,8 @@ class State:
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> Self:
         cut = Cut(**saved["cut"]) if saved["cut"] else None
-        return cls(saved["last_call"], saved["avoidable_cost"], Calibration(**saved["calibration"]), cut)
+        parts: dict[str, Any] = {"calibration": Calibration(**saved["calibration"]), "cut": cut}
+        return cls(**saved | parts)
 
 
 class RecentStates:

@@ -85,6 +85,8 @@ def _call(name: str, arguments: Mapping[str, Any]) -> tuple[str, dict[str, str]]
     """Return a call's heading, and apart from it the arguments that are too long to stand there."""
     short, long = [], {}
     for key, value in _flattened(arguments):
+        if value is None or value is False:
+            continue
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
         if len(text) <= _SHORT_ARGUMENT_CHARACTERS and "\n" not in text:
             short.append(f"{key}={text}")

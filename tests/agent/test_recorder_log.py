@@ -1,0 +1,90 @@
+"""Reading back what Recorder wrote."""
+
+import asyncio
+import shutil
+
+import pytest
+from agent_framework import Message
+
+import cachebench
+from cachebench.pricing.lists import listed_rates
+from cachebench.traces.reading import read_traces
+from cachebench_agent import Digest, Recorder
+from tests.agent.scripted import INSTRUCTIONS, ScriptedClient, Step, Turn, agent_of, converse, prose
+from tests.agent.test_on_server import ROUTES, talk
+
+TURNS = [Turn(f"Find {n}.", [Step([prose(2_000, n)], {"crate": n})], f"Found {n}.") for n in range(8)]
+TEXTS = [text for turn in TURNS for text in (turn.request, "", turn.steps[0].results[0], turn.reply)]
+
+
+def read(*paths):
+    warnings = []
+    return list(read_traces(paths, warnings.append)), warnings
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_compacted_conversation_reads_back_whole(tmp_path, restarts):
+    client, digest, path = ScriptedClient(), Digest(2_500), tmp_path / "calls.jsonl"
+    converse(client, lambda: agent_of(client, "harness", middleware=[Recorder(path), digest]), TURNS, restarts=restarts)
+
+    (trace,), warnings = read(path)
+    assert (trace.format, trace.instructions, warnings) == ("cachebench-recorder", INSTRUCTIONS, [])
+    assert [message.text for message in trace.messages] == TEXTS
+    assert [call.input for call in trace.calls] == client.bills
+    assert [call.reply for call in trace.calls] == list(range(1, 32, 2))
+    assert sum(call.compacted for call in trace.calls) == digest.counters["cuts_forced"] > 0
+    assert trace.messages[2].answers_call == trace.messages[1].calls[0].id
+
+
+def test_runs_without_a_session_are_joined_by_their_history(tmp_path):
+    client, path, history = ScriptedClient(), tmp_path / "calls.jsonl", []
+    agent = agent_of(client, middleware=[Recorder(path)])
+    for turn in TURNS:
+        client.replies += [*turn.steps, turn.reply]
+        history.append(Message("user", [turn.request]))
+        history += asyncio.run(agent.run(history)).messages
+    converse(client, lambda: agent, TURNS[:1])
+
+    traces, _ = read(path)
+    assert [[message.text for message in trace.messages] for trace in traces] == [TEXTS, TEXTS[:4]]
+
+
+def test_a_torn_line_and_a_copied_file_lose_and_double_nothing(tmp_path):
+    client, path = ScriptedClient(), tmp_path / "calls.jsonl"
+    session = converse(client, lambda: agent_of(client, middleware=[Recorder(path)]), TURNS[:4])
+    with path.open("a") as file:
+        file.write('{"cachebench_recorder": 1, "conv')
+    converse(client, lambda: agent_of(client, middleware=[Recorder(path)]), TURNS[4:], session=session)
+    shutil.copy(path, tmp_path / "copy.jsonl")
+
+    traces, warnings = read(tmp_path)
+    assert [call.input for trace in traces for call in trace.calls] == client.bills
+    assert warnings
+
+
+def test_a_newer_format_is_refused(tmp_path):
+    (path := tmp_path / "calls.jsonl").write_text('{"cachebench_recorder": 2}\n')
+
+    with pytest.raises(cachebench.InputError, match="newer Recorder"):
+        read(path)
+
+
+@pytest.mark.parametrize(
+    ("model", "stream", "options"),
+    [
+        *((model, False, {}) for model in ROUTES),
+        ("claude-sonnet-5-5", True, {"cache_control": {"type": "ephemeral", "ttl": "1h"}}),
+    ],
+)
+def test_the_audit_equals_the_servers_books_and_the_replay_predicts_them(serve, tmp_path, model, stream, options):
+    rates = listed_rates(model, None)
+    server, path = serve(model=model, tokenizer="tiktoken", rates=rates), tmp_path / "calls.jsonl"
+    talk(model, [Recorder(path)], [6_000, 300, 9_000, 2_000], stream=stream, **options)
+
+    books, audit = server.totals, cachebench.audit(path).to_dict()
+    (conversation,) = audit["conversations"]
+    counts = ("input_tokens", "cached_tokens", "written_tokens", "written_1h_tokens", "output_tokens")
+    assert {name: conversation[name] or 0 for name in counts} == {name: books[name] for name in counts}
+    assert (conversation["calls"], audit["usd"]) == (books["completed"], pytest.approx(books["usd"]))
+    (table,) = cachebench.trace(path, strategies="none", context_window=100_000).tables
+    assert table.rows[0].seed_usd == pytest.approx(books["usd"], rel=0.02)
