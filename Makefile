@@ -52,7 +52,10 @@ bench-speed: encodings ## Time cachebench beside maf-cachebench
 	UV=$(abspath $(UV)) $(BIN)/python -m benchmarks.speed $(PARTS)
 
 bench-bills: install ## Compare predictions and replays with real bills (SESSIONS=folder)
-	$(BIN)/python -m benchmarks.bills $(SESSIONS)
+	$(BIN)/python -m benchmarks.bills $(SESSIONS) $(PARTS)
+
+bench-agentic: install ## Compare the agentic workload with real sessions (SESSIONS=folder)
+	$(BIN)/python -m benchmarks.agentic $(SESSIONS)
 
 bench-audit: install ## Time audit beside claude-cache-audit (SESSIONS=folder)
 	UV=$(abspath $(UV)) $(BIN)/python -m benchmarks.audit_speed $(SESSIONS)

@@ -73,7 +73,9 @@ def read_results(*paths: Location, **settings: Any) -> Results:
     from cachebench.reports.reading import read_report
     from cachebench.results import results_of
 
-    return results_of(read_report(list(map(os.fspath, paths)), Reading.parse(settings), _warn, allow_empty=True))
+    return results_of(
+        read_report([os.fspath(path) for path in paths], Reading.parse(settings), _warn, allow_empty=True)
+    )
 
 
 def check(*paths: Location, **settings: Any) -> CheckResult:
@@ -93,7 +95,7 @@ def explain(*paths: Location, **settings: Any) -> ExplainResult:
 def _locations(paths: tuple[Location, ...]) -> list[str]:
     if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
         raise InputError("Give each file or folder as an argument of its own, and at least one.")
-    return list(map(os.fspath, paths))
+    return [os.fspath(path) for path in paths]
 
 
 def _texts(given: str | Iterable[str]) -> list[str]:
