@@ -22,7 +22,7 @@ test: install encodings ## Run the tests, offline
 	$(BIN)/pytest -n auto --dist loadgroup
 
 test-ops: install .cache/seaweedfs/bin/weed ## Test kills, deployments, retries from the UI, Dask and S3 on real servers
-	PATH="$(CURDIR)/.cache/seaweedfs/bin:$$PATH" $(BIN)/pytest -m ops tests/ops
+	PATH="$(CURDIR)/.cache/seaweedfs/bin:$$PATH" $(BIN)/pytest -m ops
 
 test-real: install .cache/llama/bin/llama-server .cache/ollama/bin/ollama .cache/smol.gguf ## Test on llama.cpp and Ollama with a small real model
 	PATH="$(CURDIR)/.cache/llama/bin:$(CURDIR)/.cache/ollama/bin:$$PATH" $(BIN)/pytest -m real -s tests/real $(ARGS)

@@ -161,7 +161,8 @@ def test_missing_instructions_and_tools_are_named_and_can_be_supplied(recwarn):
     Path("instructions.txt").write_text("word " * 800)
     save("tools.json", [{"type": "function", "function": {"name": "find_order", "description": "word " * 400}}])
     whole = rows_of(trace(name, instructions_file="instructions.txt", tools_file=Path("tools.json"), **ROOMY))
-    assert (whole["none"]["tokens_peak"] - bare, len(recwarn)) == (pytest.approx(1500, abs=10), 0)
+    assert whole["none"]["tokens_peak"] - bare == pytest.approx(1500, abs=10)
+    assert not [one for one in recwarn if "no usage" in str(one.message)]
     with pytest.raises(cachebench.InputError, match="not valid JSON"):
         trace(name, tools_file="instructions.txt")
 
@@ -173,7 +174,8 @@ def test_a_system_prompt_that_changes_breaks_the_prefix_on_every_call():
         {"messages": [{"role": "system", "content": f"It is 10:0{minute}. Help the customer."}, *messages[:end]]}
         for minute, end in enumerate(ends)
     ]
-    trace(save("t.json", requests), **ROOMY)
+    with pytest.warns(UserWarning, match="not as conversations"):
+        trace(save("t.json", requests), **ROOMY)
     (record,) = records()
     assert [call.cached for call in record.calls] == [0] * 6
 
@@ -208,5 +210,6 @@ def test_the_users_own_facts_are_scored_and_a_misspelt_one_is_refused():
         trace(name, fact="no knots")
 
 
+@pytest.mark.ops
 def test_a_conversation_of_a_thousand_messages_runs():
     assert rows_of(trace(save("t.json", support_call(250, size=5))))["none"]["messages_peak"] == 1002

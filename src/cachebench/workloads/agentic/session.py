@@ -74,7 +74,8 @@ class SessionWriter:
 
     def _tool_step(self) -> Step:
         # Calls of one reply cannot use each other's results, so parallel ones are all reads.
-        parallel = self._shown["path"] and self._chance.random() < shape.PARALLEL_SHARE
+        has_room = self._room > 2 * self._largest_result
+        parallel = has_room and self._shown["path"] and self._chance.random() < shape.PARALLEL_SHARE
         uses = [self._read_file(), self._read_file()] if parallel else [self._use_a_tool()]
         calls = tuple(ToolCall(f"call{next(self._ids):05d}", use.name, json.dumps(use.arguments)) for use in uses)
         text = self._say(shape.NARRATION_TOKENS) if self._chance.random() < shape.NARRATED_SHARE else ""
