@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from enum import Enum, auto
+from enum import IntEnum, auto
 
 from cachebench.analysis.breaks import breaks_between
 from cachebench.pricing.rates import Prices
@@ -12,7 +12,7 @@ _CLEAR_SHORTFALL = 0.05
 _CLEAR_GROWTH_TOKENS = 100
 
 
-class Diagnostic(Enum):
+class Diagnostic(IntEnum):
     ACTED = auto()
     SUMMARIES = auto()
     SUMMARY_FAILURES = auto()
@@ -39,24 +39,23 @@ def diagnostics_of(record: Record, prices: Prices) -> Counter[Diagnostic]:
     edited = any(call.changed_at is not None or call.facts_left or call.role == "recall" for call in agent)
     # A change made before content is first sent breaks no prefix, so only the counters show it.
     edited = edited or any(record.counters.get(name) for name in ("changed_on_arrival", "results_clipped"))
-    unusual = [call for call in answered if call.cut or call.unfinished or call.cached is None]
+    cut = [(call.role, call.phase) for call in answered if call.cut]
+    probes = [probe for probe in record.probes if probe.cut or probe.unfinished or probe.drifted]
     # Format 1 also marked as cut the short answers that a replay discards.
     replies_count = record.format > 1 and record.cell.provider != "sim"
     counts = {
         Diagnostic.ACTED: int(edited or summaries > 0 or not conversation),
         Diagnostic.SUMMARIES: summaries,
         Diagnostic.SUMMARY_FAILURES: _summary_failures(record.counters),
-        Diagnostic.SUMMARIES_CUT: sum(call.cut and call.role == "summarizer" for call in unusual),
-        Diagnostic.REPLIES_CUT: replies_count
-        * sum(call.cut and (call.role, call.phase) == ("agent", "conversation") for call in unusual),
-        Diagnostic.ANSWERS_CUT: sum(probe.cut for probe in record.probes),
+        Diagnostic.SUMMARIES_CUT: [role for role, _ in cut].count("summarizer"),
+        Diagnostic.REPLIES_CUT: cut.count(("agent", "conversation")) if replies_count else 0,
+        Diagnostic.ANSWERS_CUT: len([probe for probe in probes if probe.cut]),
         Diagnostic.ANSWERS_UNFINISHED: max(
-            sum(call.unfinished is not None for call in unusual),
-            sum(probe.unfinished is not None for probe in record.probes),
+            len([call for call in answered if call.unfinished]), len([probe for probe in probes if probe.unfinished])
         ),
-        Diagnostic.PROBES_DRIFTED: sum(probe.drifted for probe in record.probes),
-        Diagnostic.CACHE_UNREPORTED: sum(call.cached is None for call in unusual),
-        Diagnostic.USAGE_ESTIMATED: sum(call.estimated for call in unusual),
+        Diagnostic.PROBES_DRIFTED: len([probe for probe in probes if probe.drifted]),
+        Diagnostic.CACHE_UNREPORTED: len([call for call in answered if call.cached is None]),
+        Diagnostic.USAGE_ESTIMATED: len([call for call in answered if call.estimated]),
         Diagnostic.PROMPTS_CLIPPED: sum(map(_was_clipped, conversation, conversation[1:])),
         Diagnostic.REROUTED: int(len({call.upstream for call in agent} - {None}) > 1),
         Diagnostic.WRITES_ASSUMED: int(

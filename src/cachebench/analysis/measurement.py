@@ -118,17 +118,16 @@ class Measurement:
 
 def measure(record: Record, prices: Prices, *, billed_at: Prices | None = None) -> Measurement:
     """Price the figures at `prices`, and the money spent at `billed_at` if that differs."""
-    outcomes = Counter(call.outcome for call in record.calls)
-    agent = [call for call in record.calls if call.role != "summarizer"]
+    unanswered = [call.outcome for call in record.calls if call.outcome != "ok"]
     figures = _figures(record, record.scores, prices) if record.scores else None
-    charged = any(call.charged_usd is not None for call in record.calls)
+    charged = bool({call.charged_usd for call in record.calls} - {None})
     if figures and figures.run_usd is not None and billed_at in (None, prices) and not charged:
         spent = figures.run_usd
     else:
         spent = spent_on(record.calls, billed_at or prices)
     # The scripted presets use the window only to set off compaction.
     window = record.cell.context_window if record.cell.workload.get("window_is_limit", True) else math.inf
-    too_long = any(call.outcome == "overflow" or (call.input or 0) > window for call in agent)
+    too_long = [call.role for call in record.calls if call.outcome == "overflow" or (call.input or 0) > window]
     return Measurement(
         attempt=record.attempt,
         strategy=record.strategy,
@@ -137,10 +136,10 @@ def measure(record: Record, prices: Prices, *, billed_at: Prices | None = None) 
         status=record.status,
         error=record.error and mask(record.error),
         spent_usd=spent,
-        disqualified=too_long or record.status == "overflowed",
-        throttled=outcomes["throttled"],
-        reconnected=outcomes["failed"],
-        waited_seconds=sum(call.waited for call in record.calls),
+        disqualified=bool(set(too_long) - {"summarizer"}) or record.status == "overflowed",
+        throttled=unanswered.count("throttled"),
+        reconnected=unanswered.count("failed"),
+        waited_seconds=sum([call.waited for call in record.calls]),
         diagnostics=diagnostics_of(record, prices),
         counters=record.counters,
         dropped_options=record.dropped_options,
@@ -163,9 +162,11 @@ def _crashed(record: Record) -> bool:
 def _figures(record: Record, scores: Scores, prices: Prices) -> Metrics:
     seed = seed_input = probe = summarizer = unproven = wasted = 0.0
     for call in record.calls:
-        cost = cost_of(call, prices)
-        total = cost.total
-        summarizer += total if call.role == "summarizer" else 0.0
+        input_usd, output_usd = cost_of(call, prices)
+        total = input_usd + output_usd
+        if call.role == "summarizer":
+            summarizer += total
+            input_usd = 0.0
         if call.phase == "probe":
             probe += total
         # A request that failed was paid for, but a clean run would not have made it.
@@ -173,16 +174,16 @@ def _figures(record: Record, scores: Scores, prices: Prices) -> Metrics:
             wasted += total
         else:
             seed += total
-            seed_input += 0.0 if call.role == "summarizer" else cost.input
+            seed_input += input_usd
             if call.cached is None:
                 unproven += total - cost_of(call, prices, assume_cached=reusable_input(call)).total
     agent = [call for call in record.calls if call.role != "summarizer" and call.outcome == "ok"]
     seeding = [call for call in agent if call.phase == "conversation"]
-
     checkpoints = [one for one in scores.memory if one.turn is not None]
     answers = [one for one in scores.memory if one.turn is None]
+    inputs = [call.input or 0 for call in agent]
     reported = [call for call in agent if not call.estimated]
-    counted = sum(call.prompt_tokens for call in reported)
+    counted = sum([call.prompt_tokens for call in reported])
     return Metrics(
         run_usd=seed + probe + wasted,
         seed_usd=seed,
@@ -192,15 +193,15 @@ def _figures(record: Record, scores: Scores, prices: Prices) -> Metrics:
         summarizer_usd=summarizer,
         refetch_usd=_refetch_usd(record, scores, seeding, prices),
         calls=len(agent),
-        input_tokens=_input(agent),
+        input_tokens=sum(inputs),
         cached_tokens=_cached(agent),
         seed_input_tokens=_input(seeding),
         seed_cached_tokens=_cached(seeding),
-        output_tokens=sum(call.output or 0 for call in agent),
+        output_tokens=sum([call.output or 0 for call in agent]),
         messages_left=agent[-1].messages if agent else None,
-        messages_peak=max((call.messages for call in agent), default=None),
+        messages_peak=max([call.messages for call in agent], default=None),
         tokens_left=agent[-1].input if agent else None,
-        tokens_peak=max((call.input or 0 for call in agent), default=None),
+        tokens_peak=max(inputs, default=None),
         snapshot_tokens=seeding[-1].input if seeding else None,
         billed_over_counted=_input(reported) / counted if counted else None,
         facts_total=scores.facts_total,
@@ -244,7 +245,7 @@ def range_or_none(values: Sequence[float]) -> float | None:
 
 
 def _input(calls: Sequence[Call]) -> int:
-    return sum(call.input or 0 for call in calls)
+    return sum([call.input or 0 for call in calls])
 
 
 def _cached(calls: Sequence[Call]) -> int | None:

@@ -7,6 +7,7 @@ from typing import IO, Any
 from pydantic import ValidationError
 
 from cachebench.errors import InputError
+from cachebench.records.decoding import decode_for_measuring
 from cachebench.records.schema import FORMAT, RECORD_TYPE, Record
 from cachebench.reference.records import SCHEMAS, ImportedRecord
 from cachebench.text_files import is_unicode, numbered_lines
@@ -15,12 +16,16 @@ type Warn = Callable[[str], None]
 type AnyRecord = Record | ImportedRecord
 
 
-def read_records(file: IO[bytes], name: str, warn: Warn) -> Iterator[AnyRecord]:
-    """Yield the records in `file`. A torn line, which a kill can leave, is skipped with a warning."""
+def read_records(file: IO[bytes], name: str, warn: Warn, *, for_measuring: bool = False) -> Iterator[AnyRecord]:
+    """Yield the records in `file`. A torn line, which a kill can leave, is skipped with a warning.
+
+    Reading `for_measuring` is much quicker, and gives records that cannot be edited or written out again.
+    """
     for number, line in numbered_lines(file, name):
         # A power cut can leave a run of NULs where a line was to be.
         if text := line.strip("\0 \t"):
-            record = _parse(text, name, f"{name}, line {number}", warn)
+            quick = decode_for_measuring(text) if for_measuring else None
+            record = quick or _parse(text, name, f"{name}, line {number}", warn)
             if record is not None:
                 yield record
 

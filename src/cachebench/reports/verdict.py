@@ -95,7 +95,7 @@ def _no_recommendation(report: CellReport) -> Iterator[str]:
         yield f"{'Stay with none for now' if decision.winner else 'No verdict'}: {reason}."
     else:
         assert report.control is not None
-        yield f"No strategy qualifies, and neither does the control, which {listed(reasons_of(report, report.control))}."
+        yield f"No strategy qualifies. Nor does the control, which {listed(reasons_of(report, report.control))}."
         yield from nearest_miss_of(report)
 
 
