@@ -1,133 +1,190 @@
-"""Search settings for the cheapest that fits and keeps the facts, and check it on seeds that did not choose it."""
+"""Search settings for the cheapest eligible row, and check it on seeds that did not choose it."""
 
-import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
-from cachebench.analysis.commands import as_flags
-from cachebench.analysis.report import CellReport, RankedRow, Report
+from cachebench.analysis.eligibility import Bar
+from cachebench.analysis.report import Report
+from cachebench.analysis.tuning import Candidate, Choice, Confirmation, Point, Tuning, Winner
 from cachebench.errors import InputError
-from cachebench.run.execution import RunResult
-from cachebench.run.plan import CellPlan
-from cachebench.settings.base import flag, normal_name, suggestion
-from cachebench.settings.experiment import CEILINGS, CellSettings, Experiment
-from cachebench.settings.simulator import SimulatorSettings
-from cachebench.settings.workload import SizeSettings, WorkloadSettings
+from cachebench.records.reading import Warn
+from cachebench.records.schema import Origin
+from cachebench.run.forecast import forecast
+from cachebench.run.launcher import Launcher
+from cachebench.run.plan import CellPlan, plan_cell
+from cachebench.run.shipping import code_to_ship
+from cachebench.run.sweeps import Sweeps, circumstances_of, experiment_at, points_of
+from cachebench.run.tracing import Traces
+from cachebench.settings.experiment import Experiment
+from cachebench.settings.tuning import TuneSettings
+from cachebench.settings.workload import Window
 
-type Point = Mapping[str, str]
-type CarryOut = Callable[[Sequence[CellPlan]], RunResult]
-
-MAX_POINTS = 500
-SWEEPABLE = {*CellSettings.model_fields, *SimulatorSettings.model_fields}
-# The user's circumstances rather than choices: each value gets a winner of its own.
-_CIRCUMSTANCES = {*SizeSettings.model_fields, *WorkloadSettings.model_fields, *SimulatorSettings.model_fields}
-_CIRCUMSTANCES = (_CIRCUMSTANCES | {"fill", "turn_gap"}) - {"max_output_tokens"}
-
-
-@dataclass(frozen=True)
-class Candidate:
-    point: Point
-    plan: CellPlan
-    report: CellReport
-    line: RankedRow
-
-    @property
-    def loss_pct(self) -> float | None:
-        kept = self.line.row.mean.facts_pct
-        return None if kept is None else 100 - kept
-
-    @property
-    def name(self) -> str:
-        return " ".join([self.line.row.strategy, *as_flags(self.point)])
-
-    def qualifies(self, max_loss_pct: float) -> bool:
-        row = self.line.row
-        sound = row.by_seed and not (row.disqualified or row.unsound or row.failures or row.strategy in CEILINGS)
-        return bool(sound) and (self.loss_pct or 0) <= max_loss_pct + 1e-9
-
-
-@dataclass(frozen=True)
-class Choice:
-    """`checked` is `chosen` on the held-out seeds. `rejected` were cheaper, but failed there."""
-
-    circumstances: Point
-    chosen: Candidate | None
-    checked: Candidate | None
-    rejected: tuple[Candidate, ...]
-
-
-@dataclass(frozen=True)
-class Tuning:
-    report: Report
-    candidates: list[Candidate]
-    choices: list[Choice]
-    problem: str | None
-
-
-def points_of(sweeps: Sequence[str]) -> list[Point]:
-    """Return every combination of sweeps such as `trigger-fraction=0.4,0.6`."""
-    axes: dict[str, list[str]] = {}
-    for sweep in sweeps:
-        given, _, listed = sweep.partition("=")
-        name, values = normal_name(given).removeprefix("__"), [one.strip() for one in listed.split(",") if one.strip()]
-        if name not in SWEEPABLE:
-            raise InputError(f"There is no setting {given!r} to sweep{suggestion(name, SWEEPABLE)}.")
-        if not values or name in axes:
-            raise InputError(f"Sweep {flag(name)} once, with its values: --sweep {given}=A,B,C.")
-        axes[name] = list(dict.fromkeys(values))
-    combinations = list(itertools.islice(itertools.product(*axes.values()), MAX_POINTS + 1))
-    if len(combinations) > MAX_POINTS:
-        raise InputError(f"The sweeps make over {MAX_POINTS} combinations: give fewer values.")
-    return [dict(zip(axes, values, strict=True)) for values in combinations]
-
-
-def experiment_at(base: Experiment, point: Point) -> Experiment:
-    """Sweeping the window alone keeps the conversation's size, so that costs can be compared."""
-    experiment = Experiment.parse(base.model_dump() | dict(point))
-    if "context_window" in point and "fill" not in point:
-        fill = base.fill * base.context_window / experiment.context_window
-        return Experiment.parse(experiment.model_dump() | {"fill": fill})
-    return experiment
+_CONFIRMING_SEEDS = 3
+# A generated conversation needs room for its facts, which a short recording's window may not have.
+_SMALLEST_WINDOW = {"planted": 16_000, "agentic": 60_000}
+_OVERFLOWING_FILL = 1.33
 
 
 def tune(
-    plans: Sequence[tuple[Point, CellPlan]], held_out: Sequence[int], max_loss_pct: float, carry_out: CarryOut
+    settings: TuneSettings,
+    sweeps: Sweeps = (),
+    *,
+    paths: Sequence[str] = (),
+    facts: Sequence[str] = (),
+    launch: Callable[[Experiment], Launcher],
+    say: Warn,
+    warn: Warn,
 ) -> Tuning:
-    conclusion = carry_out(list({plan.setup.cell.id: plan for _, plan in plans}.values()))
-    candidates = sorted(_candidates(plans, conclusion.report), key=lambda candidate: candidate.line.standing)
-    groups: dict[tuple[Any, ...], list[Candidate]] = {tuple(_circumstances(point).items()): [] for point, _ in plans}
-    for candidate in candidates:
-        if candidate.qualifies(max_loss_pct):
-            groups[tuple(_circumstances(candidate.point).items())].append(candidate)
-    choices, problem = [], conclusion.problem
-    for circumstances, qualified in groups.items():
-        choice = Choice(dict(circumstances), None, None, ())
-        for candidate in qualified if not problem else ():
-            checked, problem = _on_other_seeds(candidate, held_out, carry_out) if held_out else (None, None)
-            if problem:
+    """Search on the recorded conversations in `paths`, or without any on the generated workload.
+
+    `say` is told of each setting that was chosen from the recordings.
+    """
+    points, traces = points_of(sweeps), None
+    if paths:
+        traces = _read_traces(settings, points, paths, facts, warn)
+        for choice in traces.choices:
+            say(choice)
+    elif facts or settings.facts_file or settings.instructions_file or settings.tools_file:
+        raise InputError("--fact, --facts-file, --instructions-file and --tools-file go with recorded conversations.")
+    experiment = traces.experiment if traces else settings.only(Experiment)
+    return _Search(settings, experiment, traces, launch(experiment)).run(points)
+
+
+def _read_traces(
+    settings: TuneSettings, points: list[Point], paths: Sequence[str], facts: Sequence[str], warn: Warn
+) -> Traces:
+    experiment = settings.only(Experiment)
+    if "context_window" in points[0]:
+        # What is derived from the window must suit the smallest one.
+        windows = (Window.parse({"context_window": point["context_window"]}).context_window for point in points)
+        experiment = experiment.model_copy(update={"context_window": min(windows)})
+    given = settings.model_fields_set | points[0].keys()
+    return Traces.read(paths, experiment, settings, facts=facts, given=given, warn=warn)
+
+
+class _Search:
+    def __init__(
+        self, settings: TuneSettings, experiment: Experiment, traces: Traces | None, launcher: Launcher
+    ) -> None:
+        self._settings = settings
+        self._experiment = experiment
+        self._traces = traces
+        self._launcher = launcher
+        self._plans: dict[str, tuple[Experiment, CellPlan]] = {}
+        self._problem: str | None = None
+        self._cut_short = False
+        self._seeds, self._held_out = self._divide_seeds()
+
+    def run(self, points: list[Point]) -> Tuning:
+        cell_ids = [self._plan(point) for point in points]
+        report = self._measure([plan for _, plan in self._plans.values()], self._bar())
+        cells = {cell.cell.id: cell for cell in report.cells}
+        candidates = [
+            Candidate(point, cells[id], row)
+            for point, id in zip(points, cell_ids, strict=True)
+            for row in cells[id].rows
+        ]
+        candidates.sort(key=lambda candidate: (not candidate.row.by_seed, candidate.row.standing))
+        choices = []
+        for circumstances in _distinct(map(circumstances_of, points)):
+            rivals = tuple(one for one in candidates if circumstances_of(one.point) == circumstances)
+            choices.append(self._choose(circumstances, rivals))
+        return Tuning(
+            report=report,
+            max_loss_pct=self._settings.max_loss_pct,
+            candidates=tuple(candidates),
+            choices=() if self._cut_short else tuple(choices),
+            spent_usd=self._launcher.spent_usd,
+            problem=self._problem,
+        )
+
+    def _divide_seeds(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """Return the seeds that choose, and those that check. Of recordings, every second one checks."""
+        first, repeats, more = self._experiment.seed_offset + 1, self._experiment.repeats, self._settings.check_repeats
+        seeds = tuple(range(first, first + repeats))
+        if self._traces:
+            return (seeds, ()) if more == 0 else (seeds[::2], seeds[1::2])
+        return seeds, tuple(range(first + repeats, first + repeats + (repeats if more is None else more)))
+
+    def _bar(self) -> Bar:
+        """Unless told otherwise, answers may lose as much as the facts may. By default, that is `live`'s bar."""
+        kept_pct, correctness = 100 - self._settings.max_loss_pct, self._experiment.min_correctness
+        return Bar(kept_pct / 100 if correctness is None else correctness, self._experiment.min_passages_pct, kept_pct)
+
+    def _plan(self, point: Point) -> str:
+        experiment = experiment_at(self._experiment, point, keep_size=self._traces is None)
+        plan = (self._traces.plan if self._traces else plan_cell)(experiment, self._launcher.run_id)
+        self._plans[plan.setup.cell.id] = experiment, replace(plan, seeds=self._seeds)
+        return plan.setup.cell.id
+
+    def _measure(self, plans: Sequence[CellPlan], bar: Bar) -> Report:
+        result = self._launcher.carry_out(plans)
+        report = replace(result.report, cells=[cell.held_to(bar) for cell in result.report.cells])
+        self._problem = result.problem or self._problem
+        # A crash is a row's result, and stops no choice among the others.
+        self._cut_short |= any(
+            cell.missing_seeds(row) or row.failures.keys() - row.crashes.keys()
+            for cell in report.cells
+            for row in cell.rows
+        )
+        return report
+
+    def _choose(self, circumstances: Point, candidates: tuple[Candidate, ...]) -> Choice:
+        rejected: list[Candidate] = []
+        for candidate in (one for one in candidates if one.row.eligible):
+            if self._cut_short:
                 break
-            if checked is None or checked.qualifies(max_loss_pct):
-                choice = replace(choice, chosen=candidate, checked=checked)
-                break
-            choice = replace(choice, rejected=(*choice.rejected, candidate))
-        choices.append(choice)
-    return Tuning(conclusion.report, candidates, choices, problem)
+            if any(
+                (one.row.strategy, one.settings) == (candidate.row.strategy, candidate.settings) for one in rejected
+            ):
+                continue
+            checked = self._check(candidate) if self._held_out else None
+            if checked is None or checked.row.eligible:
+                experiment, plan = self._plans[candidate.report.cell.id]
+                python = code_to_ship(plan, candidate.row.strategy)
+                winner = Winner(candidate, checked, python, self._confirmation(candidate, experiment, plan))
+                return Choice(circumstances, candidates, tuple(rejected), winner)
+            rejected.append(checked)
+        return Choice(circumstances, candidates, tuple(rejected), None)
+
+    def _check(self, candidate: Candidate) -> Candidate:
+        _, plan = self._plans[candidate.report.cell.id]
+        alone = tuple(spec for spec in plan.entries if spec.name == candidate.row.strategy)
+        # The control is not bought again, so the bar takes in what it scored on the first seeds.
+        bar = candidate.report.bar
+        bar = replace(bar, correctness=bar.correctness * candidate.report.eligibility.control_accuracy)
+        (cell,) = self._measure([replace(plan, entries=alone, seeds=self._held_out)], bar).cells
+        return Candidate(candidate.point, cell, cell.rows[0])
+
+    def _confirmation(self, candidate: Candidate, experiment: Experiment, plan: CellPlan) -> Confirmation:
+        setup = plan.setup
+        # On a real model, the seeds that were bought already would only be read back.
+        offset = 0 if setup.agent.simulator else max((*self._seeds, *self._held_out))
+        values = experiment.model_dump() | (self._generated_stand_in(experiment, candidate) if self._traces else {})
+        values |= {name: Experiment.model_fields[name].default for name in candidate.point.keys() - candidate.settings}
+        values |= {"strategies": [candidate.row.strategy], "repeats": _CONFIRMING_SEEDS, "seed_offset": offset}
+        confirming = Experiment.parse(values)
+        run = plan_cell(confirming, "forecast", offline=True, origin=Origin())
+        price = forecast(replace(run, setup=replace(run.setup, prices=setup.prices)), confirming).usd
+        provider = None if setup.agent.simulator else setup.agent.name
+        return Confirmation(run.setup.cell, run.strategies, provider, setup.prices, offset, price)
+
+    def _generated_stand_in(self, experiment: Experiment, candidate: Candidate) -> dict[str, object]:
+        """Recordings cannot be sent to a real model, so their setting is confirmed on a conversation like them."""
+        assert self._traces is not None
+        replays = self._traces.source.replays
+        steps = [step for replay in replays for turn in replay.workload.turns for step in turn.script]
+        tool_loop = 2 * sum(bool(step.reply.calls) for step in steps) > len(steps)
+        workload = "agentic" if tool_loop and experiment.context_window >= _SMALLEST_WINDOW["agentic"] else "planted"
+        derived = (
+            {"max_output_tokens", "record_target_tokens"} - self._settings.model_fields_set - candidate.point.keys()
+        )
+        return {name: Experiment.model_fields[name].default for name in derived} | {
+            "workload": workload,
+            "context_window": max(experiment.context_window, _SMALLEST_WINDOW[workload]),
+            "fill": _OVERFLOWING_FILL,
+        }
 
 
-def _circumstances(point: Point) -> Point:
-    return {name: value for name, value in point.items() if name in _CIRCUMSTANCES}
-
-
-def _candidates(plans: Sequence[tuple[Point, CellPlan]], report: Report) -> Iterator[Candidate]:
-    reports = {cell.cell.id: cell for cell in report.cells}
-    for point, plan in plans:
-        cell = reports[plan.setup.cell.id]
-        yield from (Candidate(point, plan, cell, line) for line in cell.lines)
-
-
-def _on_other_seeds(candidate: Candidate, seeds: Sequence[int], carry_out: CarryOut) -> tuple[Candidate, str | None]:
-    entries = tuple(entry for entry in candidate.plan.entries if entry.name == candidate.line.row.strategy)
-    plan = replace(candidate.plan, entries=entries, seeds=tuple(seeds))
-    conclusion = carry_out([plan])
-    return next(_candidates([(candidate.point, plan)], conclusion.report)), conclusion.problem
+def _distinct(points: Iterable[Point]) -> list[Point]:
+    return list({tuple(point.items()): point for point in points}.values())

@@ -1,0 +1,168 @@
+"""Word what `tune` found: the table, each choice, its Python, and the command that confirms it."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, NamedTuple
+
+from cachebench.analysis.decision import nearest_miss
+from cachebench.analysis.reasons import TUNABLE, Why
+from cachebench.analysis.tuning import Candidate, Choice, Tuning, Winner
+from cachebench.english import counted
+from cachebench.reports.caveats import caveats_of, cell_caveats
+from cachebench.reports.commands import ANY_PROVIDER, as_flags, command_for, spend_cap
+from cachebench.reports.data import tables_as_data
+from cachebench.reports.escaping import as_markdown_code, for_markdown, for_terminal
+from cachebench.reports.flags import flags_of
+from cachebench.reports.layout import paragraph, tables_as_text
+from cachebench.reports.markdown import tables_as_markdown
+from cachebench.reports.reasons import labels_of, reasons_of
+from cachebench.reports.table import Table
+from cachebench.reports.verdict import nearest_miss_of
+from cachebench.reports.wording import listed, usd
+from cachebench.settings.verdict import DEFAULT_BAR
+
+# The table's own columns show these.
+_PLAIN_TO_SEE = {Why.OVER_WINDOW, Why.LOW_FACTS}
+
+
+@dataclass(frozen=True)
+class Advice:
+    """One choice in words. `text` ends with the `caveats`. With no `strategy`, nothing qualified."""
+
+    text: str
+    strategy: str | None = None
+    settings: dict[str, str] | None = None
+    checked: bool = False
+    python: str | None = None
+    command: str | None = None
+    forecast_usd: float | None = None
+    flags: list[str] = field(default_factory=list)
+    caveats: list[str] = field(default_factory=list)
+
+
+class Section(NamedTuple):
+    text: str
+    code: str = ""
+
+
+def advice_of(tuning: Tuning) -> list[Advice]:
+    return [_advice(choice, tuning.max_loss_pct) for choice in tuning.choices]
+
+
+def tuning_data(tuning: Tuning) -> dict[str, Any]:
+    """Return everything that `--format json` prints."""
+    choices = [asdict(advice) for advice in advice_of(tuning)]
+    data = {"evidence": tuning.report.cells[0].cell.evidence, "spent_usd": tuning.spent_usd, "choices": choices}
+    return data | tables_as_data([candidates_table(tuning)])
+
+
+def render_tuning(tuning: Tuning, *, markdown: bool = False) -> str:
+    words, quoted = (for_markdown, as_markdown_code) if markdown else (paragraph, for_terminal)
+    blocks = [(tables_as_markdown if markdown else tables_as_text)([candidates_table(tuning)]).rstrip("\n")]
+    for text, code in sections_of(tuning):
+        blocks += filter(None, [words(text), "\n".join(map(quoted, code.splitlines()))])
+    return "\n\n".join(blocks) + "\n"
+
+
+def candidates_table(tuning: Tuning) -> Table:
+    evidence = tuning.report.cells[0].cell.evidence.upper()
+    title = f"{evidence}  To qualify, a setting must fit and lose at most {tuning.max_loss_pct:g}% of the facts."
+    rows, shown = [], []
+    for candidate in tuning.candidates:
+        report, row, settings = candidate.report, candidate.row, " ".join(as_flags(candidate.point))
+        figures = {
+            "strategy": row.strategy,
+            "seed_usd": row.cost if row.by_seed else None,
+            "lost_pct": candidate.loss_pct,
+            "fits": not row.disqualified if row.results else None,
+            "qualifies": row.eligible,
+            "settings": settings,
+        }
+        rows.append(
+            figures | {"eligible": row.eligible, "reasons": reasons_of(report, row), "flags": flags_of(report, row)}
+        )
+        explained = row.eligible or (row.whys & _PLAIN_TO_SEE and row.whys <= TUNABLE)
+        shown.append(figures if explained else figures | {"settings": f"{settings} ({labels_of(row)})".strip()})
+    return Table("candidates", title, rows, shown=shown)
+
+
+def sections_of(tuning: Tuning) -> list[Section]:
+    sections = []
+    for advice, choice in zip(advice_of(tuning), tuning.choices, strict=True):
+        sections.append(Section(advice.text))
+        if choice.winner and advice.command:
+            where = "further seeds" if choice.winner.confirmation.provider else "a real model"
+            price = usd(choice.winner.confirmation.forecast_usd)
+            sections.append(Section("To wire it in, with one agent for each session:", choice.winner.python))
+            sections.append(Section(f"To confirm it on {where}, for about {price} at these rates:", advice.command))
+    return sections
+
+
+def _advice(choice: Choice, max_loss_pct: float) -> Advice:
+    given = [f"With {' '.join(as_flags(choice.circumstances))}:"] if choice.circumstances else []
+    rejected = [
+        f"{_name(one)} was cheaper, but failed the check: it {listed(reasons_of(one.report, one.row))}."
+        for one in choice.rejected
+    ]
+    if choice.winner is None:
+        nothing = f"No setting fits and loses at most {max_loss_pct:g}% of the facts."
+        return Advice(" ".join([*given, nothing, *(rejected or _nearest_miss(choice))]))
+    winner, chosen = choice.winner, choice.winner.candidate
+    report, row = chosen.report, chosen.row
+    window = report.cell.context_window
+    scope = f"That holds for a window of {window:,} tokens, which the code assumes; --context-window sets it."
+    caveats = [*caveats_of(report, row), *cell_caveats(report)]
+    opening = f"Use {_name(chosen)}: it {_performance(chosen)}."
+    return Advice(
+        text=" ".join([*given, opening, _check(winner), *rejected, scope, *caveats]),
+        strategy=row.strategy,
+        settings=chosen.settings,
+        checked=winner.checked is not None,
+        python=winner.python,
+        command=_confirming_command(winner),
+        forecast_usd=winner.confirmation.forecast_usd,
+        flags=flags_of(report, row),
+        caveats=caveats,
+    )
+
+
+def _nearest_miss(choice: Choice) -> list[str]:
+    """Each cell has a nearest miss. Take the one that fits and keeps the most."""
+    misses = [one for one in choice.candidates if one.row is nearest_miss(one.report)]
+    if not misses:
+        return []
+    best = min(misses, key=lambda one: (bool(one.row.whys - TUNABLE), one.row.disqualified, one.loss_pct or 0))
+    where = [f"That was with {' '.join(as_flags(best.settings))}."] if best.settings else []
+    found, *what_to_sweep = nearest_miss_of(best.report)
+    return [found, *where, *what_to_sweep]
+
+
+def _check(winner: Winner) -> str:
+    unit = f"further {winner.candidate.report.unit}"
+    if winner.checked is None:
+        return f"It is unchecked, since there was no {unit} to check it on."
+    seeds = counted(len(winner.checked.report.seeds), unit)
+    return f"On {seeds} that did not choose it, it {_performance(winner.checked)}."
+
+
+def _name(candidate: Candidate) -> str:
+    return " ".join([candidate.row.strategy, *as_flags(candidate.settings)])
+
+
+def _performance(candidate: Candidate) -> str:
+    loss = "had no facts to lose" if candidate.loss_pct is None else f"loses {candidate.loss_pct:.1f}% of the facts"
+    return f"costs {usd(candidate.row.cost)} a conversation and {loss}"
+
+
+def _confirming_command(winner: Winner) -> str:
+    run, bar = winner.confirmation, winner.candidate.report.bar
+    return command_for(
+        run.cell,
+        run.strategies,
+        prices=run.prices,
+        provider=run.provider or ANY_PROVIDER,
+        summarizer_provider=run.cell.summarizer if run.provider else None,
+        seed_offset=run.seed_offset or None,
+        min_correctness=None if bar.correctness == DEFAULT_BAR else bar.correctness,
+        min_passages_pct=bar.passages_pct,
+        max_spend=spend_cap(run.forecast_usd),
+    )
