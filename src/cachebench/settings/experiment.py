@@ -48,7 +48,9 @@ class Run(Group):
     )
     repeats: Repeats = setting(3, "Seeds for each strategy.")
     results: str | None = setting(None, "A .jsonl file, a folder or an fsspec URL. Default: under runs/.")
-    max_spend: SpendCap | None = setting(None, "Stop once this many USD are spent; raise it to resume.")
+    max_spend: SpendCap | None = setting(
+        None, "Cap in USD on all that is billed into the results; a trial starts only if it can finish under it."
+    )
     concurrency: Concurrency = setting(4, "Trials at once.")
     runner: Runner = setting("auto", "Where trials run. auto is processes for a large run on sim, else threads.")
 

@@ -13,8 +13,6 @@ from cachebench.strategies.crashes import StrategyCrashed
 from cachebench.strategies.plugins import find_plugin
 from cachebench.strategies.requirements import why_unusable
 
-Entry = StrategySpec
-
 CATALOG = {name: spec for name, spec in built_in_specs().items() if not spec.baseline}
 BASELINES = {name: spec for name, spec in built_in_specs().items() if spec.baseline}
 

@@ -7,7 +7,7 @@ from cachebench_cli.console import emit, warn
 
 def command() -> int:
     """List the strategies, and the flags that tune each."""
-    from cachebench.reports.text import paragraph, table
+    from cachebench.reports.layout import paragraph, table
     from cachebench.strategies.catalog import BASELINES, CATALOG, left_out
 
     sections = [
