@@ -3,39 +3,19 @@
 Usage: make bench-fidelity   (about twelve minutes on two cores; give the module a folder to keep its records)
 """
 
-import csv
 import json
 import logging
 import sys
 import tempfile
-import tomllib
 from collections.abc import Iterator
 from concurrent.futures import Executor, ProcessPoolExecutor
 from pathlib import Path
 
 import cachebench
+from benchmarks.published_cells import FIGURES, published_cells
 
-HERE = Path(__file__).parent
-RESULTS = HERE / "results/fidelity.json"
-FIGURES = ("seed_usd", "seed_hit_pct", "facts_kept", "dq_pct")
+RESULTS = Path(__file__).parent / "results/fidelity.json"
 RECORD_SHARES = (0.95, 0.85, 0.7)
-
-
-def published_cells() -> list[tuple[dict, dict[str, dict]]]:
-    """Return each cell's settings, and its published rows by strategy."""
-    rows = list(csv.DictReader((HERE / "published/rows.csv").read_text().splitlines()))
-    cells = tomllib.loads((HERE / "published/cells.toml").read_text())["cell"]
-    return [
-        (
-            cell | {"tokenizer": "tiktoken"},
-            {
-                row["strategy"]: {name: float(row[name]) for name in (*FIGURES, "seed_spread_pct")}
-                for row in rows
-                if (f"sim:{row['model']}", float(row["fill"])) == (cell["provider"], cell["fill"])
-            },
-        )
-        for cell in cells
-    ]
 
 
 def one_seed(settings: dict, strategies: list[str], seed: int, results: str) -> None:

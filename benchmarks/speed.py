@@ -18,6 +18,8 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
+from benchmarks.published_cells import published_cells
+
 ROOT = Path(__file__).resolve().parent.parent
 RESULTS = ROOT / "benchmarks/results/speed.json"
 OURS = str(Path(sys.executable).with_name("cachebench"))
@@ -25,6 +27,7 @@ REFERENCE = "maf-cachebench[openai,tiktoken]==0.4.1"
 CELL = """--agent harness --context-window 120000 --fill 1.5 --probe-repeats 1 --tokenizer tiktoken --repeats 1
     --markers-per-tool 8 --assumed-reply-tokens 384 --answer-max-tokens 12000 --record-max-tokens 2048
     --price-input 0.20 --price-cached 0.02 --price-output 1.20"""
+FIRST_RELEASE = "029d8b5"
 MODEL = "openrouter:gpt-5.6-luna"
 
 
@@ -43,9 +46,9 @@ def timed(command: list[str], **variables: str) -> dict[str, float]:
 
 
 def cell_flags() -> list[str]:
-    from cachebench.strategies.catalog import CATALOG
-
-    return [*CELL.split(), "--strategies", ",".join(CATALOG)]
+    """The published cell has the twenty strategies that maf-cachebench has too."""
+    _, rows = published_cells()[1]
+    return [*CELL.split(), "--strategies", ",".join(rows)]
 
 
 @contextmanager
@@ -53,35 +56,39 @@ def sim_server(latency: float) -> Iterator[dict[str, str]]:
     command = [OURS, "sim-server", "--port=0", "--tokenizer=tiktoken", "--sim-reply-tokens=384", f"--latency={latency}"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
         try:
-            yield {"OPENROUTER_BASE_URL": server.stdout.readline().strip(), "OPENROUTER_API_KEY": "none"}
+            origin = server.stdout.readline().strip().removesuffix("/v1")
+            yield {"OPENROUTER_BASE_URL": f"{origin}/api/v1", "OPENROUTER_API_KEY": "none"}
         finally:
             server.terminate()
+
+
+@contextmanager
+def installed(requirement: str) -> Iterator[str]:
+    """Install a package into a throwaway environment, and yield the folder of its programs."""
+    uv = os.environ.get("UV", "uv")
+    with tempfile.TemporaryDirectory() as environment:
+        subprocess.run([uv, "venv", "--quiet", "--python", sys.executable, environment], check=True)
+        install = [uv, "pip", "install", "--quiet", "--compile-bytecode", "--python", environment]
+        subprocess.run([*install, requirement], check=True)
+        yield f"{environment}/bin"
 
 
 def reference(latency: float) -> dict[str, float]:
     import httpx
 
-    uv = os.environ.get("UV", "uv")
-    with tempfile.TemporaryDirectory() as environment, sim_server(latency) as variables:
-        subprocess.run([uv, "venv", "--quiet", "--python", sys.executable, environment], check=True)
-        subprocess.run(
-            [uv, "pip", "install", "--quiet", "--compile-bytecode", "--python", environment, REFERENCE], check=True
-        )
-        figures = timed(
-            [f"{environment}/bin/cachebench_live", MODEL, "--summarizer-provider", MODEL, *cell_flags()], **variables
-        )
+    with installed(REFERENCE) as programs, sim_server(latency) as variables:
+        command = [f"{programs}/cachebench_live", MODEL, "--summarizer-provider", MODEL, *cell_flags()]
+        figures = timed(command, **variables)
         return figures | {"requests": httpx.get(f"{variables['OPENROUTER_BASE_URL']}/books").json()["requests"]}
 
 
 def over_http() -> dict[str, float]:
-    timed([OURS, "live", "--strategies=none", "--repeats=1"])  # Prefect's first start on a machine is slower.
-    with sim_server(0.5) as variables:
-        return timed([OURS, "live", MODEL, "--concurrency", "20", *cell_flags()], **variables)
+    with tempfile.TemporaryDirectory() as home, sim_server(0.5) as variables:
+        return timed([OURS, "live", MODEL, "--concurrency", "20", *cell_flags()], PREFECT_HOME=home, **variables)
 
 
 def cpu_shares() -> dict[str, float]:
     """Sample the stack on CPU time, and give each sample to the innermost frame that has an owner."""
-    from benchmarks.fidelity import published_cells
     from cachebench.run.plan import plan_cell
     from cachebench.settings.experiment import Experiment
     from cachebench.trial.controller import RunController
@@ -97,7 +104,8 @@ def cpu_shares() -> dict[str, float]:
         samples[_owner(stack)] += 1
 
     logging.disable(logging.CRITICAL)
-    plan = plan_cell(Experiment.parse(published_cells()[1][0] | {"strategies": "all"}), "speed")
+    settings, rows = published_cells()[1]
+    plan = plan_cell(Experiment.parse(settings | {"strategies": list(rows)}), "speed")
     signal.signal(signal.SIGPROF, sample)
     signal.setitimer(signal.ITIMER_PROF, 0.004, 0.004)
     for entry in plan.entries:
@@ -107,10 +115,10 @@ def cpu_shares() -> dict[str, float]:
 
 
 def _owner(stack: list[str]) -> str:
-    if any(frame.startswith(("cachebench.simulator", "cachebench.tokens")) for frame in stack):
+    if any(frame.startswith(("cachebench.simulator", "cachebench.prompts.tokens")) for frame in stack):
         return "simulator_and_tokenizer"
     # Copying the snapshot runs the framework's code, but it is our doing.
-    if any(frame in ("cachebench.trial.host:restore", "cachebench.trial.host:snapshot") for frame in stack):
+    if any(frame in ("cachebench.trial.session:restore", "cachebench.trial.session:snapshot") for frame in stack):
         return "ours"
     known = (frame for frame in stack if frame.startswith(("cachebench", "agent_framework", "maf_compaction")))
     return "ours" if next(known, "cachebench").startswith("cachebench") else "libraries"
@@ -119,7 +127,7 @@ def _owner(stack: list[str]) -> str:
 def report_on_10_000() -> dict[str, float]:
     """Twenty strategies on 500 seeds of the default cell, made by copying one seed's records."""
     with tempfile.TemporaryDirectory() as folder:
-        timed([OURS, "live", "--no-prefect", "--strategies=all", "--repeats=1", f"--results={folder}/one.jsonl"])
+        timed([OURS, "live", "--no-prefect", *cell_flags()[-2:], "--repeats=1", f"--results={folder}/one.jsonl"])
         records = list(map(json.loads, Path(folder, "one.jsonl").read_text().splitlines()))
         with Path(folder, "many.jsonl").open("w") as many:
             for seed in range(1, 501):
@@ -134,6 +142,29 @@ def seeds(count: int) -> dict[str, float]:
     return timed([OURS, "live", *flags])
 
 
+def long_trace(program: str) -> dict[str, float]:
+    """Replay a conversation of 1,000 messages, in which each turn looks up an order, with and without truncation."""
+    messages = [{"role": "system", "content": "Help the customer."}]
+    for turn in range(250):
+        call = {"id": f"c{turn}", "type": "function", "function": {"name": "find_order", "arguments": "{}"}}
+        lines = (f"Parcel PK-{turn:03d}{line} left depot {turn % 7} on day {line + 1}." for line in range(8))
+        messages += [
+            {"role": "user", "content": f"Where is my order number {turn + 1}?"},
+            {"role": "assistant", "content": None, "tool_calls": [call]},
+            {"role": "tool", "tool_call_id": f"c{turn}", "content": " ".join(lines)},
+            {"role": "assistant", "content": f"Parcel PK-{turn:03d}7 has left, after parcel PK-{turn // 2:03d}3."},
+        ]
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "long.json")).write_text(json.dumps(messages))
+        return timed([program, "trace", str(path), "--no-prefect", "--runner=threads", "--strategies=truncation"])
+
+
+def long_trace_before() -> dict[str, float]:
+    """The same, on the first release, built from this repository's history."""
+    with installed(f"git+{ROOT.as_uri()}@{FIRST_RELEASE}") as programs:
+        return long_trace(f"{programs}/cachebench")
+
+
 PARTS = {
     "reference_http": lambda: reference(0.5),
     "http": over_http,
@@ -142,6 +173,8 @@ PARTS = {
     "share": cpu_shares,
     "help": lambda: sorted((timed([OURS, "--help"]) for _ in range(5)), key=lambda run: run["seconds"])[2],
     "report": report_on_10_000,
+    "long_trace": lambda: long_trace(OURS),
+    "long_trace_before": long_trace_before,
     "seeds_5": lambda: seeds(5),
     "seeds_50": lambda: seeds(50),
 }
