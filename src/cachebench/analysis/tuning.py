@@ -70,7 +70,10 @@ class Choice:
 
 @dataclass(frozen=True)
 class Tuning:
-    """`candidates` are in order of cost. `problem` says what went wrong; a run that it cut short has no choices."""
+    """`candidates` are in order of cost. `problem` says what went wrong, such as a strategy's crash.
+
+    A search is `incomplete` if running it again would add trials, and then has no choices.
+    """
 
     report: Report
     max_loss_pct: float
@@ -78,3 +81,4 @@ class Tuning:
     choices: tuple[Choice, ...]
     spent_usd: float
     problem: str | None
+    incomplete: bool

@@ -8,8 +8,8 @@ from cachebench.analysis.reasons import TUNABLE, Why
 from cachebench.analysis.tuning import Candidate, Choice, Tuning, Winner
 from cachebench.english import counted
 from cachebench.reports.caveats import caveats_of, cell_caveats
-from cachebench.reports.commands import ANY_PROVIDER, as_flags, command_for, spend_cap
-from cachebench.reports.data import tables_as_data
+from cachebench.reports.commands import ANY_PROVIDER, as_flags, command_for, spend_cap, sweeps_for
+from cachebench.reports.data import as_csv, tables_as_data
 from cachebench.reports.escaping import as_markdown_code, for_markdown, for_terminal
 from cachebench.reports.flags import flags_of
 from cachebench.reports.layout import paragraph, tables_as_text
@@ -53,6 +53,11 @@ def tuning_data(tuning: Tuning) -> dict[str, Any]:
     choices = [asdict(advice) for advice in advice_of(tuning)]
     data = {"evidence": tuning.report.cells[0].cell.evidence, "spent_usd": tuning.spent_usd, "choices": choices}
     return data | tables_as_data([candidates_table(tuning)])
+
+
+def tuning_csv(tuning: Tuning) -> str:
+    rows = candidates_table(tuning).rows
+    return as_csv({**row, "reasons": "; ".join(row["reasons"]), "flags": " ".join(row["flags"])} for row in rows)
 
 
 def render_tuning(tuning: Tuning, *, markdown: bool = False) -> str:
@@ -133,7 +138,8 @@ def _nearest_miss(choice: Choice) -> list[str]:
     best = min(misses, key=lambda one: (bool(one.row.whys - TUNABLE), one.row.disqualified, one.loss_pct or 0))
     where = [f"That was with {' '.join(as_flags(best.settings))}."] if best.settings else []
     found, *what_to_sweep = nearest_miss_of(best.report)
-    return [found, *where, *what_to_sweep]
+    swept_already = sweeps_for(best.row).keys() <= best.point.keys()
+    return [found, *where, *([] if swept_already else what_to_sweep)]
 
 
 def _check(winner: Winner) -> str:

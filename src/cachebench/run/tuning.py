@@ -72,7 +72,7 @@ class _Search:
         self._launcher = launcher
         self._plans: dict[str, tuple[Experiment, CellPlan]] = {}
         self._problem: str | None = None
-        self._cut_short = False
+        self._incomplete = False
         self._seeds, self._held_out = self._divide_seeds()
 
     def run(self, points: list[Point]) -> Tuning:
@@ -93,9 +93,10 @@ class _Search:
             report=report,
             max_loss_pct=self._settings.max_loss_pct,
             candidates=tuple(candidates),
-            choices=() if self._cut_short else tuple(choices),
+            choices=() if self._incomplete else tuple(choices),
             spent_usd=self._launcher.spent_usd,
             problem=self._problem,
+            incomplete=self._incomplete,
         )
 
     def _divide_seeds(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
@@ -121,18 +122,13 @@ class _Search:
         result = self._launcher.carry_out(plans)
         report = replace(result.report, cells=[cell.held_to(bar) for cell in result.report.cells])
         self._problem = result.problem or self._problem
-        # A crash is a row's result, and stops no choice among the others.
-        self._cut_short |= any(
-            cell.missing_seeds(row) or row.failures.keys() - row.crashes.keys()
-            for cell in report.cells
-            for row in cell.rows
-        )
+        self._incomplete |= result.incomplete
         return report
 
     def _choose(self, circumstances: Point, candidates: tuple[Candidate, ...]) -> Choice:
         rejected: list[Candidate] = []
         for candidate in (one for one in candidates if one.row.eligible):
-            if self._cut_short:
+            if self._incomplete:
                 break
             if any(
                 (one.row.strategy, one.settings) == (candidate.row.strategy, candidate.settings) for one in rejected

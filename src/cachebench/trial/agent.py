@@ -33,14 +33,18 @@ def build_agent(
     tools: Sequence[Any],
     options: Mapping[str, Any] | None = None,
     outermost: Sequence[Any] = (),
+    innermost: Sequence[Any] = (),
 ) -> Agent[Any]:
-    """One strategy object serves both before each model call and after each turn."""
+    """One strategy object serves both before each model call and after each turn.
+
+    In a trial the meter adds the route's options, so `options` and `innermost` are for printed code.
+    """
     make: Callable[..., Any] = context.make
     settings, tokenizer, strategy = context.settings, context.tokenizer, bundle.strategy
     history = make(ArchivingHistory, bundle.transient_key) if settings.history_mode == "replay" else make(StableHistory)
     shared: dict[str, Any] = {
         "tools": [*tools, *bundle.tools],
-        "middleware": [*outermost, number_inputs, *bundle.middleware],
+        "middleware": [*outermost, number_inputs, *bundle.middleware, *innermost],
         "default_options": make(dict, options or {}, **bundle.request_options) if bundle.request_options else options,
         # Given a tokenizer, the framework counts every message on every call, even with no strategy.
         "tokenizer": None if strategy is None else tokenizer,

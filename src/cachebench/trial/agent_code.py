@@ -82,7 +82,13 @@ def agent_code(setup: Setup, spec: StrategySpec, *, dropped: Collection[str] = (
     context = replace(context, builds=False)
     options = _options(context, setup, setup.agent, client, setup.settings.max_output_tokens, dropped)
     agent = build_agent(
-        client, bundle, context, instructions=Code("instructions"), tools=[Code("*tools")], options=options
+        client,
+        bundle,
+        context,
+        instructions=Code("instructions"),
+        tools=[Code("*tools")],
+        options=options,
+        innermost=[agent_parts.cache_instructions] if setup.agent.provider in (SIM, "anthropic") else [],
     )
     body = [*(_import_plugin(plugin, writer) if plugin else ()), *writer.statements(agent)]
     packages = [FRAMEWORK, *filter(None, [spec.requires])]

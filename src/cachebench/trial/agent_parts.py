@@ -23,6 +23,19 @@ async def number_inputs(context: ChatContext, call_next: Any) -> None:
     await call_next()
 
 
+@chat_middleware
+async def cache_instructions(context: ChatContext, call_next: Any) -> None:
+    """Give Claude's instructions a cache breakpoint, so that they and the tools outlast a compaction.
+
+    Claude's client then refuses a history that begins with a system message.
+    """
+    options = dict(context.options or {})
+    if "cache_control" in options and isinstance(text := options.get("instructions"), str) and text:
+        block = {"type": "text", "text": text, "cache_control": options["cache_control"]}
+        context.options = options | {"instructions": [block]}
+    await call_next()
+
+
 def without_stream_indexes(properties: Any) -> dict[str, Any]:
     """These only joined the pieces of a stream, but strategies would count them as text."""
     kept = {key: value for key, value in properties.items() if key not in ("tool_call_index", "tool_call_choice_index")}

@@ -54,7 +54,7 @@ def command(
             warn=warn,
         )
     _print(tuning, options)
-    return exit_status(tuning.problem, how_to_resume(options))
+    return exit_status(tuning.problem, how_to_resume(options) if tuning.incomplete else "")
 
 
 def _split(sources: list[str], flags: dict[str, Any]) -> tuple[list[str], dict[str, Any]]:
@@ -70,15 +70,14 @@ def _split(sources: list[str], flags: dict[str, Any]) -> tuple[list[str], dict[s
 
 def _print(tuning: "Tuning", output: Output) -> None:
     from cachebench.reports.data import as_json
-    from cachebench.reports.tuning import candidates_table, render_tuning, sections_of, tuning_data
-    from cachebench_cli.output import draw, print_tables
+    from cachebench.reports.tuning import candidates_table, render_tuning, sections_of, tuning_csv, tuning_data
+    from cachebench_cli.output import draw
 
-    table = candidates_table(tuning)
     match output.format:
         case "json":
             emit(as_json(tuning_data(tuning)))
         case "csv":
-            print_tables([table], "csv")
+            emit(tuning_csv(tuning))
         case _:
             emit(render_tuning(tuning, markdown=output.format == "markdown"))
-    draw(tuning.report, output, [table], sections_of(tuning))
+    draw(tuning.report, output, [candidates_table(tuning)], sections_of(tuning))
