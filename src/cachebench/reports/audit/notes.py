@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Iterator
 
 from cachebench.auditing.totals import Totals
+from cachebench.english import counted
 from cachebench.pricing.rates import FROM_FLAGS, Prices
-from cachebench.reports.audit.wording import count, dollars
+from cachebench.reports.audit.wording import dollars
 from cachebench.settings.audit import AuditSettings
 
 _MODELS_SHOWN = 3
@@ -19,26 +20,26 @@ def notes_on(totals: Totals, settings: AuditSettings) -> Iterator[str]:
             "unknown: give --price-input, --price-cached and --price-output."
         )
     if totals.without_usage:
-        yield f"The logs have no usage for {count(totals.without_usage, 'call')}, whose cost is unknown."
+        yield f"The logs have no usage for {counted(totals.without_usage, 'call')}, whose cost is unknown."
     if totals.without_rules:
         yield f"The cache rules of {_models(totals.without_rules)} are unknown. For a prediction, give --sim-cache."
     if totals.predicted.conversations and bill is totals.recorded:
         yield (
             f"Left out, since the logs have no cache counts for them: "
-            f"{count(totals.predicted.conversations, 'conversation')}, predicted at {dollars(totals.predicted.usd)}."
+            f"{counted(totals.predicted.conversations, 'conversation')}, predicted at {dollars(totals.predicted.usd)}."
         )
     if totals.assumed_lifetime and settings.sim_cache_lifetime is None:
         yield (
-            f"Claude's five-minute cache is assumed for {count(totals.assumed_lifetime, 'conversation')}, since the "
+            f"Claude's five-minute cache is assumed for {counted(totals.assumed_lifetime, 'conversation')}, since the "
             "logs do not say. If it was the one-hour cache, add --sim-cache-lifetime 3600."
         )
     if totals.without_output:
         yield (
-            f"The logs have few or no output tokens for {count(totals.without_output, 'conversation')}, "
+            f"The logs have few or no output tokens for {counted(totals.without_output, 'conversation')}, "
             "so the real output cost more."
         )
     if bill.undated:
-        yield f"Without times, {count(bill.undated, 'conversation')} can show no pauses, and got today's prices."
+        yield f"Without times, {counted(bill.undated, 'conversation')} can show no pauses, and got today's prices."
     models = {model for conversation in totals.conversations for model in conversation.models}
     if FROM_FLAGS in totals.rates and len(models) > 1:
         yield f"The price flags apply to all {len(models)} models in these logs."
@@ -50,7 +51,7 @@ def notes_on(totals: Totals, settings: AuditSettings) -> Iterator[str]:
 
 def _models(calls: Counter[str]) -> str:
     named = [
-        f"{model[:80] or 'an unnamed model'} ({count(n, 'call')})" for model, n in calls.most_common(_MODELS_SHOWN)
+        f"{model[:80] or 'an unnamed model'} ({counted(n, 'call')})" for model, n in calls.most_common(_MODELS_SHOWN)
     ]
     more = len(calls) - len(named)
-    return ", ".join(named) + (f" and {count(more, 'more model')}" if more else "")
+    return ", ".join(named) + (f" and {counted(more, 'more model')}" if more else "")

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, NamedTuple
 from cachebench.auditing.calls import Cause
 from cachebench.auditing.conversation import lost_by_cause
 from cachebench.auditing.totals import Timeline, Totals
+from cachebench.english import counted
 from cachebench.pricing.rates import FROM_FLAGS
-from cachebench.reports.audit.wording import CAUSES, PARTS, count, dollars, duration, percent, short_name
+from cachebench.reports.audit.wording import CAUSES, PARTS, dollars, duration, percent, short_name
 
 if TYPE_CHECKING:
     from cachebench.reports.audit.result import Audit, WhatIf
@@ -84,7 +85,7 @@ def outline_of(audit: "Audit", totals: Totals) -> Outline:
         scope=_scope(audit),
         parts=[share(part, PARTS[part], amount) for part, amount in bill.spent_usd.items() if amount > 0],
         losses=[
-            share(cause, CAUSES[cause], amount, count(misses[cause], "call") if misses else "")
+            share(cause, CAUSES[cause], amount, counted(misses[cause], "call") if misses else "")
             for cause, amount in lost
             if amount > 0
         ],
@@ -135,7 +136,7 @@ def _headline(audit: "Audit", usd: float, lost: float) -> str:
 
 def _scope(audit: "Audit") -> str:
     all_ = audit.conversations
-    text = f"{count(sum(one.calls for one in all_), 'call')} in {count(len(all_), 'conversation')}"
+    text = f"{counted(sum(one.calls for one in all_), 'call')} in {counted(len(all_), 'conversation')}"
     if subagents := sum(one.subagent for one in all_):
         text += f" ({subagents:,} by sub-agents)"
     if audit.days:

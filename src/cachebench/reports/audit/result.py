@@ -9,12 +9,13 @@ from cachebench.auditing.calls import CAUSES, Cause
 from cachebench.auditing.conversation import AuditedConversation, CacheMiss
 from cachebench.auditing.models import Models
 from cachebench.auditing.totals import PARTS, Part, Totals, add_up
+from cachebench.english import counted
 from cachebench.errors import InputError
 from cachebench.reports.audit.next_step import next_step
 from cachebench.reports.audit.notes import notes_on
 from cachebench.reports.audit.outline import outline_of
 from cachebench.reports.audit.text import render_text
-from cachebench.reports.audit.wording import assumption_of, count, is_upper_bound, name_of
+from cachebench.reports.audit.wording import assumption_of, is_upper_bound, name_of
 from cachebench.settings.audit import AuditSettings
 from cachebench.traces.reading import Progress, read_traces
 
@@ -86,7 +87,7 @@ def audit_logs(
     known, volume = bool(bill.conversations), settings.conversations_per_month
     per_month = bill.per_month(volume)
     predicted = [one.predicted_usd for one in totals.conversations if one.predicted_usd is not None]
-    pace = f"{count(volume, 'conversation')} like these" if volume else "30 days at the pace of these logs"
+    pace = f"{counted(volume, 'conversation')} like these" if volume else "30 days at the pace of these logs"
     return Audit(
         usd=totals.recorded.usd if totals.recorded.conversations else None,
         predicted_usd=sum(predicted) if predicted else None,

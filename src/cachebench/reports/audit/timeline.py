@@ -6,8 +6,9 @@ from itertools import batched
 from typing import NamedTuple
 
 from cachebench.auditing.calls import AuditedCall
+from cachebench.english import counted
 from cachebench.reports.audit.outline import why
-from cachebench.reports.audit.wording import count, dollars, duration, moment
+from cachebench.reports.audit.wording import dollars, duration, moment
 
 _MOST_COLUMNS = 400
 _SHORTEST_PAUSE = 300
@@ -78,7 +79,7 @@ def chart_of(calls: Sequence[AuditedCall]) -> Chart:
         },
         pauses=pauses,
         labels=_labels(pauses),
-        extent=f"{count(len(calls), 'call')}{start}, with prompts of up to {peak:,} tokens.",
+        extent=f"{counted(len(calls), 'call')}{start}, with prompts of up to {peak:,} tokens.",
         misses=[
             f"Call {call.number} lost {dollars(call.lost_usd, usd)} ({why(call.cause, call.idle)})."
             for call in sorted(dearest, key=lambda call: call.number)

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from cachebench.auditing.calls import Cause
 from cachebench.auditing.totals import Part
 from cachebench.auditing.what_ifs import REFRESH_AT, Change, Effect, recent_tokens, summary_tokens
+from cachebench.english import counted
 
 PARTS: dict[Part, str] = {"reads": "cache reads", "writes": "cache writes", "fresh": "fresh input", "output": "output"}
 CAUSES: dict[Cause, str] = {
@@ -45,7 +46,7 @@ def assumption_of(change: Change, effect: Effect) -> str:
             return (
                 f"An idle conversation resends its prompt at {REFRESH_AT:.0%} of the lifetime, "
                 f"{'once' if change.amount == 1 else f'up to {change.amount} times in a row'}, "
-                f"also after its last call: {count(effect.events, 'more request')}, all paid for."
+                f"also after its last call: {counted(effect.events, 'more request')}, all paid for."
             )
         case "stable_prefix":
             return (
@@ -56,12 +57,8 @@ def assumption_of(change: Change, effect: Effect) -> str:
             return (
                 f"The agent works as well from its first prompt, a summary of {summary_tokens(change.amount):,} tokens "
                 f"and the last {recent_tokens(change.amount):,}, and reads nothing again. "
-                f"{count(effect.events, 'summary call')} paid for, which read from the same cache."
+                f"{counted(effect.events, 'summary call')} paid for, which read from the same cache."
             )
-
-
-def count(number: int, noun: str, plural: str | None = None) -> str:
-    return f"{number:,} {noun if number == 1 else plural or f'{noun}s'}"
 
 
 def dollars(amount: float, of: float | None = None) -> str:
