@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from agent_framework import FunctionTool
 
 from tests.providers.single_call import ask
 from tests.support import TINY, error, records, run_cell
@@ -104,8 +105,6 @@ def test_a_summary_cut_at_its_cap_is_flagged_with_the_setting_to_raise(serve):
 
 @pytest.mark.parametrize("stream", [False, True])
 def test_a_tool_call_that_claude_cut_is_an_answer_and_not_a_failure_to_resend(serve, stream):
-    from agent_framework import FunctionTool
-
     serve(disguised=True, rewrite=ending_with("max_tokens"), rewrite_event=ending_with("max_tokens"))
     tool = FunctionTool(name="look", description="Look.", func=lambda: "")
     attempt = ask("anthropic:m", stream=stream, tools=[tool], tool_choice="required")

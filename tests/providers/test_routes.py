@@ -2,8 +2,11 @@ import importlib.util
 from itertools import pairwise
 
 import pytest
+from agent_framework import Message
 
 from cachebench.providers.routes import ROUTES
+from cachebench.settings.experiment import CellSettings
+from tests.providers.single_call import ask
 from tests.support import COMPOSED, KEY, PRICES, SHORT, TINY, error, records, run_cell
 
 REMOTE = [name for name in ROUTES if name != "sim"]
@@ -71,6 +74,16 @@ def test_claude_gets_caching_turned_on_and_a_tool_choice_that_never_changes(serv
     assert result.rows["none"]["seed_hit_pct"] > 70
     assert result.rows["none"]["probe_hit_pct"] > 98
     assert "Lookups are scripted" in " ".join(result.warnings)
+
+
+def test_claudes_instructions_have_a_breakpoint_with_the_same_lifetime_even_before_a_system_message(serve):
+    server = serve(disguised=True)
+    history = [Message("system", ["Notes."]), Message("user", ["Hello."])]
+    ask("anthropic:m", history, CellSettings(cache_lifetime="1h"), instructions="Be brief.")
+    assert server.seen[0].body["system"] == [
+        {"type": "text", "text": "Be brief.", "cache_control": {"type": "ephemeral", "ttl": "1h"}},
+        {"type": "text", "text": "Notes."},
+    ]
 
 
 def test_openrouter_is_pinned_to_its_upstreams_or_warned_about(live, serve, monkeypatch):

@@ -152,6 +152,17 @@ def test_the_books_charge_a_one_hour_write_at_twice_the_input_rate(serve):
     assert server.totals["usd"] == pytest.approx((4 * written + 10 * usage["output_tokens"]) / 1e6)
 
 
+@pytest.mark.parametrize("marked", [False, True])
+def test_claudes_instructions_outlast_an_edit_only_with_a_breakpoint_of_their_own(serve, marked):
+    server = serve(model="claude-sonnet-5")
+    marker = {"cache_control": {"type": "ephemeral"}}
+    system = [{"type": "text", "text": "word " * 2000, **(marker if marked else {})}]
+    for opening in ("Hello.", "Edited."):
+        messages = [{"role": "user", "content": opening}]
+        post(server, "/v1/messages", model="claude-sonnet-5", max_tokens=99, system=system, messages=messages, **marker)
+    assert server.totals["cached_tokens"] == pytest.approx(5000 * marked, abs=10)
+
+
 def test_an_outage_begins_and_ends_and_conditions_can_change_while_serving(serve):
     url = serve(outage_after=1, outage_requests=2).url
 

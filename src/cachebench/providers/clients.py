@@ -6,7 +6,7 @@ import pkgutil
 import ssl
 from collections.abc import Callable
 from contextlib import AsyncExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 from typing import Any, cast
 from urllib.parse import parse_qsl
@@ -41,7 +41,7 @@ class ClientConfig:
     largest_request_tokens: int
     clock: Callable[[], float]
     closing: AsyncExitStack
-    settings: CellSettings = field(default_factory=CellSettings)
+    settings: CellSettings
 
 
 @dataclass(frozen=True)

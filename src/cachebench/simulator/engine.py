@@ -20,6 +20,7 @@ class Request:
     clock: float = 0.0
     use_cache: bool = True
     one_hour_cache: bool = False
+    marks_opening: bool = True
     reasoning_tokens: int = 0
     scripted_reply: Reply | None = None
     output_tokens: int | None = None
@@ -56,7 +57,9 @@ class Simulator:
         rules, use = self.profile.cache.lasting(lifetime), CacheUse(0, 0)
         if request.use_cache:
             with self._lock:
-                use = self._cache.use(request.prompt, request.tool_choice, request.clock, lifetime)
+                use = self._cache.use(
+                    request.prompt, request.tool_choice, request.clock, lifetime, marks_opening=request.marks_opening
+                )
         whole = request.scripted_reply or self._model.reply(request.prompt, request.tool_choice)
         reply, reasoning = whole, request.reasoning_tokens
         if request.max_tokens is not None:

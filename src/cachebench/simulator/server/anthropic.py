@@ -11,7 +11,6 @@ from cachebench.simulator.server.dialect import (
     Incoming,
     Json,
     Refusal,
-    cache_markers,
     check_results_follow_calls,
     chunks,
     object_arguments,
@@ -19,12 +18,12 @@ from cachebench.simulator.server.dialect import (
     text_of,
     tool_choice_of,
     tools_of,
+    with_claudes_cache,
 )
 
 _STOP_REASONS = {"stop": "end_turn", "tool_calls": "tool_use", "length": "max_tokens"}
 _BINDING_BETA = "thinking-binding-controls-2026-08-01"
 _SMALLEST_BUDGET = 1024
-_MOST_BREAKPOINTS = 4
 
 
 class _History:
@@ -89,16 +88,8 @@ def _read(incoming: Incoming) -> Request:
     _check_options(incoming)
     messages = tuple(_History(incoming).messages)
     check_results_follow_calls(messages)
-    markers = cache_markers(body)
-    if len(markers) > _MOST_BREAKPOINTS:
-        raise Refusal(f"A maximum of {_MOST_BREAKPOINTS} blocks with cache_control may be provided.")
-    return Request(
-        Prompt(tools_of(body), messages),
-        tool_choice_of(body),
-        body["max_tokens"],
-        use_cache=bool(markers),
-        one_hour_cache=any(marker.get("ttl") == "1h" for marker in markers),
-    )
+    request = Request(Prompt(tools_of(body), messages), tool_choice_of(body), body["max_tokens"])
+    return with_claudes_cache(request, body)
 
 
 def _check_options(incoming: Incoming) -> None:

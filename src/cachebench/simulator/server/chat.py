@@ -13,7 +13,6 @@ from cachebench.simulator.server.dialect import (
     Json,
     Refusal,
     cache_details,
-    cache_markers,
     check_results_follow_calls,
     chunks,
     openai_error,
@@ -22,6 +21,7 @@ from cachebench.simulator.server.dialect import (
     text_of,
     tool_choice_of,
     tools_of,
+    with_claudes_cache,
 )
 
 # What Google documents for a tool call that the model did not write.
@@ -61,14 +61,9 @@ def _read(incoming: Incoming) -> Request:
     check_results_follow_calls(messages)
     if check := _CHECKS.get(_service(incoming)):
         check(incoming)
-    markers = cache_markers(body)
-    return Request(
-        Prompt(tools_of(body), messages),
-        tool_choice_of(body),
-        body.get("max_completion_tokens") or body.get("max_tokens"),
-        use_cache=bool(markers) or incoming.family.vendor != "anthropic",
-        one_hour_cache=any(marker.get("ttl") == "1h" for marker in markers),
-    )
+    max_tokens = body.get("max_completion_tokens") or body.get("max_tokens")
+    request = Request(Prompt(tools_of(body), messages), tool_choice_of(body), max_tokens)
+    return with_claudes_cache(request, body) if incoming.family.vendor == "anthropic" else request
 
 
 def _check_openai(incoming: Incoming) -> None:

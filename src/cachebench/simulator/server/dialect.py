@@ -4,7 +4,7 @@ import base64
 import hashlib
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -19,6 +19,7 @@ UNPAIRED = "A tool call and its result must be sent together."
 
 _CHUNK_CHARACTERS = 400
 _SIGNATURE_BYTES = 192
+_MOST_BREAKPOINTS = 4
 
 
 @dataclass(frozen=True)
@@ -85,11 +86,21 @@ def check_results_follow_calls(messages: Sequence[PromptMessage]) -> None:
         waiting += len(message.calls) - (message.role == "tool")
 
 
-def cache_markers(body: Json) -> list[Json]:
-    """Return each `cache_control` that Claude would see: the request's own, and those on its blocks."""
-    contents = [body.get("tools"), body.get("system"), *(message.get("content") for message in body["messages"])]
-    blocks = [block for content in contents if isinstance(content, list) for block in content]
-    return [holder["cache_control"] for holder in (body, *blocks) if holder.get("cache_control")]
+def with_claudes_cache(request: Request, body: Json) -> Request:
+    """Claude caches only what `cache_control` asks for: on the request, or on its blocks."""
+    system = [message.get("content") for message in body["messages"] if message["role"] == "system"]
+    others = [message.get("content") for message in body["messages"] if message["role"] != "system"]
+    opening = _markers([body.get("tools"), body.get("system"), *system])
+    markers = [*opening, *_markers([[body], *others])]
+    if len(markers) > _MOST_BREAKPOINTS:
+        raise Refusal(f"A maximum of {_MOST_BREAKPOINTS} blocks with cache_control may be provided.")
+    for_an_hour = any(marker.get("ttl") == "1h" for marker in markers)
+    return replace(request, use_cache=bool(markers), one_hour_cache=for_an_hour, marks_opening=bool(opening))
+
+
+def _markers(contents: list[Any]) -> list[Json]:
+    blocks = (block for content in contents if isinstance(content, list) for block in content)
+    return [block["cache_control"] for block in blocks if block.get("cache_control")]
 
 
 def text_of(content: Any) -> str:
