@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from cachebench.analysis.measurement import measure
+from cachebench.records.decoding import decode_for_measuring
 from tests.made_records import cell, record, row, write
 from tests.support import ROOT, records
 
@@ -66,6 +68,10 @@ def edited(change):
         ("[" * 100_000, "nests"),
         (edited(lambda d: d["calls"][0].update(cached=10**6)), "more cached"),
         (edited(lambda d: d["calls"][0].update(output=-1)), "calls.0.output"),
+        (edited(lambda d: d["calls"][0].update(cachd=1)), "cachd"),
+        (edited(lambda d: d["calls"][0].update(role="critic")), "calls.0.role"),
+        (edited(lambda d: d["calls"][0].update(input=10**13)), "calls.0.input"),
+        (edited(lambda d: d.update(probes=[{"question": "q"}])), "probes.0"),
         (edited(lambda d: d["scores"].update(acc1=[1.5])), "acc1"),
         (edited(lambda d: d["scores"].update(facts_kept=99)), "more facts"),
         (edited(lambda d: d["prices"]["agent"]["base"].update(input=float("nan"))), "finite"),
@@ -105,3 +111,9 @@ def test_every_released_format_still_opens_whole(cli, path):
     stored = [json.loads(line) for line in path.read_text().splitlines()]
     assert [json.loads(one.to_line()) for one in records(path)] == stored
     assert cli("report", path, "--format", "json").rows["sliding_window"]["facts_kept"] == 2
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "tests/records/formats").glob("*.jsonl")), ids=lambda path: path.name)
+def test_the_quick_decoding_gives_the_same_measurements(path):
+    for line, whole in zip(path.read_text().splitlines(), records(path), strict=True):
+        assert measure(decode_for_measuring(line), whole.prices) == measure(whole, whole.prices)

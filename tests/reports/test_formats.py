@@ -1,47 +1,99 @@
 import csv
 import io
+import json
 import re
+from dataclasses import replace
 
 import pytest
 from markdown_it import MarkdownIt
 
-from cachebench.analysis.flags import FLAGS
-from tests.made_records import cell, record, row, write
-from tests.support import PRICES
+from cachebench.analysis.report import build_report
+from cachebench.records.journal import Spend
+from cachebench.reports.data import as_data
+from cachebench.reports.flags import FLAGS
+from cachebench.reports.text import render_text
+from tests.made_records import call, cell, judge, record, row, write
 
 HOSTILE = "=cmd|<img src=x onerror=alert(1)>[a](b) *c* `d` \x1b[2J\n# e"
 
 
 @pytest.fixture
-def twenty(live, serve):
-    serve(throttle_every=40, retry_after=0, rewrite=lambda document: document["usage"].pop("prompt_tokens_details"))
-    return live("openai:m", strategies="all", format="table", **PRICES)
+def crowded(cli):
+    """Long names, many flags and every optional column."""
+    blind = (call(input=10, output=9, cached=None, changed_at=1), call(outcome="throttled"))
+    scored = {"passages_total": 4, "passages_kept": 1, "refetches": [{"call": 1, "tokens": 5}]}
+    counters = {"forced_calls": 2, "fallbacks_used": 1, "request_lost": 1, "ignored_forced_calls": 1}
+    write(
+        "r.jsonl",
+        *row("none", 1, 1, fits=False),
+        *row("tool_and_user_summary_anchored", 1, 1, calls=blind, scored=scored, counters=counters, acc=0.5),
+        *row("lossy", 0.1, 0.1, acc=0.5),
+        *row("second", 3, 3),
+        *row("best", 2, 2),
+    )
+    return lambda *flags: cli("report", "r.jsonl", *flags).out
 
 
-def test_the_table_fits_100_columns_is_marked_and_explains_only_its_own_flags(cli, twenty):
-    table, _, rest = twenty.out.partition("\nDQ ")
+def test_the_table_fits_100_columns_and_explains_only_its_own_flags(crowded):
+    table, _, rest = crowded().partition("\nseed$ ")
     shown = set(re.findall(r"\b[A-Z]{2,}\b", table)) & FLAGS.keys()
-    assert max(map(len, twenty.out.splitlines())) <= 100
-    assert twenty.out.startswith("SIMULATED")
-    assert {"DQ", "NOCACHE", "THROTTLED"} <= shown == set(re.findall(r"^[A-Z]{2,}(?=  )", "DQ " + rest, re.MULTILINE))
-    wide = cli("report", "results", "--wide").out
-    assert all(word in wide and word not in twenty.out for word in ("probe$", "nofetch", "FORCED:"))
+    assert max(map(len, crowded().splitlines())) <= 100
+    assert table.startswith("LIVE")
+    assert {"DQ", "NOCACHE", "THROTTLED"} <= shown == set(re.findall(r"^[A-Z]{2,}(?=  )", rest, re.MULTILINE))
+    assert all(word in crowded("--wide") and word not in crowded() for word in ("probe$", "nofetch", "FORCED:"))
 
 
-def test_json_has_the_promised_keys(live):
-    result = live()
+@pytest.mark.parametrize("format", ["table", "markdown"])
+def test_the_table_leads_with_the_winner_states_the_bar_and_gives_reasons(crowded, format):
+    words = " ".join(crowded("--format", format).split())
+    terms, _, table = words.partition("The cheapest eligible one wins.")
+    assert all(term in terms for term in ("A seed is", "The fill is", "The control, none", "reach 90% accuracy"))
+    order = ["winner", "second", "below the bar", "current request", "over the window"]
+    assert [table.index(word) for word in order] == sorted(table.index(word) for word in order)
+
+
+def test_json_has_the_promised_keys():
+    result = judge(row("none", 1))
     assert {"evidence", "model", "context_window", "fill"} <= result.cell.keys()
     assert {"strategy", "supported", "text"} <= result.cell["verdict"].keys()
     promised = """strategy seeds failed_seeds seed_usd probe_usd run_usd summarizer_usd seed_hit_pct facts_kept
-        facts_total acc1_pct acc2_pct dq_pct throttled reconnected flags"""
+        facts_total acc1_pct acc2_pct dq_pct throttled reconnected flags eligible reasons passages_kept_pct"""
     assert set(promised.split()) <= result.rows["none"].keys()
 
 
-def test_csv_has_the_figures_of_json(cli, live):
-    expected = live(strategies="truncation").rows
-    for line in csv.DictReader(io.StringIO(cli("report", "results", "--format", "csv").out)):
-        assert (line["evidence"], float(line["seed_usd"])) == ("simulated", expected.pop(line["strategy"])["seed_usd"])
-    assert not expected
+def test_csv_has_the_figures_and_reasons_of_json(crowded):
+    expected = json.loads(crowded("--format", "json"))["cells"][0]["rows"]
+    lines = list(csv.DictReader(io.StringIO(crowded("--format", "csv"))))
+    assert [(float(one["seed_usd"]), one["eligible"], one["reasons"]) for one in lines] == [
+        (one["seed_usd"], str(one["eligible"]), "; ".join(one["reasons"])) for one in expected
+    ]
+    assert [one["recommended"] for one in lines] == ["True", *["False"] * 4]
+
+
+def test_cells_with_one_title_are_told_apart_by_what_differs():
+    cells = cell(id="a", settings={"keep_last_groups": 2}), cell(id="b", settings={"keep_last_groups": 6})
+    text = judge(*(row("none", 1, cell=one) for one in cells)).text
+    assert re.findall(r"fill 0.5, (\S+), 1 seed", text) == ["keep-last-groups=2", "keep-last-groups=6"]
+
+
+def test_money_billed_without_a_record_is_counted_once():
+    kept = record()
+    killed = replace(Spend.of(kept), attempt="killed", usd=0.25)
+    report = build_report(lambda: [kept], billed=[Spend.of(kept), killed, killed])
+    assert (as_data(report)["spent_usd"], as_data(report)["other_spent_usd"]) == (1.25, 0.25)
+    assert "Spent $1.25, of which $0.250" in render_text(report)
+
+
+@pytest.mark.parametrize("format", ["table", "json", "markdown"])
+def test_a_secret_in_a_record_of_the_first_format_is_masked(cli, format):
+    key = "sk-proj-" + "a1B2c3D4" * 5
+    edit = (call(input=10), call(input=10, changed_at=1, changed=f"message 1: {key}"))
+    old = {"format": 1, "cell": cell(endpoint=f"http://127.0.0.1/v1?key={key}")}
+    write("r.jsonl", record("x", calls=edit, **old), record("x", 2, status="failed", error=f"bad key {key}", **old))
+    printed = [
+        cli(*command, "r.jsonl", "--format", format).out for command in (["report"], ["explain", "--strategy=x"])
+    ]
+    assert ("bad key" in printed[0], "message 1" in printed[1], key in "".join(printed)) == (True, True, False)
 
 
 @pytest.fixture

@@ -1,36 +1,110 @@
+import re
 from pathlib import Path
 
-from tests.browser import browser_page
-from tests.made_records import cell, row, write
-from tests.support import COMPOSED
+import pytest
+
+import cachebench
+from cachebench.records.schema import Probe
+from cachebench.reports.charts.labels import place_labels
+from tests.browser import opened
+from tests.made_records import call, cell, row, write
+from tests.support import COMPOSED, SHORT, run_cell
 
 HOSTILE = '</script></svg><img src=x onerror="alert(1)">\x00{{ 7 * 7 }}'
 
 
-def test_the_report_opens_with_no_error_and_no_request_sorts_and_fits_a_phone(cli, live):
-    live(strategies=f"sliding_window,{COMPOSED}", repeats=2, sweeping_question=True)
-    named = {"cell": cell(model=HOSTILE, settings={HOSTILE: HOSTILE}), "facts": {HOSTILE: HOSTILE}}
-    write("results/hostile.jsonl", *row("none", 1, 1, **named), *row(HOSTILE, 0.5, 0.6, **named))
-    assert cli("report", "results", "--html", "out/report.html").code == 0
-    with browser_page(width=375) as page:
-        noticed = []
-        for event in ("console", "pageerror", "dialog"):
-            page.on(event, lambda what: noticed.append(str(what)))
-        page.on("request", lambda request: noticed.append(request.url))
-        page.goto(address := Path("out/report.html").resolve().as_uri())
-        table = page.locator("section", has_text="SIMULATED").locator("table").first
-        table.get_by_role("button", name="seed$").click()
-        costs = table.locator("tbody td:nth-child(3)").all_inner_texts()
-        table.get_by_role("button", name="seed$").click()
-        assert table.locator("tbody td:nth-child(3)").all_inner_texts() == costs[::-1] == sorted(costs, reverse=True)
-        assert (noticed, page.locator("img").count(), page.locator("svg").count()) == ([address], 0, 9)
-        assert page.evaluate("document.documentElement.scrollWidth") <= 375
+def write_report(cli, location="results"):
+    assert cli("report", location, "--html", "out/report.html").code == 0
+    return "out/report.html"
+
+
+def cells_of(table, column):
+    return table.locator(f"tbody td:nth-child({column})").all_inner_texts()
+
+
+def show_all(story):
+    while story.locator("button.more").count():
+        story.locator("button.more").first.click()
+
+
+@pytest.mark.ops
+@pytest.mark.parametrize("width", [1280, 390])
+def test_the_table_leads_with_the_winner_and_each_row_opens_the_story_that_explain_tells(cli, width):
+    run_cell(strategies=f"summarization,sliding_window,{COMPOSED}", repeats=2)
+    explained = cachebench.explain("results", strategy="summarization", seed=2)
+    with opened(write_report(cli), width) as page:
+        table, story = page.locator("table.strategies").first, page.locator(".story")
+        assert page.locator(".headline").inner_text().startswith(f"Use {COMPOSED}")
+        assert page.locator(".headline").bounding_box()["y"] < 400
+        statuses = table.locator(".status")
+        assert statuses.first.inner_text().startswith("winner")
+        assert "below the bar of" in statuses.nth(1).inner_text()
+        assert "over the window" in statuses.last.inner_text()
+        assert all(box["x"] + box["width"] <= width for box in (one.bounding_box() for one in statuses.all()))
+        assert table.locator("tbody").nth(1).inner_text().startswith("The bar")
         text = page.locator("body").inner_text()
-    assert all(words in text for words in (f"Use {COMPOSED}", "cachebench live sim", "{{ 7 * 7 }}", "<img src=x"))
+        assert all(term in text for term in ("A seed is", "The fill is", "The control, none", "The bar: a strategy"))
+        page.wait_for_selector(".chart svg")
+        assert ("overflows" in table.locator("..").get_attribute("class")) is (width < 600)
+
+        table.get_by_role("button", name="summarization", exact=True).click()
+        story.get_by_label("Seed").select_option("2")
+        story.get_by_text(explained.opening[1]).wait_for()
+        show_all(story)
+        breaks = [str(one.call) for one in explained.breaks]
+        assert cells_of(story.locator("[data-table=breaks]"), 1) == breaks != []
+        assert [mark.get_attribute("data-call") for mark in story.locator("svg .break").all()] == breaks
+        lost = story.locator("[data-table=lost_facts]")
+        assert cells_of(lost, 1) == [f"call {fact.left_at_call}" for fact in explained.lost_facts] != []
+        assert all(fact.value in shown for fact, shown in zip(explained.lost_facts, cells_of(lost, 3), strict=True))
+        assert {"removed", "put in"} == set(cells_of(story.locator("[data-table=cuts]"), 2))
+        assert story.locator(".chart svg").bounding_box()["width"] > 0.8 * width
+        story.locator(".chart").press("ArrowRight")
+        assert story.locator(".readout").inner_text().startswith("Call 1 (turn 1, agent)")
+        assert cli(*story.locator(".explain").inner_text().split()[1:]).out == str(explained)
+
+        table.get_by_role("button", name="seed$").click()
+        rising = cells_of(table, 2)
+        table.get_by_role("button", name="seed$").click()
+        assert rising[1:] == sorted(rising[1:])
+        assert cells_of(table, 2) == [rising[0], *rising[:0:-1]]
+
+
+@pytest.mark.ops
+def test_outside_text_stays_text_in_the_page(cli):
+    probe = Probe(question=HOSTILE, repeat=0, combined=False, answer="", absent=("f",), cut=False, drifted=False)
+    edit = call(input=10, changed_at=1, changed=HOSTILE, removed=(HOSTILE,), added=(HOSTILE,), facts_left=("f",))
+    named = {"cell": cell(model=HOSTILE, settings={HOSTILE: HOSTILE}), "facts": {"f": HOSTILE}}
+    told = {"calls": (call(input=10), edit), "probes": (probe,), "fact_contexts": {"f": HOSTILE}}
+    write("results/r.jsonl", *row("none", 1, 1, **named), *row(HOSTILE, 1, 1, **named, **told))
+    with opened(write_report(cli), 390) as page:
+        page.wait_for_selector(".chart svg")
+        assert page.locator("img").count() == 0
+        for part in ("h2", ".name", "[data-table=breaks]", "[data-table=lost_facts]", "[data-table=cuts]"):
+            assert '<img src=x onerror="alert(1)">\\x00{{ 7 * 7 }}' in page.locator(part).first.inner_text()
+
+
+def test_the_page_has_no_python_or_markdown_syntax_in_its_words(cli):
+    traces = cell(workload={"kind": "trace", "sizes": {"peak": 1}}, simulator={"cache": {"minimum": 1024}})
+    probe = Probe(question="call 1", repeat=0, combined=False, answer="", absent=("f",), cut=False, drifted=False)
+    write("results/r.jsonl", *row("none", 1, cell=traces), *row("x", 1, cell=traces, probes=(probe,), facts={"f": "v"}))
+    words = re.sub(r"(?s)<(script|style)\b.*?</\1>|<[^>]+>", " ", Path(write_report(cli)).read_text())
+    assert re.search(r"cache minimum\s+1024", words)
+    assert "missing when needed" in words
+    assert not re.search(r"[`{}]|\bNone\b", words)
+
+
+def test_labels_in_a_crowded_corner_cover_neither_points_nor_each_other():
+    points = [(430 - index % 3, 280 + index % 2) for index in range(20)]
+    labels = place_labels(points, 440, 300)
+    for index, label in enumerate(labels):
+        others = [*points, *((other.x, other.y) for other in labels[:index])]
+        assert all(abs(label.x - x) >= 14 or abs(label.y - y) >= 11 for x, y in others)
+        assert (0 < label.x < 440, 0 < label.y < 300) == (True, True)
 
 
 def test_plots_are_written_as_png_and_pdf(live):
-    live(plots="plots")
+    live(plots="plots", **SHORT)
     starts = {path.name: path.read_bytes()[:4] for path in Path("plots").iterdir()}
     charts = ("cost-and-facts", "calls", "facts")
     assert starts == {

@@ -113,6 +113,8 @@ class Eligibility:
             yield Reason(Why.SKIPPED_LOOKUPS, skipped)
 
     def _nothing_to_gain(self, row: Row) -> Iterator[Reason]:
+        if row.superseded:
+            yield Reason(Why.SUPERSEDED)
         if row.strategy in CEILINGS:
             yield Reason(Why.READS_LABELS)
         if self.control is None or not self.control_fits or row.is_control or not row.by_seed:

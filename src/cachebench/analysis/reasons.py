@@ -10,6 +10,7 @@ class Why(IntEnum):
     SAVES_TOO_LITTLE = auto()
     NEVER_ACTED = auto()
     READS_LABELS = auto()
+    SUPERSEDED = auto()
     TOO_FEW_SEEDS = auto()
     LOW_PASSAGES = auto()
     LOW_FACTS = auto()
@@ -26,7 +27,7 @@ class Why(IntEnum):
 
 
 # These say that choosing the row would gain nothing, not that it does harm.
-NOTHING_TO_GAIN = frozenset({Why.SAVES_TOO_LITTLE, Why.NEVER_ACTED, Why.READS_LABELS})
+NOTHING_TO_GAIN = frozenset({Why.SAVES_TOO_LITTLE, Why.NEVER_ACTED, Why.READS_LABELS, Why.SUPERSEDED})
 BELOW_THE_BAR = frozenset({Why.LOW_ACCURACY, Why.LOW_FACTS, Why.LOW_PASSAGES})
 # Other settings of the same strategy may mend these.
 TUNABLE = BELOW_THE_BAR | {Why.OVER_WINDOW}

@@ -30,6 +30,7 @@ _WORDS = {
     Why.LOW_FACTS: _Words("loses too many facts", "kept {value}% of the facts, below the bar of {limit}%"),
     Why.LOW_PASSAGES: _Words("loses too many passages", "kept {value}% of the passages, below the bar of {limit}%"),
     Why.TOO_FEW_SEEDS: _Words("too few results", "has a result on only {value} of {limit} {units}"),
+    Why.SUPERSEDED: _Words("an earlier version", "is an earlier version of a strategy that has since been edited"),
     Why.READS_LABELS: _Words("only a ceiling", "reads the workload's labels, as no real strategy can"),
     Why.NEVER_ACTED: _Words("never acted", "never changed a prompt, so it only measures the control"),
     Why.SAVES_TOO_LITTLE: _Words("saves too little", "saved {value}%, and a change is worth making from {limit}%"),

@@ -1,5 +1,6 @@
 import pytest
 
+import cachebench
 from cachebench.pricing.rates import Prices, Rates, Tier
 from tests.made_records import call, cell, record, row, write
 
@@ -14,7 +15,15 @@ from tests.made_records import call, cell, record, row, write
     ],
 )
 def test_a_limit_that_is_missed_fails_with_its_reason(cli, flags, code, mention):
-    result = cli("check", write("r.jsonl", *row("my_way", 1, 3, acc=0.8)), "--strategy", "My-Way", *flags.split())
+    result = cli(
+        "check",
+        write("r.jsonl", *row("my_way", 1, 3, acc=0.8)),
+        "--strategy",
+        "My-Way",
+        "--min-correctness",
+        0.8,
+        *flags.split(),
+    )
     assert (result.code, mention in result.out) == (code, True)
 
 
@@ -29,6 +38,34 @@ def test_a_limit_that_is_missed_fails_with_its_reason(cli, flags, code, mention)
 def test_an_overflow_a_failed_seed_or_an_unknown_figure_fails(cli, odd, mention):
     result = cli("check", write("r.jsonl", record("s"), odd), "--strategy", "s", "--min-hit-pct", 0)
     assert (result.code, mention in result.out) == (1, True)
+
+
+def test_a_run_that_was_not_finished_fails_however_good_its_seeds_are():
+    write("r.jsonl", *row("none", 1, 1, 1), *row("s", 0.5, 0.5), record("s", 3, status="stopped"))
+    result = cachebench.check("r.jsonl", strategy="s")
+    assert (bool(result), [(one.name, one.value, one.limit) for one in result.findings if not one.passed]) == (
+        False,
+        [("complete", 2, 3)],
+    )
+
+
+def test_the_bar_of_the_run_holds_unless_the_check_says_how_much_may_be_forgotten():
+    write("r.jsonl", *row("none", 1, 1), *row("s", 0.5, 0.5, acc=0.6))
+    settings = [{}, {"min_facts_pct": 50}, {"baseline": "r.jsonl"}, {"min_facts_pct": 50, "min_correctness": 0.7}]
+    assert [cachebench.check("r.jsonl", strategy="s", **one).passed for one in settings] == [False, True, True, False]
+
+
+def test_each_cell_is_checked_and_named_by_what_sets_it_apart():
+    write("r.jsonl", *row("s", 1), *row("s", 1, fits=False, cell=cell(id="full", fill=0.9)))
+    (failed,) = (one for one in cachebench.check("r.jsonl", strategy="s").findings if not one.passed)
+    assert (failed.cell, failed.name, "fill 0.9" in failed.text) == ("full", "over_window", True)
+
+
+def test_losing_passages_is_a_regression():
+    for name, kept in (("then", 9), ("now", 5)):
+        write(f"{name}.jsonl", *row("s", 1, 2, scored={"passages_total": 10, "passages_kept": kept}))
+    findings = cachebench.check("now.jsonl", strategy="s", baseline="then.jsonl").findings
+    assert [(one.name, one.value) for one in findings if not one.passed] == [("baseline_passages", -40)]
 
 
 DEARER = Prices(agent=Rates(source="today", base=Tier(input=5, cached=1, output=5)))

@@ -1,0 +1,103 @@
+"""Every kind of printed command is run as a shell would read it."""
+
+import shlex
+import subprocess
+
+import pytest
+
+import cachebench
+from cachebench.reports.commands import measure_again
+from cachebench.reports.layout import wrapped_command
+from cachebench.reports.reading import read_report
+from cachebench.settings.prices import Reading
+from tests.made_records import cell, judge, row, write
+from tests.support import PRICES, ROOT, SHORT, records, run_cell
+
+LOSSY = {"strategies": "truncation", "min_correctness": 0.1, **SHORT}
+
+
+@pytest.fixture
+def run(cli):
+    def as_printed(command, *more):
+        program, *words = shlex.split(command)
+        assert program == "cachebench"
+        runs_trials = words[0] != "explain"
+        result = cli(*words, *more, *["--no-prefect"] * runs_trials, "--format", "json")
+        assert result.code == 0, result.err
+        return result
+
+    return as_printed
+
+
+def command_to_measure_again(location):
+    (report,) = read_report([location], Reading(), print).cells
+    return measure_again(report)
+
+
+def test_the_confirmation_of_a_forecast_gives_the_same_verdict_under_the_same_bar(run, serve):
+    forecast = run_cell(**LOSSY).cell["verdict"]
+    serve(disguised=True)
+    flags = [f"--{name.replace('_', '-')}={price}" for name, price in PRICES.items()]
+    confirmed = run(forecast["next_command"].replace("PROVIDER:MODEL", "openai:m"), *flags).cell
+    assert (confirmed["evidence"], confirmed["min_correctness"]) == ("live", 0.1)
+    assert confirmed["verdict"]["strategy"] == forecast["strategy"] == "truncation"
+
+
+def test_measuring_more_seeds_finishes_under_its_cap_and_buys_only_what_is_missing(run, serve):
+    serve(disguised=True)
+    first = run_cell("openai:m", **LOSSY, **PRICES, seed_offset=4, results="my results").cell
+    more = run(first["verdict"]["next_command"]).cell
+    assert (more["id"], more["verdict"]["strategy"]) == (first["id"], "truncation")
+    assert sorted(one.seed for one in records("my results", strategy="none")) == [5, 6, 7]
+
+
+def test_measuring_again_really_measures_and_gives_the_same_cell(run):
+    first = run_cell(**LOSSY, min_passages_pct=5, sim_cache_lifetime=100).cell
+    again = run(command_to_measure_again("results"), "--results", "results").cell
+    assert len(records()) == 4
+    same = ("id", "min_correctness", "min_passages_pct")
+    assert [again[key] for key in same] == [first[key] for key in same]
+
+
+def test_a_replay_is_measured_again_as_the_same_cell(run):
+    chat = ROOT / "examples/support-chat.json"
+    with pytest.warns(UserWarning, match="context window"):
+        first = cachebench.trace(chat, strategies="sliding_window", min_correctness=0.2, results="results")
+    again = run(command_to_measure_again("results")).cell
+    assert [(one["strategy"], one["seed_usd"]) for one in again["rows"]] == [
+        (one.strategy, one.seed_usd) for one in first.tables[0].rows
+    ]
+    assert again["verdict"]["strategy"] == first.tables[0].recommended
+
+
+def test_the_sweep_for_a_nearest_miss_runs(run):
+    verdict = run_cell(strategies="sliding_window", **SHORT).cell["verdict"]
+    assert (verdict["strategy"], verdict["nearest_miss"]) == (None, "sliding_window")
+    tried = run(verdict["next_command"], "--repeats", 1, "--check-repeats", 0).data["candidates"]
+    assert len({one["settings"] for one in tried if "--keep-last-groups" in one["settings"]}) > 1
+
+
+def test_the_run_with_a_worse_summarizer_runs(run):
+    first = run_cell(strategies="tool_summary_anchored", min_correctness=0.1, **SHORT | {"fill": 1.2})
+    worse = run(first.cell["verdict"]["worse_summarizer_command"])
+    assert worse.rows["tool_summary_anchored"]["facts_kept"] < first.rows["tool_summary_anchored"]["facts_kept"]
+
+
+def test_explain_finds_its_cell_among_several_files_at_the_tables_prices(run):
+    traces = {"kind": "trace"}
+    write("a b.jsonl", *row("none", 2, 2, cell=cell(workload=traces)), *row("x", 1, 1, cell=cell(workload=traces)))
+    other = cell(id="other", workload=traces, settings={"keep_last_groups": 2})
+    write("-c.jsonl", *row("none", 4, 4, cell=other), *row("x", 3, 3, cell=other))
+    for one in cachebench.read_results("a b.jsonl", "-c.jsonl", price_input=10, price_cached=1).to_dict()["cells"]:
+        explained = run(one["verdict"]["next_command"]).data
+        assert (explained["cell"], explained["run_usd"]) == (one["id"], pytest.approx(one["rows"][0]["run_usd"]))
+
+
+def test_a_wrapped_command_reaches_the_program_unchanged():
+    prompt = {"user_summary_prompt": "Keep the user's $HOME `ids`, " * 6, "temperature": 0.5}
+    settings = {"cell": cell(settings=prompt)}
+    command = judge(row("none", 1, **settings), row("x", 0.5, **settings)).cell["verdict"]["next_command"]
+    lines = wrapped_command(command, 40)
+    script = "\n".join(['cachebench() { printf "%s\\n" "$@"; }', *lines])
+    assert len(lines) > 3
+    assert subprocess.check_output(["sh", "-c", script], text=True).splitlines() == shlex.split(command)[1:]
