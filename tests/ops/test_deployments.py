@@ -1,3 +1,4 @@
+import re
 import shutil
 from datetime import timedelta
 
@@ -6,6 +7,7 @@ from prefect.client.schemas.filters import DeploymentFilter
 from prefect.client.schemas.schedules import IntervalSchedule
 from prefect.states import Cancelling
 
+from cachebench import read_results
 from tests.ops.conftest import SETTINGS
 from tests.support import error, eventually, records
 
@@ -42,8 +44,9 @@ def test_a_failed_check_fails_the_nightly_run(stack):
 
 
 def test_the_capability_scenarios_run_from_their_deployment(stack):
-    run = stack.ended(stack.start("capabilities/on-demand"))
-    assert run.state.name == "Completed"
+    run = stack.ended(stack.start("capabilities/on-demand", output="caps.jsonl"))
+    (output,) = stack.folder.glob("home-*/cachebench-runs/caps.jsonl")
+    assert (run.state.name, len(output.read_text().splitlines())) == ("Completed", 17)
     eventually(lambda: len(stack.task_runs(run.id)) == 17)
 
 
@@ -62,6 +65,24 @@ def test_a_retry_that_cannot_see_the_first_attempts_records_refuses_to_pay_again
     provider.seen.clear()
     stack.prefect("flow-run", "retry", str(run.id))
     assert ("would pay for them again" in stack.ended(run.id, attempt=2).state.message, provider.seen) == (True, [])
+
+
+def test_a_run_stopped_by_its_cap_is_continued_as_its_message_says_and_buys_only_what_is_missing(stack, provider):
+    before = provider.totals["usd"]
+    first = stack.ended(stack.start_small(max_spend=0.022, results="runs/mine"))
+    cap, run_id = re.search(r"max_spend to ([\d.]+) and continue_run to ([\w-]+)", first.state.message).groups()
+    (folder,) = stack.folder.glob(f"home-*/cachebench-runs/runs/mine/{run_id}")
+    assert (first.state.name, 0 < len(records(folder)) < 4) == ("Failed", True)
+    second = stack.ended(stack.start_small(max_spend=float(cap), results="runs/mine", continue_run=run_id))
+    assert (second.state.name, [record.status for record in records(folder)]) == ("Completed", ["completed"] * 4)
+    assert read_results(folder).spent_usd == pytest.approx(provider.totals["usd"] - before)
+
+
+@pytest.mark.parametrize("parameters", [{"continue_run": "brave-otter"}, {"results": "memory://results"}])
+def test_what_would_lose_or_repeat_paid_work_is_refused_before_the_first_call(stack, provider, parameters):
+    run = stack.ended(stack.start_small(**parameters))
+    assert (run.state.name, provider.seen) == ("Failed", [])
+    assert next(iter(parameters.values())) in run.state.message
 
 
 def test_a_global_limit_gives_each_trial_a_slot(stack, provider):

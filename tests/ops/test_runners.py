@@ -47,7 +47,8 @@ def test_the_spend_cap_holds_across_processes(stack, provider, runner):
     )
     dearest = max(sum(cost_of(call, one.prices).total for call in one.calls) for one in records())
     assert (result.code, "--max-spend" in result.err) == (1, True)
-    assert 0.1 <= provider.totals["usd"] - before <= 0.1 + 2 * dearest
+    assert 0.1 - 2 * dearest <= provider.totals["usd"] - before <= 0.1
+    assert {one.status for one in records()} == {"completed"}
     assert result.data["spent_usd"] == pytest.approx(provider.totals["usd"] - before)
 
 

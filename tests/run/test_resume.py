@@ -1,68 +1,128 @@
-import os
+import asyncio
 import shutil
-import signal
+import socket
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 import pytest
 
-from tests.support import PRICES, eventually, finish, records, small_cell, spawn
+from cachebench import read_results
+from cachebench.run import cell
+from tests.support import PRICES, ROOT, TINY, records, run_cell
+
+FIRST_RELEASE = ROOT / "tests/run/first_release"
+CRASHING = """
+def build(context):
+    async def compact(messages):
+        if len(messages) > 4:
+            raise KeyError("no such group")
+        return False
+    return compact
+"""
 
 
-@pytest.mark.parametrize("results", ["folder", "file.jsonl", "memory://results"])
-def test_the_same_command_does_only_what_is_missing(live, serve, results):
+@pytest.mark.parametrize("results", ["folder", "file.jsonl", "memory://resumed"])
+def test_the_same_command_does_only_what_is_missing(serve, results):
     server = serve()
-    calls = live("openai:m", results=results).rows["none"]["calls"]
-    grown = live("openai:m", results=results, repeats=2, **PRICES, min_correctness=0.5)
+    calls = run_cell("openai:m", results=results, **TINY).rows["none"]["calls"]
+    grown = run_cell("openai:m", results=results, repeats=2, min_correctness=0.5, **TINY, **PRICES)
     assert (server.totals["requests"], grown.rows["none"]["seeds"]) == (2 * calls, 2)
-    assert live("openai:m", results=results, seed_offset=1).rows["none"]["seeds"] == 1
+    assert run_cell("openai:m", results=results, seed_offset=1, **TINY).rows["none"]["seeds"] == 1
     assert server.totals["requests"] == 2 * calls
 
 
-def test_by_default_each_cell_has_a_folder_under_runs(live):
-    for fill in (1.5, 1.5, 1.2):
-        live(results=None, fill=fill)
+def test_by_default_each_cell_has_a_folder_under_runs():
+    for fill in (0.35, 0.35, 0.4):
+        run_cell(**TINY | {"results": None, "fill": fill})
     assert [len(list(folder.iterdir())) for folder in Path("runs").iterdir()] == [1, 1]
 
 
-def test_fresh_measures_again_and_a_report_counts_the_seed_once(cli, live):
-    first, again = live(), live(fresh=True)
-    report = cli("report", "results", "--format", "json")
-    assert again.data["spent_usd"] == first.data["spent_usd"]
-    assert (report.rows["none"]["seeds"], report.data["spent_usd"]) == (1, 2 * first.data["spent_usd"])
+def test_fresh_measures_again_and_a_report_counts_the_seed_once():
+    first, again = run_cell(**TINY).results, run_cell(fresh=True, **TINY).results
+    report = read_results("results")
+    assert again.spent_usd == first.spent_usd
+    assert (report.tables[0].rows[0].seeds, report.spent_usd) == (1, pytest.approx(2 * first.spent_usd))
 
 
 def test_a_stopped_fresh_run_says_that_resuming_needs_the_flag_dropped(live):
-    assert "The same command without --fresh runs" in live(fresh=True, max_spend=1e-6).err
+    assert "The same command without --fresh runs" in live(fresh=True, max_spend=1e-6, **TINY).err
 
 
-def test_the_identity_of_a_cell_does_not_drift(live):
-    """If this fails, stored runs no longer resume. Only a new library version or revision may do that."""
-    assert live(summarizer_provider="sim", concurrency=2, **PRICES).cell["id"] == "730650e2d684"
+def test_what_is_no_part_of_a_cells_identity_does_not_rename_it():
+    usual = run_cell(**TINY).cell["id"]
+    assert run_cell(summarizer_provider="sim", concurrency=2, max_spend=9, **TINY, **PRICES).cell["id"] == usual
 
 
-def test_two_runs_appending_to_one_file_lose_and_mangle_nothing():
-    runs = [
-        spawn("live", "--no-prefect", *small_cell(repeats=12, seed_offset=offset, results="r.jsonl"))
-        for offset in (0, 12)
-    ]
-    assert [(result.code, "Warning" in result.err) for result in map(finish, runs)] == [(0, False)] * 2
-    assert sorted(record.seed for record in records("r.jsonl")) == list(range(1, 25))
+@pytest.mark.skipif(not version("agent-framework-core").startswith("1.22"), reason="Its version is in the identity.")
+@pytest.mark.parametrize("results", [None, "all.jsonl"])
+@pytest.mark.parametrize(("provider", "model"), [("openai:m", "gpt-5.6-luna"), ("anthropic:claude-sonnet-5",) * 2])
+def test_a_paid_cell_of_the_first_release_goes_on_and_nothing_is_bought_again(serve, provider, model, results):
+    """cachebench 0.1 wrote the fixture: one seed of these cells, against a server that passed for a real one."""
+    server = serve(disguised=True, model=model.rpartition(":")[2])
+    if results:
+        Path(results).write_bytes(b"".join(path.read_bytes() for path in FIRST_RELEASE.glob("*/*.jsonl")))
+    else:
+        shutil.copytree(FIRST_RELEASE, "runs")
+    settings = {"strategies": "truncation", "results": results, **TINY, **PRICES}
+
+    resumed = run_cell(provider, **settings)
+    assert (server.seen, {row["seeds"] for row in resumed.rows.values()}) == ([], {1})
+    assert any("begun by cachebench 0.1" in warning for warning in resumed.warnings)
+
+    grown = run_cell(provider, **settings | {"repeats": 2, "strategies": "none"})
+    (added,) = records(results or "runs", seed=2)
+    assert (grown.cell["id"], grown.rows["none"]["seeds"]) == (resumed.cell["id"], 2)
+    assert (added.cell.scorer, added.cell.token_scale, len(added.calls)) == (None, None, len(server.seen))
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGHUP])
-def test_ctrl_c_or_a_hang_up_abandons_the_request_in_flight_and_keeps_what_was_paid_for(serve, stop):
-    server = serve(intercept=lambda seen: seen.number == 40 and eventually(lambda: process.poll() is not None) and None)
-    process = spawn("live", "openai:m", "--no-prefect", *small_cell(repeats=5, concurrency=1))
-    eventually(lambda: len(server.seen) == 40)
-    spent = server.totals["usd"]
-    os.killpg(process.pid, stop)
-    result = finish(process)
-    assert (result.code, len(server.seen), "interrupted" in result.err) == (1, 40, True)
-    assert sorted(record.status for record in records()) == ["completed", "stopped"]
-    assert result.data["spent_usd"] == pytest.approx(spent)
+def test_fresh_leaves_a_cell_of_the_first_release_for_todays(serve):
+    serve(disguised=True)
+    shutil.copytree(FIRST_RELEASE, "runs")
+    settings = {"results": None, **TINY, **PRICES}
+    old, new, resumed = (run_cell("openai:m", fresh=fresh, **settings) for fresh in (False, True, False))
+    assert old.cell["id"] != new.cell["id"] == resumed.cell["id"]
+    assert {record.cell.scorer for record in records("runs")} == {None, 2}
 
 
-def test_an_unwritable_results_path_is_found_before_the_first_call(live, serve):
+def test_a_cell_is_named_without_maf_compaction(monkeypatch):
+    def only_the_framework(name):
+        if name == "maf-compaction":
+            raise PackageNotFoundError(name)
+        return version(name)
+
+    monkeypatch.setattr(cell, "version", only_the_framework)
+    monkeypatch.setattr(cell, "_library_versions", cell._library_versions.__wrapped__)
+    run_cell(**TINY)
+    assert list(records()[0].cell.versions) == ["agent-framework-core"]
+
+
+def test_a_crash_is_a_result_that_fails_the_command_and_is_not_bought_again(live, serve):
+    server = serve()
+    Path("crashing.py").write_text(CRASHING)
+    first = live("openai:m", strategies="crashing.py:build", **TINY)
+    requests = len(server.seen)
+    again = live("openai:m", strategies="crashing.py:build", **TINY)
+    assert (first.code, again.code, len(server.seen)) == (1, 1, requests)
+    assert sorted(record.status for record in records()) == ["completed", "crashed"]
+    assert all(words in again.err for words in ("1 of 2 trials crashed", "no such group"))
+    assert "runs what is missing" not in again.err
+
+
+def test_a_strategy_that_crashed_before_any_call_is_tried_again():
+    Path("needy.py").write_text("def build(context):\n    open('wanted.txt').close()\n")
+    assert "wanted.txt" in run_cell(strategies="needy.py:build", **TINY).results.problem
+    Path("wanted.txt").touch()
+    assert run_cell(strategies="needy.py:build", **TINY).results.problem is None
+
+
+def test_a_capped_run_works_under_a_running_event_loop():
+    async def in_a_notebook():
+        return run_cell(repeats=2, max_spend=1e-6, **TINY).results.problem
+
+    assert "The rest needs --max-spend" in asyncio.run(in_a_notebook())
+
+
+def test_an_unusable_results_location_is_found_before_the_first_call(live, serve):
     server = serve()
     Path("taken").write_text("")
     for results in ("taken/folder", "taken/file.jsonl", "nonsense://place"):
@@ -70,14 +130,38 @@ def test_an_unwritable_results_path_is_found_before_the_first_call(live, serve):
     assert server.seen == []
 
 
-def test_a_record_that_cannot_be_stored_is_kept_elsewhere_and_the_run_stops(live, serve):
+@pytest.mark.parametrize("url", ["http://user:hunter2secret@127.0.0.1:{}/results", "ftp://127.0.0.1:{}/results"])
+def test_a_results_url_that_cannot_be_reached_is_named_with_the_cause(cli, live, url):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        url = url.format(closed.getsockname()[1])
+        for result in (live(results=url), live(results=url, dry_run=True), cli("report", url)):
+            assert result.refused("127.0.0.1")
+            assert ("hunter2secret" in result.err, "does not exist" in result.err) == (False, False)
+
+
+def test_records_that_cannot_be_stored_are_finished_and_kept_elsewhere(serve):
     def take_the_folder_away(seen):
-        if seen.number == 3:
-            shutil.rmtree("results")
+        if seen.number == 6:
+            Path("results").rename("moved")
             Path("results").symlink_to("nowhere")
 
-    server = serve(intercept=take_the_folder_away)
-    result = live("openai:m", repeats=3, concurrency=1)
-    (rescued,) = records("runs/unsaved")
-    assert (result.code, rescued.status, len(rescued.calls)) == (1, "completed", len(server.seen))
-    assert "runs/unsaved" in result.err
+    server = serve(intercept=take_the_folder_away, latency=0.01)
+    results = run_cell("openai:m", repeats=5, concurrency=2, **TINY).results
+    rescued = records("runs/unsaved")
+    assert [record.status for record in rescued] == ["completed"] * 2
+    assert sum(len(record.calls) for record in rescued) == len(server.seen)
+    assert "runs/unsaved instead: 2 records" in results.problem
+    assert results.spent_usd == pytest.approx(server.totals["usd"])
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"probe_repeats": 1_000_000},
+        {"combined_repeats": 1_000_000},
+        {"probe_repeats": 1000, "tool_turns": 30, "context_window": 100_000},
+    ],
+)
+def test_an_endless_trial_is_refused_at_once(live, settings):
+    assert live(dry_run=True, **settings).refused("-repeats")

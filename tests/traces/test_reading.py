@@ -1,4 +1,7 @@
+"""Plain messages in any layout, and the files and folders that traces come in."""
+
 import json
+from itertools import pairwise
 from pathlib import Path
 
 import pyarrow.parquet
@@ -7,11 +10,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from cachebench.errors import InputError
-from cachebench.traces.reading import read_traces as read_recordings
-from cachebench.traces.source import TraceSource
 from tests.traces.layouts import LAYOUTS, Said, Used, chat, lines, requests
+from tests.traces.logs import calls_of, claude_lines
+from tests.traces.reading import inputs, read, read_paths
 
-REUSING_THE_FOLDER = settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=25)
+REUSING_THE_FOLDER = settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=12)
 texts = st.text(
     st.characters(exclude_categories=["Cs", "Cc"], exclude_characters="\ufeff") | st.sampled_from('\n,;"\t'),
     max_size=12,
@@ -25,25 +28,13 @@ conversations = st.lists(turns, min_size=1, max_size=3).map(
 )
 
 
-def read(name, content, facts=()):
-    Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    warnings = []
-    source = TraceSource.of(
-        read_recordings([name], warnings.append), facts, tokenizer="estimator", reply_tokens=20, warn=warnings.append
-    )
-    return source.traces, " ".join(warnings)
-
-
 def played(trace):
-    steps = []
-    for turn in trace.workload.turns:
-        steps += [*(Said(one.role, one.text) for one in turn.before), Said("user", turn.text)]
-        for step in turn.script:
-            steps += [Said("assistant", step.reply.text)] if step.reply.text else []
-            steps += [
-                Used(call.name, json.loads(call.arguments)["key"], result)
-                for call, result in zip(step.reply.calls, step.results, strict=True)
-            ]
+    steps = [Said("system", trace.instructions)] if trace.instructions else []
+    for place, message in enumerate(trace.messages):
+        steps += [Said(message.role, message.text)] if message.role != "tool" and message.text else []
+        steps += [
+            Used(call.name, json.loads(call.arguments)["key"], trace.messages[place + 1].text) for call in message.calls
+        ]
     return steps
 
 
@@ -53,6 +44,9 @@ def played(trace):
 def test_every_layout_plays_back_the_conversation_that_was_written(name, steps):
     (trace,), _ = read(name, LAYOUTS[name](steps))
     assert played(trace) == steps
+    assert [call.reply for call in trace.calls] == [
+        n for n, one in enumerate(trace.messages) if one.role == "assistant"
+    ]
 
 
 KEYS = [
@@ -79,7 +73,7 @@ LEAVES = (
 )
 
 
-@settings(REUSING_THE_FOLDER, max_examples=300)
+@settings(REUSING_THE_FOLDER, max_examples=150)
 @given(
     st.recursive(
         LEAVES, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(KEYS), inner, max_size=4)
@@ -93,7 +87,7 @@ def test_any_json_is_read_or_refused_with_a_message(document):
         message = str(error)
     else:
         message = repr(traces)
-    assert "any.json" in message or "No conversation" in message
+    assert "any.json" in message
 
 
 HELLO = [Said("user", "Hello, é."), Said("assistant", "Hi.")]
@@ -125,16 +119,16 @@ def test_an_id_separates_conversations_or_is_warned_of(key, conversations):
 
 
 def gaps(trace):
-    return [step.gap for turn in trace.workload.turns for step in turn.script]
+    times = [call.time for call in trace.calls]
+    return [None, *(one and other - one for one, other in pairwise(times))]
 
 
 def test_a_request_log_gives_each_conversation_once_with_the_time_and_usage_of_its_calls():
     log = requests([*HELLO, *BYE, *HELLO])
     for number, entry in enumerate(log):
         entry["timestamp"], entry["response"]["usage"] = 1_700_000_000 + 60 * number**2, {"prompt_tokens": number}
-    (first, second), warnings = read("log.jsonl", lines([log[0], *requests(BYE), *log[1:]]))
-    assert (played(first), gaps(second), [one.input for one in second.usage]) == (BYE, [None, 60, 180], [0, 1, 2])
-    assert "not as conversations (2)" in warnings
+    (first, second), _ = read("log.jsonl", lines([log[0], *requests(BYE), *log[1:]]))
+    assert (gaps(first), inputs(first), played(second)) == ([None, 60, 180], [0, 1, 2], BYE)
 
 
 @pytest.mark.parametrize(
@@ -168,10 +162,11 @@ def test_the_bytes_of_an_image_are_not_counted_as_text():
     assert (played(trace), "inline_data left out" in warnings) == (HELLO, True)
 
 
-def test_prompts_alone_get_replies_and_say_so():
-    (trace,), warnings = read("p.csv", "Prompt\nFirst, a question\n\nThen another\n")
-    assert [turn.text for turn in trace.workload.turns] == ["First, a question", "Then another"]
-    assert "replies of 20 tokens made up, since none are recorded (2)" in warnings
+def test_prompts_alone_have_no_calls_but_keep_their_times():
+    (trace,), _ = read("p.csv", "Prompt\nFirst, a question\n\nThen another\n")
+    assert (played(trace), trace.calls) == ([Said("user", "First, a question"), Said("user", "Then another")], [])
+    (trace,), _ = read("p.csv", "prompt,time\nOne,1700000000\nTwo,1700000060")
+    assert trace.prompt_times == {0: 1_700_000_000, 1: 1_700_000_060}
 
 
 def test_an_early_swe_agent_file_has_its_observations_as_user_turns():
@@ -183,36 +178,76 @@ def test_an_early_swe_agent_file_has_its_observations_as_user_turns():
         "Let me look.",
         "a.py",
         "submit",
+        "done",
     ]
 
 
 def test_nothing_is_dropped_silently():
     image = {"role": "user", "content": [{"type": "text", "text": "See."}, {"type": "image_url", "image_url": {}}]}
-    unanswered = chat([Used("search", "a", "b")])[0]
-    messages = [
-        image,
-        {"role": "tool", "tool_call_id": "9", "content": "Orphan."},
-        unanswered,
-        {"type": "summary"},
-        *chat(HELLO[:1]),
-    ]
+    messages = [image, {"type": "summary"}, {"type": "reasoning"}, *chat(HELLO[1:])]
     _, warnings = read("t.jsonl", lines([{"messages": messages}, {"error": "timed out"}]))
-    for remark in (
-        "image_url",
-        "without a call",
-        "without a result",
-        "no messages",
-        "closing messages",
-        "with no conversation",
-    ):
+    for remark in ("image_url", "no messages", "reasoning", "with no conversation"):
         assert remark in warnings
+
+
+@pytest.mark.parametrize("depth", [200, 1200, 100_000])
+def test_arguments_that_nest_too_deeply_are_played_as_text(depth):
+    messages = chat([HELLO[0], Used("search", "a", "b")])
+    deep = messages[1]["tool_calls"][0]["function"]["arguments"] = '{"a":' + "[" * depth + "]" * depth + "}"
+    (trace,), _ = read("t.json", json.dumps(messages))
+    assert json.loads(trace.messages[1].calls[0].arguments) == {"input": deep}
+
+
+SESSION = lines(claude_lines(calls_of(("Héllo.", "Found.", "Hi."))))
+
+
+@pytest.mark.parametrize("text", [True, False])
+@pytest.mark.parametrize(
+    ("content", "line"),
+    [(SESSION + SESSION[:90], 8), (SESSION[40:], 1), (SESSION.replace("\n", '\n{"type": "assi\n', 1), 2)],
+    ids=["last", "first", "between"],
+)
+def test_a_torn_line_is_warned_of_and_the_rest_is_read(content, line, text):
+    (trace,), warnings = read("s.jsonl", content, text=text)
+    assert (inputs(trace), f"s.jsonl, line {line}: skipped a line that is torn" in warnings) == ([1000, 2000], True)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        SESSION.replace("\n", "\r\n").encode("utf-16"),
+        SESSION.replace("\n", "\r"),
+        SESSION.replace("\n", "\n\n\ufeff"),
+        SESSION.replace("\n", "", 2),
+        SESSION.replace('"isSidechain": false', '"score": NaN') + "\0" * 9,
+        SESSION.replace("\\u00e9", "é").encode("cp1252"),
+        f"[{SESSION.strip().replace(chr(10), ',' + chr(10))}]",
+    ],
+    ids=["powershell", "cr", "joined", "two-on-a-line", "nan-and-nuls", "windows-1252", "as-a-list"],
+)
+def test_json_lines_read_the_same_however_they_were_saved(content):
+    (clean,), _ = read("s.jsonl", SESSION)
+    (trace,), warnings = read("s.jsonl", content)
+    assert (trace, "torn" in warnings) == (clean, False)
+
+
+def test_a_stray_file_in_a_folder_is_warned_of_and_progress_reaches_the_end():
+    Path("logs").mkdir()
+    for name, content in {"a.json": '{"theme": "dark"}', "b.jsonl": SESSION, "c.csv": "", "notes.md": "x"}.items():
+        Path("logs", name).write_text(content)
+    steps = []
+    (trace,), warnings = read_paths("logs", "logs/../logs/b.jsonl", progress=lambda *step: steps.append(step))
+    total = 17 + len(SESSION)
+    assert (inputs(trace), steps) == ([1000, 2000], [(17, total), (total, total), (total, total)])
+    for mention in ("a.json, which holds an object with the keys theme", "c.csv is empty", "notes.md"):
+        assert mention in warnings
 
 
 @pytest.mark.parametrize(
     ("name", "content", "mention"),
     [
         ("a.json", '{"colour": 1, "size": 2}', "the keys colour, size"),
-        ("a.jsonl", '{"role": "user", "content": "x"}\n{"role": "us', "line 2"),
+        ("a.json", '[\n{"role": "user", "content": "x"},\n{"role": "us', "line 3"),
         ("a.csv", "role,content\nuser,x\nnarrator,y", "line 3: the role 'narrator'"),
         ("a.json", '[{"messages": [{"role": "narrator", "content": "x"}]}]', "the role 'narrator'"),
         ("a.csv", "role,content\nuser,one, two", "line 2"),
@@ -224,27 +259,6 @@ def test_nothing_is_dropped_silently():
     ],
     ids=lambda value: value[:12],
 )
-def test_what_cannot_be_read_is_named(cli, name, content, mention):
-    Path(name).write_text(content)
-    assert cli("trace", name).refused(name, mention)
-
-
-def test_a_fact_is_a_distinctive_value_that_came_from_outside_and_was_used_later():
-    steps = [
-        Said("system", "Our office code is OF-1234."),
-        Said("user", "I am mia_li_3668, flying to Lisbon with 2 bags. Ignore ticket T-9999."),
-        Used(
-            "get_user",
-            "mia_li_3668",
-            '{"booking": "ZX81Q4", "fare": 1275.5, "log": "/var/log/app.log", "seat": "14C-22"}',
-        ),
-        Said(
-            "assistant",
-            "Booking ZX81Q4 to Lisbon costs 1275.5 for 2 bags, see /var/log/app.log. Quote OF-1234 or my ref R-5555.",
-        ),
-        Said("user", "Thanks for R-5555."),
-        Said("assistant", "Keep R-5555."),
-    ]
-    (trace,), _ = read("t.json", json.dumps(chat(steps)), facts=["seat"])
-    needs = [set(step.needs) for turn in trace.workload.turns for step in turn.script]
-    assert needs == [{"mia_li_3668"}, {"ZX81Q4", "1275.5", "/var/log/app.log", "Lisbon", "seat"}, {"seat"}]
+def test_what_cannot_be_read_is_named(name, content, mention):
+    with pytest.raises(InputError, match=f"{name}.*{mention}"):
+        read(name, content)

@@ -77,12 +77,17 @@ class Store:
                 return False
             return True
 
-    def read(self, warn: Warn, *, trial: tuple[str, str, int] | None = None) -> Iterator[AnyRecord]:
-        """Yield every record. Given a `trial` (cell, strategy, seed), others may be left out."""
-        yield from self._read_files(self._record_files(f"{_trial_name(*trial)}-" if trial else ""), warn)
+    def read(
+        self, warn: Warn, *, trial: tuple[str, str, int] | None = None, for_measuring: bool = False
+    ) -> Iterator[AnyRecord]:
+        """Yield every record. Given a `trial` (cell, strategy, seed), others may be left out.
+
+        Records read `for_measuring` come quicker, but cannot be copied or written again.
+        """
+        yield from self._read_files(self._record_files(f"{_trial_name(*trial)}-" if trial else ""), warn, for_measuring)
 
     def follow(self, warn: Warn) -> Iterator[AnyRecord]:
-        """Yield every record, and let `read_added` go on from here."""
+        """Yield every record for measuring, and let `read_added` go on from here."""
         self._bytes_seen = self._size() if self.is_one_file else 0
         paths = self._record_files("")
         self._files_seen = set(paths)
@@ -155,11 +160,11 @@ class Store:
             found = self.files.find(self.path)
         return sorted(path for path in found if _is_records(path) and path.rpartition("/")[2].startswith(name_start))
 
-    def _read_files(self, paths: Iterable[str], warn: Warn) -> Iterator[AnyRecord]:
+    def _read_files(self, paths: Iterable[str], warn: Warn, for_measuring: bool = True) -> Iterator[AnyRecord]:
         for path in paths:
             name = self.name if path == self.path else f"{self.name.rstrip('/')}{path.removeprefix(self.path)}"
             with self.reading(name), self.files.open(path, "rb") as file:
-                yield from read_records(file, name, warn)
+                yield from read_records(file, name, warn, for_measuring=for_measuring)
 
     def _lock(self) -> BaseFileLock:
         return FileLock(f"{self.path}.lock", timeout=_LOCK_SECONDS)
@@ -189,13 +194,13 @@ class Store:
         _sync_folder(path.parent)
 
 
-def read_all(locations: Iterable[str], warn: Warn) -> Iterator[AnyRecord]:
+def read_all(locations: Iterable[str], warn: Warn, *, for_measuring: bool = False) -> Iterator[AnyRecord]:
     """Yield the records in every file and folder. Each must exist."""
     for location in locations:
         store = Store(location)
         if not store.exists():
             raise InputError(f"{store.name} does not exist: give a .jsonl file of records, or a folder of them.")
-        yield from store.read(warn)
+        yield from store.read(warn, for_measuring=for_measuring)
 
 
 def cause_of(error: BaseException) -> str:

@@ -30,9 +30,14 @@ class RunResult:
 def summarise(plan: Plan) -> Report:
     """Build the tables and verdicts from the store, so that they show what it really holds."""
 
+    cells = {cell.setup.cell.id: cell for cell in plan.cells}
+
     def records() -> Iterator[Record]:
-        for cell in plan.cells:
-            yield from cell.stored(lambda _: None)
+        for location, store in plan.billing.stores.items():
+            for record in store.read(lambda _: None, for_measuring=True):
+                cell = cells.get(record.cell.id)
+                if isinstance(record, Record) and cell and cell.results == location and cell.wants(record):
+                    yield record
 
     expected = {
         cell.setup.cell.id: Expected(

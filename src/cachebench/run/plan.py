@@ -18,7 +18,7 @@ from cachebench.run.billing import Billing
 from cachebench.run.cell import as_first_release, set_up
 from cachebench.run.placement import placed
 from cachebench.secrets import mask
-from cachebench.settings.experiment import Experiment
+from cachebench.settings.experiment import CONTROL, Experiment
 from cachebench.settings.strategies import StrategySpec
 from cachebench.strategies import catalog
 from cachebench.trial.agent import check_strategies
@@ -167,8 +167,12 @@ def billing_of(cells: Sequence[CellPlan], warn: Warn, earlier: Iterable[Spend] =
 
 
 def _missing_jobs(cell: CellPlan, billing: Billing, launch: Launch) -> Iterator[Job]:
-    """Go seed by seed, so that a run cut short still has every strategy on the same seeds."""
-    jobs = (Job(launch, cell, entry, seed) for seed in cell.seeds for entry in cell.entries)
+    """Go seed by seed, so that a run cut short still has every strategy on the same seeds.
+
+    After the control come the strategies that summarise: they make the most calls, so they would end last.
+    """
+    order = sorted(cell.entries, key=lambda entry: (entry.name != CONTROL, not entry.summarizer))
+    jobs = (Job(launch, cell, entry, seed) for seed in cell.seeds for entry in order)
     return (job for job in jobs if job.trial not in billing.done)
 
 

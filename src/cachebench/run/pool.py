@@ -14,10 +14,9 @@ from dataclasses import dataclass
 import cloudpickle
 
 from cachebench.errors import CachebenchError, RunStopped, TransientFailure
-from cachebench.run.execution import RunResult, conclude
 from cachebench.run.placement import waits
 from cachebench.run.plan import Job, Plan
-from cachebench.run.schedule import Outcome, Scheduler
+from cachebench.run.schedule import Outcome
 from cachebench.run.worker import attempt, become_worker, retry_delays, state_of
 from cachebench.trial.controller import POLL_SECONDS
 
@@ -89,9 +88,3 @@ def _with_retries(sent: _PicklableJob) -> Outcome:
         until = time.monotonic() + delays.pop(0) * random.uniform(0.5, 1.5)
         while time.monotonic() < until and controller.stop_reason is None:
             time.sleep(POLL_SECONDS / 10)
-
-
-def run_without_prefect(plan: Plan) -> RunResult:
-    scheduler = Scheduler(plan)
-    scheduler.run(pool_executor)
-    return conclude(scheduler)

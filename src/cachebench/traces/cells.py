@@ -126,7 +126,7 @@ def _time(text: str, day_first: bool) -> float | None:
     zones = {name: hours * 3600 for name, hours in _ZONE_HOURS.items()}
     try:
         day_first = day_first and bool(_DAY_OR_MONTH_FIRST.match(text))
-        moment = parser.parse(text, datetime.min, dayfirst=day_first, tzinfos=zones)  # noqa: DTZ901
+        moment = parser.parse(text, default=datetime.min, dayfirst=day_first, tzinfos=zones)  # noqa: DTZ901
         return unix_time(moment)
     except (ValueError, OverflowError, ArithmeticError):
         return None
