@@ -10,7 +10,6 @@ import hashlib
 import json
 import logging
 import os
-import time
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from functools import lru_cache

@@ -22,7 +22,9 @@ def cost_of(call: Call, prices: Prices, *, assume_cached: int = 0) -> Cost:
         return Cost(0.0, 0.0)
     tier = prices.for_role(call.role).tier(call.input)
     cached = assume_cached if call.cached is None else call.cached
-    return Cost(tier.input_usd(call.input, cached, call.written, call.written_1h or 0), tier.output_usd(call.output or 0))
+    return Cost(
+        tier.input_usd(call.input, cached, call.written, call.written_1h or 0), tier.output_usd(call.output or 0)
+    )
 
 
 def spent_on(calls: Iterable[Call], prices: Prices) -> float:

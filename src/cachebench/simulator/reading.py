@@ -100,7 +100,7 @@ def _value(text: str, match: re.Match[str]) -> str | None:
 
 def _explains(quote: str) -> bool:
     """A value among nothing but other values tells a reader nothing."""
-    return any(stem_of(token)[1] or not token.isalnum() and "_" in token for token in TOKEN.findall(quote))
+    return any(stem_of(token)[1] or (not token.isalnum() and "_" in token) for token in TOKEN.findall(quote))
 
 
 def _phrase(text: str, near: int, value: str) -> str:
