@@ -114,7 +114,7 @@ def test_a_format_is_added_by_writing_one_file(monkeypatch, tmp_path):
 def test_reading_loads_nothing_heavy():
     _, records, written = LOGS["otlp"]
     Path("log.json").write_text(written(records(TWO_TURNS)))
-    code = "import sys; from cachebench.traces.reading import read_traces as r; [*r(['log.json'], print)]; print(*sys.modules)"
+    code = "import sys, cachebench.traces.reading as r; [*r.read_traces(['log.json'], print)]; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "orjson" in loaded
     assert not {"agent_framework", "pydantic", "tiktoken", "prefect", "pyarrow", "dateutil"} & set(loaded)

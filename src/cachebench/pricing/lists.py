@@ -62,7 +62,7 @@ def listed_rates(model: str, vendor: str | None, at: datetime | None = None) -> 
     Without a `vendor`, the name may be spelled as logs spell it, such as google/gemini-3-pro-preview.
     """
     listing = _listing(model, vendor)
-    return listing and listing.rates(at or datetime.now(UTC))
+    return listing.rates(at or datetime.now(UTC)) if listing else None
 
 
 def listed_window(model: str) -> int | None:

@@ -103,12 +103,12 @@ class JsonRecords:
         if error is None:
             return values
         # Indented objects in a row, as a console exporter prints them, may have other output between them.
-        line, values = 1, []
+        first_line, values = 1, []
         for piece in () if text.lstrip().startswith("[") else _OBJECT_START.split(text):
             some, stopped = _values(piece)
             values += [value for value in some if isinstance(value, dict)]
-            self._damaged += [line + stopped.lineno - 1] if stopped else []
-            line += piece.count("\n") + 1
+            self._damaged += [first_line + stopped.lineno - 1] if stopped else []
+            first_line += piece.count("\n") + 1
         if values:
             return values
         cause = f"{error.msg.removesuffix(' at')} at column {error.colno}"

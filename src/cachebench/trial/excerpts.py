@@ -23,7 +23,7 @@ def excerpts(messages: Sequence[PromptMessage], others: Sequence[PromptMessage])
         text = _text(message)
         forms = (other for other in others if (other.role, other.answers_call) == (message.role, message.answers_call))
         other = next(forms, None)
-        start = len(os.path.commonprefix([text, _text(other)])) - _LEAD if other else 0
+        start = len(os.path.commonprefix([text, _text(other)])) - _LEAD if other else 0  # noqa: RUF071
         quoted.append(f"{message.role}: {'... ' * (start > 0)}{_shortened(text[max(start, 0) :], _CHARACTERS)}")
     return tuple(quoted)
 

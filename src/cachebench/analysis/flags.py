@@ -1,8 +1,0 @@
-"""TEMPORARY"""
-
-from importlib import import_module
-from typing import Any
-
-
-def __getattr__(name: str) -> Any:
-    return getattr(import_module("cachebench.reports.flags"), name)

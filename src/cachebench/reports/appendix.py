@@ -1,5 +1,0 @@
-"""TEMPORARY"""
-
-from cachebench.reports.table import Table
-
-Appendix = Table
