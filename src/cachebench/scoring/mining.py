@@ -1,7 +1,7 @@
 """Find what a scripted conversation needs, without labels: values and lines that the agent was given, and used."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -13,17 +13,18 @@ from cachebench.secrets import mask
 from cachebench.workloads.model import Fact, Passage, Step, Workload
 
 
-def with_needs(workload: Workload, own_facts: Sequence[str] = ()) -> Workload:
+def with_needs(workload: Workload, own_facts: Sequence[str] = (), *, mask: Callable[[str], str] = mask) -> Workload:
     """Return `workload` with its facts and passages, and with what each step needs of them.
 
-    One of `own_facts` is needed at every call from its first appearance.
+    One of `own_facts` is needed at every call from its first appearance. Records hold facts with their
+    surroundings, so nothing that `mask` hides in a text becomes either.
     """
     fixed_part = _fixed_part(workload)
     facts = [
         *(Fact(value, value) for value in dict.fromkeys(own_facts)),
-        *_used_values(workload, own_facts, fixed_part),
+        *_used_values(workload, own_facts, fixed_part, mask),
     ]
-    needs = _Needs(facts, fixed_part)
+    needs = _Needs(facts, fixed_part, mask)
     needs.find_own(workload.instructions)
     turns = []
     for turn in workload.turns:
@@ -34,7 +35,9 @@ def with_needs(workload: Workload, own_facts: Sequence[str] = ()) -> Workload:
     return replace(workload, turns=tuple(turns), facts=needs.facts(), passages=needs.passages())
 
 
-def _used_values(workload: Workload, own_facts: Sequence[str], fixed_part: str) -> list[Fact]:
+def _used_values(
+    workload: Workload, own_facts: Sequence[str], fixed_part: str, mask: Callable[[str], str]
+) -> list[Fact]:
     """Return the values that came from a user or a tool, and that the agent then wrote."""
     messages = [(message, is_sent, list(map(plain, _written(message)))) for message, is_sent in _messages(workload)]
     written = {value for _, is_sent, texts in messages if is_sent for value in candidates_in("\n".join(texts))}
@@ -81,7 +84,8 @@ def _without_ordinary_words(values: set[str], texts: Sequence[str]) -> set[str]:
 class _Needs:
     """Follows a conversation, and notes what each reply uses and whether the live turn held it."""
 
-    def __init__(self, facts: Sequence[Fact], fixed_part: str) -> None:
+    def __init__(self, facts: Sequence[Fact], fixed_part: str, mask: Callable[[str], str]) -> None:
+        self._mask = mask
         self._facts = facts
         self._own = sum(not fact.whole_word for fact in facts)
         self._finder = ValueFinder(facts)
@@ -131,7 +135,7 @@ class _Needs:
 
     def _meet(self, found: Sequence[int], text: str) -> None:
         if new := [number for number in found if number not in self._contexts]:
-            masked = mask(text)
+            masked = self._mask(text)
             self._contexts.update((number, in_context(self._facts[number], masked)) for number in new)
             self._standing += (number for number in new if number < self._own)
 
