@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 from cachebench.errors import CachebenchError, InputError
 
 if TYPE_CHECKING:
-    from cachebench.api import audit, benchmark, check, explain, read_results, trace
+    from cachebench.api import audit, benchmark, check, explain, read_results, trace, tune
     from cachebench.reports.audit.result import Audit
     from cachebench.reports.check import CheckResult
     from cachebench.reports.explain import ExplainResult
-    from cachebench.results import Results, Row, Table
+    from cachebench.results import Results, Row, Table, TuneResult
     from cachebench.strategies.context import StrategyContext
 
 __all__ = [
@@ -26,12 +26,14 @@ __all__ = [
     "Row",
     "StrategyContext",
     "Table",
+    "TuneResult",
     "audit",
     "benchmark",
     "check",
     "explain",
     "read_results",
     "trace",
+    "tune",
 ]
 
 # Each name is imported on first use, so that the command line starts quickly.
@@ -40,7 +42,7 @@ _HOMES = {
     "CheckResult": "reports.check",
     "ExplainResult": "reports.explain",
     "StrategyContext": "strategies.context",
-    **dict.fromkeys(("Results", "Row", "Table"), "results"),
+    **dict.fromkeys(("Results", "Row", "Table", "TuneResult"), "results"),
 }
 
 

@@ -17,12 +17,14 @@ from cachebench.settings.experiment import Experiment
 from cachebench.settings.gate import CheckOptions, ExplainOptions
 from cachebench.settings.prices import Reading
 from cachebench.settings.traces import TraceExperiment
+from cachebench.settings.tuning import TuneSettings
 
 if TYPE_CHECKING:
     from cachebench.reports.audit.result import Audit
     from cachebench.reports.check import CheckResult
     from cachebench.reports.explain import ExplainResult
-    from cachebench.results import Results
+    from cachebench.results import Results, TuneResult
+    from cachebench.run.sweeps import Sweeps
 
 type Location = str | os.PathLike[str]
 
@@ -66,6 +68,27 @@ def benchmark(provider: str = "sim", **settings: Any) -> Results:
     plan = plan_cell(experiment, launcher.run_id)
     run = launcher.carry_out([plan])
     return results_of(run.report, run.problem, code=code_for_winner(plan, run.report))
+
+
+def tune(*paths: Location, sweep: Sweeps = (), fact: str | Iterable[str] = (), **settings: Any) -> TuneResult:
+    """Find the cheapest setting that fits and keeps the facts, on recorded conversations or else on the workload.
+
+    `sweep` maps each setting to the values to try.
+    """
+    from cachebench.results import tune_result_of
+    from cachebench.run import tuning
+    from cachebench.run.launcher import Launcher
+
+    found = tuning.tune(
+        TuneSettings.parse(_in_process(settings)),
+        sweep,
+        paths=_locations(paths) if paths else (),
+        facts=_texts(fact),
+        launch=lambda experiment: Launcher(experiment, _warn),
+        say=lambda _: None,
+        warn=_warn,
+    )
+    return tune_result_of(found)
 
 
 def read_results(*paths: Location, **settings: Any) -> Results:

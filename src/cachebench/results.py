@@ -5,9 +5,11 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from cachebench.analysis.report import Report
+from cachebench.analysis.tuning import Tuning
 from cachebench.reports import table
 from cachebench.reports.data import as_data
 from cachebench.reports.text import render_text
+from cachebench.reports.tuning import Advice, advice_of, candidates_table, render_tuning, sections_of, tuning_data
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,33 @@ class Results:
 
     def __str__(self) -> str:
         return render_text(self._report, self._appendices, code=self._code)
+
+
+@dataclass(frozen=True)
+class TuneResult:
+    """A choice for each circumstance that was swept, such as a fill. `str` gives what the command would print."""
+
+    choices: list[Advice]
+    spent_usd: float
+    problem: str | None
+    _tuning: Tuning = field(repr=False, compare=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return everything that `--format json` prints."""
+        return tuning_data(self._tuning)
+
+    def to_html(self) -> str:
+        """Return the page that `--html` writes."""
+        from cachebench.reports.html import render_html
+
+        return render_html(self._tuning.report, [candidates_table(self._tuning)], sections_of(self._tuning))
+
+    def __str__(self) -> str:
+        return render_tuning(self._tuning)
+
+
+def tune_result_of(tuning: Tuning) -> TuneResult:
+    return TuneResult(advice_of(tuning), tuning.spent_usd, tuning.problem, tuning)
 
 
 def results_of(
