@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 from cachebench.analysis.row import Row
 from cachebench.analysis.statistics import ROUNDING, CostRatio, Estimate, Interval
@@ -69,7 +69,3 @@ def changes_since(before: Row, row: Row, tolerance: float, *, by_total: bool) ->
         if points and (interval := (estimate := Estimate.mean_of(points)).interval):
             bounded = Interval(max(interval.low, -100), min(interval.high, 100))
             yield Change(figure, getattr(row.mean, f"{figure}_pct"), estimate.value, bounded, tolerance)
-
-
-def check(report: Any, gate: Any, warn: Any) -> Any:  # TEMPORARY
-    return __import__("cachebench.reports.check", fromlist=["_"]).check_report(report, gate, warn).findings

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cache, cached_property
-from typing import Any, Self
+from typing import Self
 
 from cachebench.analysis.decision import Decision, decide
 from cachebench.analysis.eligibility import Bar
@@ -19,9 +19,6 @@ from cachebench.reference.measurement import measure_imported
 from cachebench.reference.records import ImportedRecord
 from cachebench.secrets import masked
 from cachebench.settings.prices import Reading
-from cachebench.settings.verdict import DEFAULT_BAR as DEFAULT_BAR  # TEMPORARY
-
-RankedRow = Row  # TEMPORARY
 
 
 @dataclass(frozen=True)
@@ -86,22 +83,6 @@ class CellReport(Ranking):
     def held_to(self, bar: Bar) -> Self:
         """Return the same rows, judged against another bar."""
         return replace(self, bar=bar)
-
-    @property
-    def lines(self) -> list[Row]:  # TEMPORARY
-        return self.rows
-
-    @property
-    def ranking(self) -> Self:  # TEMPORARY
-        return self
-
-    @property
-    def verdict(self) -> Any:  # TEMPORARY
-        return __import__("cachebench.reports.verdict", fromlist=["_"]).verdict_of(self)
-
-    @property
-    def notes(self) -> Any:  # TEMPORARY
-        return __import__("cachebench.reports.notes", fromlist=["_"]).notes_on(self)
 
 
 @dataclass(frozen=True)
@@ -173,7 +154,6 @@ def build_report(
     sources: Sequence[str] = (),
     priced_like: CellReport | None = None,
     billed: Iterable[Spend] = (),
-    detailed: bool = False,  # TEMPORARY
 ) -> Report:
     """Reduce records as they are read. `records` is called again only if a cell mixes price lists.
 

@@ -131,14 +131,6 @@ class Row:
             return None
         return (values[-1] - values[0]) / values[len(values) // 2]
 
-    @property
-    def row(self) -> Self:  # TEMPORARY
-        return self
-
-    @property
-    def unsound(self) -> bool:  # TEMPORARY
-        return any(why > Why.OVER_WINDOW for why in self.whys)
-
 
 def versioned_name(strategy: str, source: str | None) -> str:
     """Name one version of a strategy. A built-in one has no source until its second revision."""

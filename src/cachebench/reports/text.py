@@ -12,8 +12,6 @@ from cachebench.reports.table import Table
 from cachebench.reports.verdict import verdict_of
 from cachebench.reports.wording import describe_cell_prices, spent_sentence
 
-__all__ = ["command", "paragraph", "render_text", "table"]  # TEMPORARY
-
 
 def render_text(
     report: Report, extra: Sequence[Table] = (), *, wide: bool = False, code: Mapping[str, str] | None = None

@@ -2,8 +2,7 @@
 
 from cachebench.settings.base import Count, Group, Usd, setting
 from cachebench.settings.prices import PriceSettings, Reading
-from cachebench.settings.verdict import Percent as Percent  # TEMPORARY
-from cachebench.settings.verdict import VerdictSettings
+from cachebench.settings.verdict import Percent, VerdictSettings
 
 
 class Gate(VerdictSettings):
