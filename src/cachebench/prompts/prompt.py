@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -45,6 +45,7 @@ class Prompt:
 
     tools: tuple[ToolSpec, ...]
     messages: tuple[PromptMessage, ...]
+    _rendered: tuple[str, ...] = field(default=(), compare=False, repr=False)
 
     @classmethod
     def of(cls, messages: Sequence[Message], options: Mapping[str, Any], held: Sequence[PromptMessage] = ()) -> Self:
@@ -69,7 +70,12 @@ class Prompt:
             f"{tool.description}\n{tool.name} {json.dumps(tool.parameters.get('properties', {}), sort_keys=True)}"
             for tool in self.tools
         )
-        return (*([schemas] if schemas else []), *(message.rendered() for message in self.messages))
+        new = (message.rendered() for message in self.messages[len(self._rendered) :])
+        return (*([schemas] if schemas else []), *self._rendered, *new)
+
+    def after(self, previous: Prompt, shared: int) -> Self:
+        """Reuse the text of the `shared` messages that `previous` began with, to render and hash it once."""
+        return replace(self, _rendered=previous.segments[bool(previous.tools) :][:shared])
 
     def tokens(self, tokenizer: Tokenizer) -> int:
         return sum(map(tokenizer.count_tokens, self.segments))

@@ -14,6 +14,8 @@ from cachebench.simulator.model import AUTO, Reply
 # Options with which a recorded reply, and its recorded size, are billed in place of the model's own.
 SCRIPTED_REPLY = "scripted_reply"
 SCRIPTED_OUTPUT_TOKENS = "scripted_output_tokens"
+# The request as a Prompt, from a caller that has flattened it already.
+PROMPT = "prompt"
 # The framework has no name for this part of the usage.
 WRITTEN_1H = "cache_creation_1h_input_token_count"
 
@@ -29,7 +31,7 @@ class SimulatorClient(BufferedClient):
         if isinstance(choice, Mapping):
             choice = choice.get("required_function_name") or choice["mode"]
         request = Request(
-            Prompt.of(messages, options),
+            options.get(PROMPT) or Prompt.of(messages, options),
             choice,
             options.get("max_tokens"),
             self._clock(),

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from cachebench.prompts.tokens import Tokenizer
 from cachebench.scoring.mining import with_needs
+from cachebench.secrets import mask
 from cachebench.traces.calibration import billed_outputs, calibrate
 from cachebench.traces.model import Trace, TraceCall
 from cachebench.traces.playback import play_back
@@ -52,7 +53,8 @@ def replay_of(
     playback = play_back(trace, Writer("stand-in replies", tokenizer), reply_tokens)
     if not playback.turns:
         return None
-    visible = with_needs(Workload(trace.instructions or "", playback.turns, (), tools=playback.tools), own_facts)
+    script = Workload(trace.instructions or "", playback.turns, (), tools=playback.tools)
+    visible = with_needs(script, own_facts, mask=mask)
     prompts = list(prompt_sizes(visible, tokenizer))
     calibration = calibrate(playback.calls, prompts)
     if calibration is None and any(call.input for call in playback.calls):

@@ -13,13 +13,15 @@ from agent_framework import ChatResponse, Message
 from agent_framework.exceptions import ChatClientException
 
 from cachebench.errors import CachebenchError, SeedFailed, TransientFailure
-from cachebench.prompts.prompt import Prompt, PromptMessage, flatten, unpaired_calls
+from cachebench.prompts.prompt import Prompt, PromptMessage, flatten
 from cachebench.providers.answers import Answer
 from cachebench.providers.connection import Attempt, Connection
 from cachebench.providers.endings import Ending
 from cachebench.providers.faults import Fault
+from cachebench.providers.routes import SIM
 from cachebench.providers.usage import NO_USAGE
 from cachebench.records.schema import Call, Outcome, Role, Unfinished
+from cachebench.simulator.client import PROMPT
 from cachebench.trial.backoff import LONGEST_RETRY_AFTER, Backoff
 from cachebench.trial.ledger import Ledger, Overflow
 from cachebench.trial.salt import salted
@@ -75,6 +77,8 @@ class Meter:
         diff = self._look(
             request.role, Prompt.of(messages, options, self._held_by_server.get(options.get("conversation_id"), ()))
         )
+        if self.connection.target.provider == SIM:
+            options = {**options, PROMPT: diff.prompt}
         backoff, wait = Backoff(self._retry_scale), 0.0
         while True:
             waited = await self._ledger.controller.wait(wait)
@@ -97,9 +101,10 @@ class Meter:
                 wait = self._wait_after(fault, backoff)
 
     def _look(self, role: Role, prompt: Prompt) -> PromptDiff:
-        if role != "summarizer" and unpaired_calls(prompt.messages):
+        diff = self._ledger.tracker.look(prompt, of_agent=role != "summarizer")
+        if diff.has_unpaired_calls:
             self._ledger.counters["unpaired_tool_calls"] += 1
-        return self._ledger.tracker.look(prompt, of_agent=role != "summarizer")
+        return diff
 
     def _accept(self, role: Role, diff: PromptDiff, response: ChatResponse) -> ChatResponse:
         ledger = self._ledger

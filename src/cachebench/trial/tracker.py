@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 from cachebench.prompts.prefix import PrefixIndex, first_difference
-from cachebench.prompts.prompt import Prompt, PromptMessage, ToolCall
+from cachebench.prompts.prompt import Prompt, PromptMessage, ToolCall, unpaired_calls
 from cachebench.prompts.tokens import Tokenizer
 from cachebench.scoring.facts import FactReader, Held, reader_for
 from cachebench.simulator.requests import summary_instruction
@@ -31,6 +31,7 @@ class PromptDiff:
     changed: str | None = None
     held: Held = field(default_factory=Held)
     facts_left: tuple[str, ...] = ()
+    has_unpaired_calls: bool = False
     unchanged_tokens: int = 0
     carried_tokens: int = 0
     removed_tokens: int = 0
@@ -61,17 +62,23 @@ class PromptTracker:
         self._known |= self.reader.values_in(text)
 
     def look(self, prompt: Prompt, *, of_agent: bool) -> PromptDiff:
-        reusable = self._index.longest(prompt.segments)
         if not of_agent:
             self.unrecognised_summaries += summary_instruction(prompt) is None
-            return PromptDiff(prompt, prompt.tokens(self._tokenizer), reusable)
+            return PromptDiff(prompt, prompt.tokens(self._tokenizer), self._index.longest(prompt.segments))
         previous = self._previous or PromptDiff(Prompt((), ()), 0, 0)
         shared = _shared_messages(previous.prompt.messages, prompt.messages)
+        prompt = prompt.after(previous.prompt, shared)
         totals = self._totals(prompt, previous.totals[: shared + 1])
         held = totals[-1].held
-        left = tuple(self.reader.ids(self._known & ~held.kept))
-        diff = PromptDiff(prompt, self._schema_tokens(prompt) + totals[-1].tokens, reusable, held=held, facts_left=left)
-        diff = replace(diff, totals=totals)
+        diff = PromptDiff(
+            prompt,
+            tokens=self._schema_tokens(prompt) + totals[-1].tokens,
+            reusable_tokens=self._index.longest(prompt.segments),
+            held=held,
+            facts_left=tuple(self.reader.ids(self._known & ~held.kept)),
+            has_unpaired_calls=unpaired_calls(_not_known_paired(previous, prompt)),
+            totals=totals,
+        )
         return self._against(previous, diff, shared) if self._previous else diff
 
     def answered(self, diff: PromptDiff, *, continues_conversation: bool) -> None:
@@ -145,6 +152,11 @@ def _shared_messages(before: tuple[PromptMessage, ...], now: tuple[PromptMessage
     while shared < min(len(before), len(now)) and _seen(before[shared]) == _seen(now[shared]):
         shared += 1
     return shared
+
+
+def _not_known_paired(previous: PromptDiff, prompt: Prompt) -> Sequence[PromptMessage]:
+    known = () if previous.has_unpaired_calls else previous.prompt.messages
+    return prompt.messages[len(known) :] if prompt.messages[: len(known)] == known else prompt.messages
 
 
 def _call_answered(messages: Sequence[PromptMessage], index: int) -> ToolCall | None:
