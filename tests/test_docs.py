@@ -16,7 +16,7 @@ WITH_COMMANDS = [page for page in pages() if "```sh offline" in page.read_text()
 RUNS_A_FLOW = ("live", "trace", "tune", "capabilities", "replay", "advise", "recall", "summary")
 
 
-@pytest.mark.parametrize("page", pages(), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", pages(), ids=lambda page: str(page.relative_to(ROOT)))
 def test_generated_tables_are_current_and_links_lead_somewhere(page):
     text = page.read_text()
     assert text == refreshed(text), "run `make docs`"
@@ -24,18 +24,20 @@ def test_generated_tables_are_current_and_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-@pytest.mark.parametrize("page", WITH_COMMANDS, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", WITH_COMMANDS, ids=lambda page: str(page.relative_to(ROOT)))
 def test_the_offline_commands_run(cli, page, monkeypatch):
     """Without Prefect, whose server the flows' own tests start."""
     text = page.read_text()
     monkeypatch.setattr(sys, "path", list(sys.path))
-    shutil.copytree(ROOT / "examples", "examples")
+    for folder in ("examples", "scripts"):
+        shutil.copytree(ROOT / folder, folder)
     for source, name in re.findall(r"```python\n(# (\S+\.py)\n.*?)```", text, re.DOTALL):
         Path(name).write_text(source)
     for line in "".join(re.findall(r"```sh offline\n(.*?)```", text, re.DOTALL)).splitlines():
         program, *arguments = shlex.split(line)
         if program == "python":
-            runpy.run_path(arguments[0])
+            monkeypatch.setattr(sys, "argv", arguments)
+            runpy.run_path(arguments[0], run_name="__main__")
         else:
             result = cli(*arguments, *["--no-prefect"] * (arguments[0] in RUNS_A_FLOW))
             assert result.code == 0, (line, result)

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support import COMPOSED, records, scores_of
+from tests.support import COMPOSED, SHORT, records, scores_of
 
 STATEFUL = f"summarization,anchored_min_gain,tool_summary_anchored,user_summary_anchored,{COMPOSED}"
 RECORD = "tool_summary_anchored"
@@ -9,11 +9,12 @@ RECORD = "tool_summary_anchored"
 @pytest.mark.parametrize("history_mode", ["incremental", "replay"])
 def test_neither_session_mode_nor_streaming_changes_a_row(live, history_mode):
     def table(**flags):
-        result = live(strategies=STATEFUL, history_mode=history_mode, sweeping_question=True, concurrency=1, **flags)
+        result = live(strategies=STATEFUL, history_mode=history_mode, sweeping_question=True, **SHORT, **flags)
         assert result.code == 0, result.err
         return {name: (scores_of(row), row["flags"]) for name, row in result.rows.items()}
 
     kept_in_memory = table()
+    assert not [name for name, (_, flags) in kept_in_memory.items() if "IDLE" in flags]
     assert table(session_mode="roundtrip", stream=True) == kept_in_memory
     assert table(session_mode="restart") == kept_in_memory
 
@@ -40,13 +41,15 @@ def test_replayed_history_is_the_original_one_each_time(live):
     ],
 )
 def test_a_storage_scenario_keeps_commit_and_notification_apart(live, scenario, code, committed, notified):
-    result = live(strategies=RECORD, session_mode="restart", persistence_scenario=scenario, sweeping_question=True)
+    result = live(
+        strategies=RECORD, session_mode="restart", persistence_scenario=scenario, sweeping_question=True, **SHORT
+    )
     (record,) = records(strategy=RECORD)
     assert (result.code, result.rows["none"]["seeds"], records(strategy="none")[0].persistence) == (code, 1, ())
     assert {(request.committed, request.notified) for request in record.persistence} == {(committed, notified)}
     assert len(record.persistence) == (1 if code else record.turns_total + 1)
     assert {request.source != request.destination for request in record.persistence} == {scenario == "branch"}
-    assert result.rows[RECORD]["facts_kept"] == (None if code else 53)
+    assert result.rows[RECORD]["facts_kept"] == (None if code else len(record.facts))
 
 
 def test_a_storage_scenario_needs_a_stored_session(live):

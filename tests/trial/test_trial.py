@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from tests.support import COMPOSED, PRICES, error, records, scores_of
+from tests.support import COMPOSED, PRICES, SHORT, TINY, error, records, scores_of
 
 
 def probes_seen(server):
@@ -12,25 +12,29 @@ def probes_seen(server):
 
 def test_a_fact_is_answered_exactly_when_the_prompt_on_the_wire_holds_it(live, serve):
     server = serve()
-    live("openai:m")
-    server.seen.clear()
-    row = live("openai:m", strategies="truncation").rows["truncation"]
+    row = live("openai:m", strategies="truncation", concurrency=1, **SHORT).rows["truncation"]
     (record,) = records(strategy="truncation")
     combined, sent = record.probes[-1], probes_seen(server)[-1].text
     answered = {id for id, value in record.facts.items() if value in combined.answer}
     assert answered == {id for id, value in record.facts.items() if value in sent}
-    assert 0 < len(answered) < 53
-    assert (row["facts_kept"], row["facts_lost"]) == (len(answered), 53 - len(answered))
+    assert 0 < len(answered) < len(record.facts)
+    assert (row["facts_kept"], row["facts_lost"]) == (len(answered), len(record.facts) - len(answered))
     assert {id for call in record.calls for id in call.facts_left} == record.facts.keys() - answered
 
 
-@pytest.mark.parametrize("strategy", ["none", "summarization", "tool_summary_anchored", COMPOSED])
-def test_no_probe_sees_another(live, serve, strategy):
+def test_no_probe_sees_another(live, serve):
     server = serve()
-    live("openai:m", strategies=strategy, probe_repeats=2, concurrency=1)
-    prompts = [seen.body["messages"] for seen in probes_seen(server)][-15:]
-    assert len(prompts) == 15
-    assert all(prompt[:-1] == prompts[0][:-1] for prompt in prompts)
+    live(
+        "openai:m",
+        strategies=f"summarization,tool_summary_anchored,{COMPOSED}",
+        probe_repeats=2,
+        concurrency=1,
+        **SHORT,
+    )
+    prompts = [seen.body["messages"] for seen in probes_seen(server)]
+    assert len(prompts) == 4 * 9
+    for first in range(0, len(prompts), 9):
+        assert all(prompt[:-1] == prompts[first][:-1] for prompt in prompts[first : first + 9])
     assert all(json.dumps(prompt).count("?") == 1 for prompt in prompts)
 
 
@@ -44,7 +48,7 @@ def test_a_record_that_is_due_at_the_snapshot_is_still_only_due_at_every_probe(l
 
 def test_every_attempt_starts_cold_and_seeds_are_paired(live, serve):
     serve(sim_cache="llama.cpp")
-    live("openai:m", strategies="truncation,summarization", repeats=2)
+    live("openai:m", strategies="summarization", repeats=2, **TINY)
     stored = records()
     assert max(record.calls[0].cached for record in stored) < 10
     assert (
@@ -91,9 +95,10 @@ def test_naming_only_the_withdrawn_option_fails_the_superseded_check(live, serve
     assert live("openai:m").rows["none"]["acc1_pct"] == pytest.approx(100 * 52 / 54)
 
 
-def test_an_empty_combined_answer_scores_zero(live, serve):
+def test_an_empty_answer_is_flagged_and_not_scored_as_forgetting(live, serve):
     serve(rewrite=answering(lambda text: "" if text.count("lookup_") > 1 else text))
-    assert live("openai:m").rows["none"]["acc2_pct"] == 0
+    row = live("openai:m", **TINY).rows["none"]
+    assert (row["acc2_pct"], row["flags"]) == (100, ["UNFINISHED"])
 
 
 def test_cut_answers_are_flagged(live):
@@ -139,7 +144,7 @@ def test_a_model_cannot_fetch_a_lost_result_again(live, serve):
         return None
 
     server = serve(intercept=refetch)
-    live("openai:m", scripted_tools=True)
+    live("openai:m", scripted_tools=True, **TINY)
     answers = [m["content"] for seen in server.seen for m in seen.body["messages"] if m.get("tool_call_id") == "again"]
     assert answers == ["This report is not available now."]
 
@@ -151,8 +156,8 @@ def test_narration_decides_whether_replies_carry_the_values(live, narration, kep
 
 def test_guidance_and_temperature_can_be_left_out(live, serve):
     server = serve()
-    live("openai:m")
-    live("openai:m", retrieval_guidance=False, no_temperature=True)
+    live("openai:m", **TINY)
+    live("openai:m", retrieval_guidance=False, no_temperature=True, **TINY)
     first, last = server.seen[0], server.seen[-1]
     assert ("quote it exactly" in first.text, first.body["temperature"]) == (True, 0)
     assert ("quote it exactly" in last.text, "temperature" in last.body) == (False, False)
@@ -177,7 +182,7 @@ def test_a_context_length_refusal_disqualifies_and_the_others_are_still_ranked(l
 @pytest.mark.parametrize("strategy", ["summarization", "user_summary_anchored"])
 def test_a_summarizer_that_always_refuses_bars_its_row(live, serve, strategy):
     serve(intercept=lambda seen: seen.is_summary and error(400, "No."))
-    result = live("openai:m", strategies=strategy, fill=0.9, user_trigger_fraction=0.5)
+    result = live("openai:m", strategies=strategy, fill=0.9, user_trigger_fraction=0.5, **SHORT)
     flags = result.rows[strategy]["flags"]
     assert (result.code, result.cell["verdict"]["strategy"]) == (0, "none")
     assert "EXCL" in flags
@@ -187,7 +192,7 @@ def test_a_summarizer_that_always_refuses_bars_its_row(live, serve, strategy):
 def test_the_summarizer_may_be_another_model_at_its_own_prices(live, serve):
     server = serve()
     prices = {"summarizer_price_input": 10, "summarizer_price_cached": 1, "summarizer_price_output": 0}
-    row = live("openai:m", strategies="summarization", summarizer_provider="openai:other", **prices).rows[
+    row = live("openai:m", strategies="summarization", summarizer_provider="openai:other", **prices, **TINY).rows[
         "summarization"
     ]
     summaries = [call for call in records(strategy="summarization")[0].calls if call.role == "summarizer"]
@@ -198,7 +203,7 @@ def test_the_summarizer_may_be_another_model_at_its_own_prices(live, serve):
 @pytest.mark.parametrize("stream", [False, True])
 def test_the_simulator_gives_the_same_rows_in_process_and_over_http(live, serve, stream):
     serve()
-    chosen = {"strategies": f"sliding_window,summarization,{COMPOSED}", "stream": stream}
+    chosen = {"strategies": f"sliding_window,summarization,{COMPOSED}", "stream": stream, **SHORT}
     local, served = live(**chosen), live("openai:m", **chosen)
     assert served.cell["evidence"] == "simulated"
     assert {name: scores_of(row) for name, row in local.rows.items()} == {

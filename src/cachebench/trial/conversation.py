@@ -82,8 +82,6 @@ class Conversation:
         response = await self._say([Message("user", [question.text])], self._setup.settings.answer_max_tokens)
         sent, text = self._ledger.last_diff, response.text.encode(errors="replace").decode()
         call = next(call for call in reversed(self._ledger.calls) if call.role == "agent" and call.outcome == "ok")
-        # A model that chooses to say nothing has answered.
-        is_silent = call.unfinished == "other" and not text and response.finish_reason == "stop"
         history = [message for message in sent.prompt.messages if message.role != "system"]
         probe = Probe(
             question=question.id,
@@ -93,7 +91,7 @@ class Conversation:
             absent=tuple(fact.id for fact in question.facts if not sent.held.kept & self._reader.bits[fact.id]),
             cut=call.cut,
             drifted=not self._setup.uses_server_history and first_difference(snapshot.messages, history) is not None,
-            unfinished=None if is_silent else call.unfinished,
+            unfinished=call.unfinished,
         )
         # The simulated model copies values without understanding them, so it is held to the scorer's standard.
         readable = sent.held.kept if self._setup.cell.evidence == "simulated" else -1
