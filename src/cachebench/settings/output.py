@@ -18,6 +18,7 @@ class Output(Group):
     format: Literal["table", "json", "csv", "markdown"] = setting("table", "What goes to stdout.")
     wide: bool = setting(False, "Show every column and flag.")
     html: str | None = setting(None, "Also write the report, with charts, as one HTML file.")
+    code: str | None = setting(None, "Also write the Python that ships the winner into this file.")
     plots: str | None = setting(None, "Also write the charts into this folder, as PNG and PDF.")
     show_answers: bool = setting(False, "Print each answer to the closing questions, on stderr.")
     dump_record: str | None = setting(None, "Write each recall record into this folder, as STRATEGY-seedN.txt.")
