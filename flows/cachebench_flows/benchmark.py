@@ -31,7 +31,7 @@ from cachebench.settings.gate import Gate
 from cachebench.settings.strategies import built_in_specs
 from cachebench.settings.workload import Fill
 from cachebench_flows.caller import Caller, current_caller
-from cachebench_flows.deployed import lasting, refuse_to_pay_twice, results_of_run, run_to_continue, with_advice
+from cachebench_flows.deployed import in_home_folder, refuse_to_pay_twice, results_of_run, run_to_continue, with_advice
 from cachebench_flows.form import described
 from cachebench_flows.progress import showing_progress
 from cachebench_flows.runners import task_executor
@@ -39,7 +39,9 @@ from cachebench_tasks.summary import summary
 
 _USUAL = Experiment()
 _STRATEGIES, _FILLS = ",".join(DEFAULT_STRATEGIES), [_USUAL.fill]
-_STRATEGY_NAMES = f"With commas between, file.py:build, all, or any of: {', '.join(built_in_specs())}."
+_STRATEGY_NAMES = (
+    f"Names with commas between, file.py:build for your own, or all. The names: {', '.join(built_in_specs())}."
+)
 
 
 class BenchmarkFailed(CachebenchError):
@@ -64,7 +66,7 @@ def benchmark(
     concurrency: Annotated[Concurrency, described(Experiment, "concurrency")] = _USUAL.concurrency,
     runner: Annotated[Runner, described(Experiment, "runner")] = _USUAL.runner,
     check: Annotated[Gate | None, Field(description="End Failed unless a strategy meets these limits.")] = None,
-    settings: Annotated[Settings | None, Field(description="All the other settings of `cachebench live`.")] = None,
+    settings: Annotated[Settings | None, Field(description="Choose Settings to open all the others.")] = None,
     continue_run: Annotated[
         str | None,
         Field(description="The ID of a deployed run that stopped. Only the trials that it lacks are bought."),
@@ -81,6 +83,7 @@ def benchmark(
         "concurrency": concurrency,
         "runner": runner,
     }
+    # A command has planned already, so that bad input is refused before Prefect starts.
     caller = current_caller() or Caller(Scheduler(_plan(values, fills, check, continue_run)))
     _map_trials(caller)
     result = conclude(caller.scheduler, lambda plan: summary(quote(plan), has_ui=caller.has_ui))  # type: ignore[call-overload]
@@ -100,7 +103,7 @@ def parameters_for(experiment: Experiment) -> dict[str, Any]:
 def _plan(values: dict[str, Any], fills: list[float], check: Gate | None, continue_run: str | None) -> Plan:
     run_id, unsaved_folder = str(flow_run.id), UNSAVED_FOLDER
     if deployment.id:
-        run_id, unsaved_folder = run_to_continue(continue_run) or run_id, lasting(UNSAVED_FOLDER)
+        run_id, unsaved_folder = run_to_continue(continue_run) or run_id, in_home_folder(UNSAVED_FOLDER)
         values |= {"fresh": True, "results": results_of_run(values["results"], run_id)}
     elif continue_run:
         raise InputError("continue_run is for deployments. Here the same parameters run only what is missing.")

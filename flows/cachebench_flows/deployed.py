@@ -7,6 +7,7 @@ from uuid import UUID
 
 from prefect import get_client
 from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterId
+from prefect.context import FlowRunContext
 from prefect.exceptions import ObjectNotFound
 from prefect.runtime import flow_run
 
@@ -19,20 +20,31 @@ from cachebench.secrets import mask
 _HOME_FOLDER = "cachebench-runs"
 
 
-def lasting(place: str) -> str:
-    """Move a path out of the working directory, if that is the temporary one that a worker deletes after the run."""
-    store, working, home = Store(place), Path.cwd().resolve(), Path.home().resolve()
+def in_home_folder(path: str | Path = "") -> str:
+    return str(Path.home() / _HOME_FOLDER / path)
+
+
+def lasting(place: str | None) -> str:
+    """Return where to write, so that it outlasts the run. A worker deletes a temporary working directory."""
+    store, working, home = Store(place or "."), Path.cwd().resolve(), Path.home().resolve()
     if not store.is_shared:
         raise InputError(f"{store.name} would be gone when this run ends: give a folder, or the URL of a bucket.")
+    if store.is_local and not Path(place or ".").is_absolute() and (kind := _work_pool_type()) != "process":
+        raise InputError(
+            f"A {kind} work pool does not keep a run's disk, so the results would be lost: give the URL of a bucket, "
+            "or the absolute path of a mounted volume."
+        )
+    if not place:
+        return in_home_folder()
     is_temporary = working.is_relative_to(Path(tempfile.gettempdir()).resolve()) and not home.is_relative_to(working)
     if store.is_local and is_temporary and (path := Path(store.path).resolve()).is_relative_to(working):
-        return str(home / _HOME_FOLDER / path.relative_to(working))
+        return in_home_folder(path.relative_to(working))
     return place
 
 
 def results_of_run(results: str | None, run_id: str) -> str:
     """A retry keeps the run's id, and so resumes. The next scheduled run has another, and starts afresh."""
-    place = lasting(results) if results else str(Path.home() / _HOME_FOLDER)
+    place = lasting(results)
     return place if Store(place).is_one_file else f"{place.rstrip('/')}/{run_id}"
 
 
@@ -76,3 +88,11 @@ def with_advice(result: RunResult, plan: Plan) -> RunResult:
     else:
         return result
     return replace(result, problem=f"{result.problem} {advice}")
+
+
+def _work_pool_type() -> str:
+    """A served flow has no pool, and runs as a process."""
+    context = FlowRunContext.get()
+    if not (context and context.flow_run and context.flow_run.work_pool_name):
+        return "process"
+    return context.client.read_work_pool(context.flow_run.work_pool_name).type

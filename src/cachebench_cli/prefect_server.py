@@ -33,11 +33,11 @@ class TemporaryServer(ExitStack):
     die on Ctrl-C before the summary, outlive a kill, and lock out a second run.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, keeps_history: bool = False) -> None:
         super().__init__()
         try:
             self._log = self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-            command = [sys.executable, "-P", "-m", "cachebench_cli.temporary_server"]
+            command = [sys.executable, "-P", "-m", "cachebench_cli.temporary_server", *["--history"] * keeps_history]
             self._process = self.enter_context(
                 subprocess.Popen(
                     command,
@@ -118,7 +118,8 @@ def prefect_server(*imports: str) -> Iterator[None]:
 
 @contextmanager
 def temporary_server() -> Iterator[str]:
-    with TemporaryServer() as server:
+    """Yield the address of a server that can be asked about its runs."""
+    with TemporaryServer(keeps_history=True) as server:
         yield server.wait()
 
 

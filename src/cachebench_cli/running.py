@@ -5,6 +5,7 @@ from contextlib import ExitStack
 
 from cachebench.english import counted
 from cachebench.errors import CachebenchError, RunStopped
+from cachebench.providers.routes import SIM
 from cachebench.records.schema import Record
 from cachebench.run import launcher
 from cachebench.run.execution import RunResult, conclude
@@ -32,7 +33,9 @@ class Launcher(launcher.Launcher, ExitStack):
         say(f"Running {counted(len(plan.jobs), 'trial')}{resumed}. Records: {places[0]}{more}")
         scheduler = Scheduler(plan)
         if self.uses_prefect and plan.jobs:
-            self.enter_context(prefect_server("cachebench_flows.benchmark"))
+            agent = plan.cells[0].setup.agent
+            client = [] if agent.provider == SIM else [agent.route.package]
+            self.enter_context(prefect_server("cachebench_flows.benchmark", *client))
             return _through_the_flow(scheduler)
         with watching(scheduler) as on_start:
             scheduler.run(pool_executor, on_start)

@@ -10,7 +10,8 @@ import tempfile
 import threading
 
 
-def serve() -> None:
+def serve(*, keeps_history: bool) -> None:
+    """Only the background services record task runs and events, and they take a second to start."""
     # Held from the start: a port that is only named can be taken during the seconds of imports.
     listener = socket.create_server(("127.0.0.1", 0))
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -40,7 +41,7 @@ def serve() -> None:
     app = create_app(ephemeral=True)
     gc.freeze()
     gc.enable()
-    uvicorn.Server(uvicorn.Config(app, log_level="error")).run([listener])
+    uvicorn.Server(uvicorn.Config(app, log_level="error", lifespan="on" if keeps_history else "off")).run([listener])
 
 
 async def _create_tables() -> None:
@@ -59,4 +60,4 @@ async def _create_tables() -> None:
 
 
 if __name__ == "__main__":
-    serve()
+    serve(keeps_history="--history" in sys.argv)

@@ -38,7 +38,7 @@ def test_the_flow_maps_strategies_and_seeds_to_named_tasks_and_ends_in_a_summary
     assert (result.code, seen.run.state.name, seen.run.parameters["repeats"]) == (0, "Completed", 2)
     assert set(seen.tasks) == {
         "summary",
-        *(f"{name} seed {seed} at fill 1.5" for name in ("none", "truncation") for seed in (1, 2)),
+        *(f"{name} seed {seed} at fill 0.4" for name in ("none", "truncation") for seed in (1, 2)),
     }
     assert sum("scored" in line for line in seen.logs) == 4
     assert any("throttled" in line for line in seen.logs)
@@ -65,7 +65,7 @@ def test_a_task_retries_a_passing_failure_but_not_a_lasting_one_and_the_flow_fai
 def test_a_crashing_strategy_fails_its_task_once_and_says_so(cli, prefect):
     Path("crashing.py").write_text(CRASHING)
     result = cli("live", *small_cell(strategies="crashing.py:build", **TINY))
-    task = Observed(prefect, tasks=3).tasks["crashing.py:build seed 1 at fill 0.35"]
+    task = Observed(prefect, tasks=3).tasks["crashing.py:build seed 1 at fill 0.4"]
     assert (result.code, task.state.name, task.run_count) == (1, "Failed", 1)
     assert all(words in task.state.message for words in ("StrategyCrashed", "no such group"))
 

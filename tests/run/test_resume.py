@@ -11,6 +11,7 @@ from cachebench.run import cell
 from tests.support import PRICES, ROOT, TINY, records, run_cell
 
 FIRST_RELEASE = ROOT / "tests/run/first_release"
+FIRST_CELL = TINY | PRICES | {"fill": 0.35}
 CRASHING = """
 def build(context):
     async def compact(messages):
@@ -63,7 +64,7 @@ def test_a_paid_cell_of_the_first_release_goes_on_and_nothing_is_bought_again(se
         Path(results).write_bytes(b"".join(path.read_bytes() for path in FIRST_RELEASE.glob("*/*.jsonl")))
     else:
         shutil.copytree(FIRST_RELEASE, "runs")
-    settings = {"strategies": "truncation", "results": results, **TINY, **PRICES}
+    settings = {"strategies": "truncation", "results": results, **FIRST_CELL}
 
     resumed = run_cell(provider, **settings)
     assert (server.seen, {row["seeds"] for row in resumed.rows.values()}) == ([], {1})
@@ -78,7 +79,7 @@ def test_a_paid_cell_of_the_first_release_goes_on_and_nothing_is_bought_again(se
 def test_fresh_leaves_a_cell_of_the_first_release_for_todays(serve):
     serve(disguised=True)
     shutil.copytree(FIRST_RELEASE, "runs")
-    settings = {"results": None, **TINY, **PRICES}
+    settings = {"results": None, **FIRST_CELL}
     old, new, resumed = (run_cell("openai:m", fresh=fresh, **settings) for fresh in (False, True, False))
     assert old.cell["id"] != new.cell["id"] == resumed.cell["id"]
     assert {record.cell.scorer for record in records("runs")} == {None, 2}
@@ -109,7 +110,9 @@ def test_a_crash_is_a_result_that_fails_the_command_and_is_not_bought_again(live
 
 
 def test_a_strategy_that_crashed_before_any_call_is_tried_again():
-    Path("needy.py").write_text("def build(context):\n    open('wanted.txt').close()\n")
+    Path("needy.py").write_text(
+        CRASHING.replace("> 4", "< 0").replace("(context):", "(context):\n    open('wanted.txt').close()")
+    )
     assert "wanted.txt" in run_cell(strategies="needy.py:build", **TINY).results.problem
     Path("wanted.txt").touch()
     assert run_cell(strategies="needy.py:build", **TINY).results.problem is None

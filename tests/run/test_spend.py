@@ -25,7 +25,11 @@ def cap_named(problem):
 
 @pytest.mark.parametrize(
     "provider",
-    [{}, {"disguised": True, "sim_reply_tokens": 200, "token_scale": 1.5}, {"disguised": True, "sim_cache": "none"}],
+    [
+        {},
+        {"disguised": True, "sim_reply_tokens": 200, "token_scale": 1.5},
+        {"disguised": True, "sim_cache_minimum": 10**6},
+    ],
     ids=["as forecast", "wordier than forecast", "without a cache"],
 )
 def test_a_cap_raised_in_steps_puts_the_money_into_trials_that_finish(serve, provider):

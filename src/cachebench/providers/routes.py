@@ -45,6 +45,11 @@ class Route:
         return _is_loopback(self.url) or host in ("0.0.0.0", "::") or host.endswith(".localhost")
 
     @property
+    def package(self) -> str:
+        """The framework's package that has this route's client, or the client that it is built on."""
+        return f"agent_framework_{self.extra or 'openai'}"
+
+    @property
     def key(self) -> str:
         return os.environ.get(self.key_variable, "").strip()
 
@@ -187,7 +192,7 @@ def simulator_profile(target: Target, experiment: Experiment) -> Profile:
 def check_environment(target: Target) -> None:
     """Name the first missing extra or variable."""
     route = target.route
-    if route.extra and importlib.util.find_spec(f"agent_framework_{route.extra}") is None:
+    if route.extra and importlib.util.find_spec(route.package) is None:
         raise InputError(f"{target.provider} needs an extra: in the checkout, run pip install '.[{route.extra}]'.")
     if route.url_variable and not route.url:
         raise InputError(f"{target.provider} needs its endpoint: set {route.url_variable}.")

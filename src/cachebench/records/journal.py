@@ -4,7 +4,7 @@ Every file has one writer. An attempt's file goes once its record is stored and 
 so a store that no run was killed on has no journal left.
 """
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -110,8 +110,9 @@ class Journal:
         self._store.files.invalidate_cache()
         return next(iter(_parse(self._store, [self._claims_path(launch)], _CLAIMS_SUFFIX, _CLAIMS)), None)
 
-    def read(self) -> tuple[list[Spend], list[Claims]]:
-        paths = self._store.listing(self._folder)
+    def read(self, *, without: Container[str] = ()) -> tuple[list[Spend], list[Claims]]:
+        """Read every entry but those of the attempts and launches in `without`."""
+        paths = [path for path in self._store.listing(self._folder) if Path(path).stem not in without]
         return _parse(self._store, paths, _SPEND_SUFFIX, _SPEND), _parse(self._store, paths, _CLAIMS_SUFFIX, _CLAIMS)
 
     def _spend_path(self, attempt: str) -> str:

@@ -22,6 +22,8 @@ from cachebench.text_files import encoding_of
 
 _SUFFIX = ".jsonl"
 _LOCK_SECONDS = 60
+# An object store charges for each look.
+_POLL_SECONDS_HERE, _POLL_SECONDS_REMOTE = 0.2, 2.0
 
 
 class Store:
@@ -38,6 +40,7 @@ class Store:
         self.is_one_file = self.is_local and (
             Path(self.path).is_file() or (self.path.lower().endswith(_SUFFIX) and not Path(self.path).is_dir())
         )
+        self.poll_seconds = _POLL_SECONDS_REMOTE if self.is_shared and not self.is_local else _POLL_SECONDS_HERE
         self._files_seen: set[str] = set()
         self._bytes_seen = 0
 

@@ -79,8 +79,9 @@ class Billing:
         for spend in read_journals(self.stores):
             self.add(spend)
         for location, store in self.stores.items():
-            for record in store.follow(warn) if follow else store.read(warn):
-                self.add_record(record, location)
+            if store.exists():
+                for record in store.follow(warn) if follow else store.read(warn):
+                    self.add_record(record, location)
 
     def read_added(self, location: str, *, urgent: bool) -> None:
         began = time.monotonic()

@@ -20,7 +20,6 @@ from cachebench.run.plan import Plan
 from cachebench.trial.controller import RunController
 
 CAP_REACHED = "the spend cap is reached"
-SYNC_SECONDS = 0.2
 _RENEW_SECONDS = 5.0
 LAPSE_SECONDS = 60.0
 
@@ -32,7 +31,10 @@ class SharedRunState:
         self.controller = RunController()
         self.billing = plan.billing
         self.held_usd = 0.0
+        self.poll_seconds = max(store.poll_seconds for store in plan.billing.stores.values())
         self._plan = plan
+        # The entries that need no reading, since this process writes them.
+        self._own = {plan.launch.id}
         self._journals = {location: Journal(store) for location, store in plan.billing.stores.items()}
         self._claimed: set[TrialKey] = set()
         self._written: dict[str, Claims] = {}
@@ -45,7 +47,7 @@ class SharedRunState:
         leaving = threading.Event()
 
         def sync() -> None:
-            while not leaving.wait(SYNC_SECONDS):
+            while not leaving.wait(self.poll_seconds):
                 self._sync()
 
         thread = threading.Thread(target=sync, daemon=True)
@@ -63,6 +65,7 @@ class SharedRunState:
 
     def add_spend(self, spend: Spend) -> None:
         """Count `spend`, and start no further call once the cap is reached."""
+        self._own.add(spend.attempt)
         self.billing.add(spend)
         self._enforce_cap()
 
@@ -130,10 +133,8 @@ class SharedRunState:
 
     def _read(self, location: str, *, urgent: bool = False) -> None:
         journal = self._journals[location]
-        spends, everyone = journal.read()
-        others = [
-            claims for claims in everyone if claims.launch != self._plan.launch.id and _is_living(claims, journal)
-        ]
+        spends, found = journal.read(without=self._own)
+        others = [claims for claims in found if _is_living(claims, journal)]
         rivals = [claims for claims in others if claims.trials and self.billing.counts(claims.run, claims.evidence)]
         for spend in spends:
             self.billing.add(spend)

@@ -11,10 +11,11 @@ from typing import Any, Protocol
 from cachebench.errors import RunStopped, StoreError
 from cachebench.records.schema import Record
 from cachebench.run.budget import Budget
-from cachebench.run.control import CAP_REACHED, SYNC_SECONDS, SharedRunState
+from cachebench.run.control import CAP_REACHED, SharedRunState
 from cachebench.run.plan import Job, Plan
 from cachebench.run.worker import GRACE_SECONDS, RecordNotSaved, WorkerState, scheduling_here
 from cachebench.secrets import mask
+from cachebench.trial.controller import POLL_SECONDS
 
 type Outcome = Record | BaseException
 
@@ -113,7 +114,7 @@ class Scheduler:
         if not is_ours or not self._can_start:
             self._release(job)
             if job.trial not in self.plan.billing.done:
-                time.sleep(random.uniform(0, SYNC_SECONDS))  # Both runs may have withdrawn.
+                time.sleep(random.uniform(0, self._state.poll_seconds))  # Both runs may have withdrawn.
             return True
         self._waiting.remove(job)
         self.plan.billing.latest.pop(job.trial, None)
@@ -146,7 +147,7 @@ class Scheduler:
     def _collect(self, executor: Executor) -> None:
         """Wait briefly for a job to end."""
         try:
-            job = self._ended.get(timeout=SYNC_SECONDS)
+            job = self._ended.get(timeout=POLL_SECONDS)
         except queue.Empty:
             if self._running and all(map(self.budget.is_hopeless, self._running)):
                 self._controller.stop(CAP_REACHED)

@@ -20,7 +20,6 @@ from cachebench.records.journal import Journal, Spend
 from cachebench.records.schema import Record
 from cachebench.records.store import Store, cause_of
 from cachebench.run.billing import is_result
-from cachebench.run.control import SYNC_SECONDS
 from cachebench.run.plan import Job, Launch
 from cachebench.strategies.crashes import StrategyCrashed
 from cachebench.trial.controller import RunController
@@ -78,7 +77,7 @@ def attempt(job: Job) -> Record:
         record = _run_and_store(job, state, store)
     else:
         become_worker()
-        with _obeying_the_scheduler(job.launch, state.controller, Journal(store)):
+        with _obeying_the_scheduler(job.launch, state.controller, store):
             state.controller.check()
             record = _already_done(job, store) or _run_and_store(job, state, store)
     if record.status == "crashed":
@@ -153,9 +152,9 @@ def _rescue(record: Record, launch: Launch) -> str | None:
 
 
 @contextmanager
-def _obeying_the_scheduler(launch: Launch, controller: RunController, journal: Journal) -> Iterator[None]:
+def _obeying_the_scheduler(launch: Launch, controller: RunController, store: Store) -> Iterator[None]:
     """Watch the scheduler's claims for an order to stop. If they go, so has the run."""
-    leaving, seen = threading.Event(), False
+    journal, leaving, seen = Journal(store), threading.Event(), False
 
     def look() -> None:
         nonlocal seen
@@ -168,7 +167,7 @@ def _obeying_the_scheduler(launch: Launch, controller: RunController, journal: J
             seen |= claims is not None
 
     def watch() -> None:
-        while not leaving.wait(SYNC_SECONDS):
+        while not leaving.wait(store.poll_seconds):
             look()
 
     look()
