@@ -1,14 +1,16 @@
 # `make help` lists the targets.
 BIN := .venv/bin
+NEWEST := .cache/newest/bin
 UV := $(shell command -v uv 2>/dev/null || echo .boot/bin/uv)
 EXTRAS := anthropic,mistral,ollama,dask,s3,parquet
 export TIKTOKEN_CACHE_DIR ?= $(CURDIR)/.cache/tiktoken
 export DO_NOT_TRACK := 1
 
-.PHONY: help install demo stack test test-ops test-real check format docs bench-demo bench-fidelity bench-speed constraints
+.PHONY: help install demo stack test test-ops test-newest test-real check format docs constraints
+.PHONY: bench-demo bench-fidelity bench-speed bench-bills bench-agentic bench-audit bench-strategies
 
 help: ## List the targets
-	@grep -hE '^[a-z-]+:.*##' Makefile | sed -E 's/:.*## /\t/' | expand -t 14
+	@grep -hE '^[a-z-]+:.*##' Makefile | sed -E 's/:.*## /\t/' | expand -t 18
 
 install: .venv/installed ## Build .venv, fetching uv if it is missing
 
@@ -18,11 +20,17 @@ demo: install ## Run twenty strategies on the simulator, through the flow
 stack: install ## Start a local Prefect server, pool, deployments and worker
 	$(BIN)/python deployments/stack.py --port $(or $(PORT),4200)
 
-test: install encodings ## Run the tests, offline
-	$(BIN)/pytest -n auto --dist loadgroup
+test: install encodings ## Run the tests, offline, and hold their coverage to its floor
+	$(BIN)/pytest -n auto --dist loadgroup --cov
 
 test-ops: install .cache/seaweedfs/bin/weed ## Test kills, deployments, retries from the UI, Dask and S3 on real servers
 	PATH="$(CURDIR)/.cache/seaweedfs/bin:$$PATH" $(BIN)/pytest -m ops
+
+test-newest: | $(UV) ## Test on the newest agent-framework-core, where maf-compaction cannot run
+	test -x $(NEWEST)/python || $(UV) venv --quiet --python '>=3.12' $(dir $(NEWEST))
+	$(UV) pip install --quiet --python $(NEWEST)/python -c constraints.txt -e '.[anthropic,mistral,ollama]' --group dev
+	$(UV) pip install --quiet --python $(NEWEST)/python --upgrade-package agent-framework-core agent-framework-core
+	$(NEWEST)/pytest -n auto -m 'not real' tests/strategies/test_newest_framework.py tests/strategies/test_agent_code.py
 
 test-real: install .cache/llama/bin/llama-server .cache/ollama/bin/ollama .cache/smol.gguf ## Test on llama.cpp and Ollama with a small real model
 	PATH="$(CURDIR)/.cache/llama/bin:$(CURDIR)/.cache/ollama/bin:$$PATH" $(BIN)/pytest -m real -s tests/real $(ARGS)

@@ -1,9 +1,11 @@
 """Rewrite the generated parts of the README and docs: `make docs`. A test fails if they are stale."""
 
 import re
+import sys
+from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
 
-from benchmarks import tables
 from cachebench.reports.columns import COLUMNS
 from cachebench.reports.flags import FLAGS
 from cachebench.reports.markdown import markdown_table
@@ -13,7 +15,7 @@ from cachebench.strategies.catalog import BASELINES, CATALOG
 from cachebench_cli.flags import RunOptions, as_typed, describe
 
 ROOT = Path(__file__).resolve().parent.parent
-_BLOCK = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
+_BLOCK = re.compile(r"(<!-- generated: ([\w.]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
 def settings() -> str:
@@ -96,10 +98,14 @@ def cache_rules() -> str:
     )
 
 
+def _writer(name: str) -> Callable[[], str]:
+    """A block names a function of this module, or as module.function one of a benchmark."""
+    module, _, function = name.rpartition(".")
+    return getattr(import_module(f"benchmarks.{module}"), function) if module else globals()[function]
+
+
 def refreshed(text: str) -> str:
-    return _BLOCK.sub(
-        lambda block: f"{block[1]}{(globals().get(block[2]) or getattr(tables, block[2]))()}\n{block[3]}", text
-    )
+    return _BLOCK.sub(lambda block: f"{block[1]}{_writer(block[2])()}\n{block[3]}", text)
 
 
 def pages() -> list[Path]:
@@ -107,5 +113,5 @@ def pages() -> list[Path]:
 
 
 if __name__ == "__main__":
-    for page in pages():
+    for page in list(map(Path, sys.argv[1:])) or pages():
         page.write_text(refreshed(page.read_text()))
