@@ -18,9 +18,11 @@ RESULTS = Path(__file__).parent / "results/fidelity.json"
 RECORD_SHARES = (0.95, 0.85, 0.7)
 
 
-def one_seed(settings: dict, strategies: list[str], seed: int, results: str) -> None:
+def one_seed(settings: dict, strategies: list[str], seed: int, results: str) -> dict[str, float]:
+    """Return each strategy's cost on one seed, which is bought only if `results` lacks it."""
     alone = {"strategies": strategies, "repeats": 1, "seed_offset": seed - 1, "concurrency": 1, "results": results}
-    cachebench.benchmark(**settings | alone)
+    (table,) = cachebench.benchmark(**settings | alone).tables
+    return {row.strategy: row.seed_usd for row in table.rows}
 
 
 def measure(pool: Executor, settings: dict, strategies: list[str], results: Path) -> dict:
@@ -57,8 +59,14 @@ def main(folder: Path) -> None:
         for index, (cell, rows) in enumerate(published_cells()):
             report = measure(pool, cell, list(rows), folder / str(index))
             ours = {row["strategy"]: row for row in report["rows"]}
+            first = one_seed(cell, list(rows), 1, str(folder / str(index)))
             compared = [
-                {"strategy": name, "published": published, "simulated": {key: ours[name][key] for key in FIGURES}}
+                {
+                    "strategy": name,
+                    "published": published,
+                    "simulated": {key: ours[name][key] for key in FIGURES},
+                    "first_seed_usd": first[name],
+                }
                 for name, published in rows.items()
             ]
             worse = list(with_worse_summaries(pool, cell, report, folder / f"{index}-worse"))
