@@ -2,7 +2,7 @@
 
 import re
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -18,19 +18,42 @@ from cachebench.reports.table import Table
 from cachebench.reports.text import render_text
 from cachebench.secrets import mask
 from cachebench.settings.output import Output
-from cachebench_cli.console import emit, say
+from cachebench_cli.console import emit, say, warn
+
+_CODE_HEADER = "# Written by cachebench. While this line stands, --code may write over the file."
 
 
 def check_destinations(output: Output) -> None:
     """Find out before the run that its files cannot be written."""
     folders = {"--plots": output.plots, "--dump-record": output.dump_record}
-    for flag, folder in {**folders, "--html": output.html and str(Path(output.html).parent)}.items():
+    files = {"--html": output.html, "--code": output.code}
+    if output.code:
+        _check_module(Path(output.code))
+    for flag, folder in (folders | {flag: file and str(Path(file).parent) for flag, file in files.items()}).items():
         if folder:
             with writing(flag):
                 Path(folder).mkdir(parents=True, exist_ok=True)
                 tempfile.TemporaryFile(dir=folder).close()
     if output.html and (Path(output.html).is_dir() or output.html.lower().endswith(".jsonl")):
         raise InputError(f"--html {output.html} is a folder or a file of records: give a name that ends in .html.")
+
+
+def _check_module(path: Path) -> None:
+    if path.suffix != ".py" or not path.stem.isidentifier():
+        raise InputError(f"--code {path} could not be imported: give a name such as my_agent.py.")
+    with writing("--code"):
+        if path.exists() and not path.read_bytes().startswith(_CODE_HEADER.encode()):
+            raise InputError(f"--code {path} exists, and cachebench did not write it: give another name.")
+
+
+def write_code(modules: Collection[str], path: str | None) -> None:
+    """Carry out --code. `modules` has the Python that ships each winner."""
+    if path and len(modules) == 1:
+        with writing("--code"):
+            Path(path).write_text("\n\n".join([_CODE_HEADER, *modules]), encoding="utf-8")
+        say(f"Wrote {path}")
+    elif path:
+        warn(f"{path} was not written: {'there are several winners' if modules else 'no strategy won'}.")
 
 
 @contextmanager
@@ -47,13 +70,14 @@ def print_report(
     """`code` is the Python that ships the winner of each cell, by the cell's id."""
     match output.format:
         case "table":
-            emit(render_text(report, extra, wide=output.wide, code=code))
+            emit(render_text(report, extra, wide=output.wide, code=code, code_file=output.code))
         case "markdown":
             emit(render_markdown(report, extra, wide=output.wide, code=code))
         case "json":
             emit(as_json(as_data(report, extra, code)))
         case "csv":
             emit(render_csv(report))
+    write_code((code or {}).values(), output.code)
     draw(report, output, extra, code=code)
 
 

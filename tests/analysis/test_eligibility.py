@@ -148,7 +148,7 @@ def test_a_new_strategys_counter_is_shown_without_being_declared():
 def test_revisions_of_a_strategy_never_pool():
     revised = row("x", 0.8, 0.8, strategy_source="rev2", started=datetime(2026, 6, 1, tzinfo=UTC))
     costs = {name: one["seed_usd"] for name, one in judge(CONTROL, cheap(), revised).rows.items()}
-    assert costs == {"x@rev1": 0.5, "x": 0.8, "none": 1}
+    assert costs == pytest.approx({"x@rev1": 0.5, "x": 0.8, "none": 1})
     assert judge(CONTROL, cheap(), revised).outcome[0] == "x"
     assert cachebench.explain("r.jsonl", strategy="x@rev1").run_usd == 0.5
 

@@ -38,7 +38,7 @@ def test_the_interval_of_a_total_bill_covers_the_truth_though_sizes_differ_widel
         sizes = [chance.lognormvariate(0, 1) for _ in range(conversations)]
         low, high = CostRatio.of_totals(costs(chance, sizes, 0.8), costs(chance, sizes)).interval
         covered += low <= -0.2 <= high
-    assert covered / runs == pytest.approx(0.94, abs=0.025)
+    assert 0.935 <= covered / runs <= 0.99
 
 
 @cache

@@ -115,7 +115,7 @@ def test_the_total_bill_decides_though_most_conversations_say_otherwise():
     assert result.outcome == ("none", False)
     assert result.rows["x"]["vs_reference_pct"] < 0 < result.rows["x"]["bill_vs_reference_pct"]
     assert result.rows["x"]["bill_vs_reference_pct"] == pytest.approx(100 * (112.8 / 87 - 1))
-    assert "x is cheaper in a typical conversation, but the total bill decides" in result.verdict
+    assert "In a typical conversation x is cheaper, but the total bill decides" in result.verdict
 
 
 def test_a_saving_must_show_in_the_total_to_be_supported():
@@ -164,7 +164,7 @@ def test_fetching_lost_content_again_is_priced_beside_the_bill(tokens, changes):
     # One more reply, the prompt read from cache, and the content sent once and then read once.
     assert result.rows["x"]["refetch_usd"] == pytest.approx(0.25 + (100 * 0.1 + tokens * 1.1) / 1e6)
     assert (result.outcome[0], result.rows["x"]["seed_usd"]) == ("x", pytest.approx(0.5002))
-    assert ("would change the verdict: none would win" in result.verdict) is changes
+    assert ("would change the verdict: the control would win" in result.verdict) is changes
 
 
 def test_conversations_on_different_models_keep_their_own_prices():
@@ -193,5 +193,5 @@ def test_a_winner_on_simulated_summaries_carries_that_caveat_and_a_fallback():
     calls = (call(input=10, output=500_000), call(role="summarizer", input=10, output=10))
     rows = row("none", 1, 1, **simulated), row("x", 1, 1, calls=calls, **simulated), row("y", 0.7, 0.7, **simulated)
     verdict = judge(*rows).cell["verdict"]
-    assert all(words in verdict["text"] for words in ("WRITTEN", "needs none is y", "your own traces"))
+    assert all(words in verdict["text"] for words in ("WRITTEN", "does without is y", "your own traces"))
     assert "--sim-record-share 0.8" in verdict["worse_summarizer_command"]

@@ -74,6 +74,7 @@ def test_the_checks_fail_when_the_store_or_the_hook_is_broken(cli, monkeypatch, 
     assert failing <= {name for name, passed in found[scenario]["checks"].items() if not passed}
 
 
+@pytest.mark.ops
 def test_the_flow_has_a_task_for_each_scenario_and_fails_with_one(cli, prefect, monkeypatch):
     monkeypatch.setitem(hooks.MEDIA_HOOKS, "describe", describing_nothing)
     result = cli("capabilities", "--output", "out/found.jsonl")

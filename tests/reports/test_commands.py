@@ -61,7 +61,7 @@ def test_measuring_again_really_measures_and_gives_the_same_cell(run):
 
 def test_a_replay_is_measured_again_as_the_same_cell(run):
     chat = ROOT / "examples/support-chat.json"
-    with pytest.warns(UserWarning, match="context window"):
+    with pytest.warns(UserWarning, match="no tool schemas"):
         first = cachebench.trace(chat, strategies="sliding_window", min_correctness=0.2, results="results")
     again = run(command_to_measure_again("results")).cell
     assert [(one["strategy"], one["seed_usd"]) for one in again["rows"]] == [
@@ -78,7 +78,7 @@ def test_the_sweep_for_a_nearest_miss_runs(run):
 
 
 def test_the_run_with_a_worse_summarizer_runs(run):
-    first = run_cell(strategies="tool_summary_anchored", min_correctness=0.1, **SHORT | {"fill": 1.2})
+    first = run_cell(strategies="tool_summary_anchored", min_correctness=0.1)
     worse = run(first.cell["verdict"]["worse_summarizer_command"])
     assert worse.rows["tool_summary_anchored"]["facts_kept"] < first.rows["tool_summary_anchored"]["facts_kept"]
 

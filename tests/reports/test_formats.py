@@ -46,7 +46,7 @@ def test_the_table_fits_100_columns_and_explains_only_its_own_flags(crowded):
 @pytest.mark.parametrize("format", ["table", "markdown"])
 def test_the_table_leads_with_the_winner_states_the_bar_and_gives_reasons(crowded, format):
     words = " ".join(crowded("--format", format).split())
-    terms, _, table = words.partition("The cheapest eligible one wins.")
+    terms, _, table = words.partition("The cheapest one wins.")
     assert all(term in terms for term in ("A seed is", "The fill is", "The control, none", "reach 90% accuracy"))
     order = ["winner", "second", "below the bar", "current request", "over the window"]
     assert [table.index(word) for word in order] == sorted(table.index(word) for word in order)

@@ -4,11 +4,13 @@ import asyncio
 import json
 import re
 import sys
+from itertools import product
 from pathlib import Path
 
 import pytest
 from agent_framework import AgentSession, FunctionTool
 
+from cachebench.prompts.tokens import usual_token_scale
 from cachebench.providers.routes import ROUTES, SIM, Target
 from cachebench.run.plan import plan_cell
 from cachebench.run.shipping import code_to_ship
@@ -127,6 +129,8 @@ def as_sent(requests):
 def measured_and_shipped(serve, route, strategy, *, intercept=None, **settings):
     model = MODELS.get(route, GPT)
     server = serve(model=model, intercept=intercept)
+    # Claude counts more tokens for the same text, so it needs a larger window to hold as much.
+    settings = {"context_window": round(TINY["context_window"] * usual_token_scale(model))} | settings
     plan = plan_cell(Experiment.parse(TINY | settings | {"provider": f"{route}:{model}", "strategies": strategy}), "r")
     record = run_trial(plan.setup, catalog.find(strategy), 1, RunController()).record
     assert record.status == "completed", record.error
@@ -147,14 +151,18 @@ def cases(every, *, quick):
 
 
 @pytest.mark.parametrize(
-    ("route", "agent"),
+    ("route", "agent", "strategy"),
     cases(
-        [(route, agent) for route in ROUTES if route != SIM for agent in ("plain", "harness")],
-        quick=[("openai", "plain"), ("openai-responses", "harness"), ("anthropic", "plain")],
+        product([route for route in ROUTES if route != SIM], ("plain", "harness"), (RICHEST, "digest")),
+        quick=[
+            ("openai", "plain", RICHEST),
+            ("openai-responses", "harness", RICHEST),
+            ("anthropic", "plain", "digest"),
+        ],
     ),
 )
-def test_on_each_route_it_sends_the_measured_bytes(serve, route, agent):
-    measured, shipped = measured_and_shipped(serve, route, RICHEST, agent=agent)
+def test_on_each_route_it_sends_the_measured_bytes(serve, route, agent, strategy):
+    measured, shipped = measured_and_shipped(serve, route, strategy, agent=agent)
     assert shipped == measured
 
 

@@ -89,7 +89,13 @@ def test_no_tuning_flag_is_left_out_of_these_tests():
     } | WITH_A_FAULTY_PROVIDER
 
 
-@pytest.mark.parametrize(("name", "strategy", "value", "context"), CASES, ids=[case[0] for case in CASES])
+@pytest.mark.parametrize(
+    ("name", "strategy", "value", "context"),
+    [
+        pytest.param(*case, id=case[0], marks=[pytest.mark.ops] * (case[1] in (RECORD, USER, COMPOSED)))
+        for case in CASES
+    ],
+)
 def test_a_flag_changes_the_cell_and_the_calls(name, strategy, value, context):
     (cell, calls), (other_cell, other_calls) = (
         behaviour(strategy, tuple(one.items())) for one in (context, context | {name: value})

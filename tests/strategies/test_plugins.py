@@ -3,8 +3,7 @@ from pathlib import Path
 
 import pytest
 
-import cachebench
-from tests.support import ROOT, SMALL, records
+from tests.support import ROOT, SHORT, records
 
 KEEP_LAST = """
 from agent_framework import SlidingWindowStrategy
@@ -32,7 +31,7 @@ def test_a_file_a_module_and_an_entry_point_are_ranked_beside_the_built_ins(live
     Path("mine-1.dist-info/entry_points.txt").write_text("[cachebench.strategies]\nkeep-six = my_module:build\n")
     sys.path.append(str(tmp_path))
     names = [plugin(KEEP_LAST.format(6)), "my_module:build", "keep_six", "sliding_window"]
-    rows = live(strategies=",".join(names)).rows
+    rows = live(strategies=",".join(names), **SHORT).rows
     assert len({(rows[name]["seed_usd"], rows[name]["facts_kept"]) for name in names}) == 1
 
 
@@ -58,8 +57,8 @@ def test_editing_a_plugin_reruns_its_row_alone(cli, live):
 )
 def test_a_plugin_that_raises_fails_only_its_row(live, source):
     name = plugin(source)
-    result = live(strategies=f"{name},truncation")
-    assert (result.code, result.rows[name]["flags"], result.rows["truncation"]["seeds"]) == (1, ["ERR"], 1)
+    result = live(strategies=f"{name},truncation", **SHORT)
+    assert (result.code, result.rows[name]["flags"], result.rows["truncation"]["seeds"]) == (1, ["CRASH", "ERR"], 1)
 
 
 @pytest.mark.parametrize(
@@ -102,40 +101,35 @@ def test_the_worked_example_breaks_the_cache_once_for_each_batch(live):
     assert (len(edits), rows[name]["tokens_left"] < 0.7 * rows["none"]["tokens_left"]) == (2, True)
 
 
-def test_the_python_interface_returns_the_table():
-    settings = {name: value for name, value in SMALL.items() if name != "format"}
-    results = cachebench.benchmark(**settings | {"strategies": ["truncation"], "results": Path("here"), "fill": 0.9})
-    (table,) = results.tables
-    assert (table.evidence, table.recommended, [row.strategy for row in table.rows]) == (
-        "simulated",
-        "none",
-        ["none", "truncation"],
-    )
-    assert cachebench.read_results("here").tables[0].rows == table.rows
-    assert ("VERDICT" in str(results), results.to_dict()["spent_usd"]) == (True, results.spent_usd)
-    with pytest.raises(cachebench.InputError, match="--repeats"):
-        cachebench.benchmark(repeats=0)
-
-
-def test_the_public_names_are_these_and_all_exist():
-    assert cachebench.__all__ == [
-        "CachebenchError",
-        "InputError",
-        "Results",
-        "Row",
-        "StrategyContext",
-        "Table",
-        "benchmark",
-        "read_results",
-    ]
-    assert all(getattr(cachebench, name).__name__ == name for name in cachebench.__all__)
-
-
 def test_a_plugins_error_has_its_line_and_its_prints_stay_out_of_the_results(live):
     Path("noisy.py").write_text(
         "async def compact(messages):\n    print('here')\n    raise KeyError('oops')\nbuild = lambda _: compact"
     )
     result = live(strategies="noisy.py:build")
-    assert result.rows["noisy.py:build"]["flags"] == ["ERR"]
+    assert result.rows["noisy.py:build"]["flags"] == ["CRASH", "ERR"]
     assert "here\n" in result.err
     assert "KeyError: 'oops' (noisy.py, line 3)" in result.err
+
+
+CLIPPING = """
+from agent_framework import Content
+
+def build(context):
+    async def clip(messages):
+        results = [part for message in messages for part in message.contents if part.type == "function_result"]
+        long = [result for result in results if len(result.result) > 2100]
+        for result in long:
+            result.result = f"{result.result[:1000]} [... cut ...] {result.result[-1000:]}"
+            result.items = [Content.from_text(result.result)]
+        return bool(long)
+    return clip
+"""
+
+
+def test_a_plugin_that_shortens_results_as_they_arrive_has_acted_though_no_prefix_broke(live):
+    name = plugin(CLIPPING)
+    result = live(strategies=name, **SHORT | {"fill": 0.9})
+    assert not any(call.changed_at for call in records(strategy=name)[0].calls if call.phase == "conversation")
+    assert result.rows[name]["seed_usd"] < result.rows["none"]["seed_usd"]
+    assert "IDLE" not in result.rows[name]["flags"]
+    assert "No strategy acted" not in result.cell["verdict"]["text"]

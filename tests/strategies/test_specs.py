@@ -75,6 +75,7 @@ print(json.dumps(printed))
 """
 
 
+@pytest.mark.ops
 def test_one_file_adds_a_strategy_with_its_flag_key_form_field_sweep_and_counter():
     Path("added").mkdir()
     Path("added/last_few.py").write_text(ONE_FILE)

@@ -41,6 +41,11 @@ class Ranking:
         return self.cell.workload.get("kind") != "trace"
 
     @property
+    def scored_during_the_work(self) -> bool:
+        """Whether facts are scored at the calls that use them. Each seed then has facts of its own."""
+        return self.cell.workload.get("kind") in ("trace", "agentic")
+
+    @property
     def unit(self) -> str:
         """What a reader calls a seed."""
         return "seed" if self.seeds_are_alike else "conversation"

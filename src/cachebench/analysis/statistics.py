@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 from statistics import fmean, stdev
 from typing import NamedTuple, Self
 
@@ -21,11 +21,15 @@ class Interval(NamedTuple):
 
 @dataclass(frozen=True)
 class Estimate:
-    """A figure estimated from `count` seeds. `deviation` is that of one seed, and needs two to be known."""
+    """A figure estimated from `count` seeds. `deviation` is that of one seed, and needs two to be known.
+
+    `evenness` is below 1 where a few seeds outweigh the rest. The deviation is then less certain.
+    """
 
     value: float
     deviation: float | None
     count: int
+    evenness: float = 1.0
 
     @classmethod
     def mean_of(cls, values: Sequence[float]) -> Self:
@@ -43,7 +47,7 @@ class Estimate:
         """The 95% interval."""
         if self.deviation is None:
             return None
-        half = _t_quantile(1 - ALPHA / 2, self.count) * self.deviation / math.sqrt(self.count)
+        half = self._t(1 - ALPHA / 2, self.count) * self.deviation / math.sqrt(self.count)
         return Interval(self.value - half, self.value + half)
 
     def is_negative(self, alpha: float) -> bool:
@@ -58,8 +62,11 @@ class Estimate:
     def _would_show_negative(self, seeds: int, alpha: float, *, power: float) -> bool:
         if self.deviation is None:
             return False
-        needed = _t_quantile(1 - alpha, seeds) + _t_quantile(power, seeds)
+        needed = self._t(1 - alpha, seeds) + self._t(power, seeds)
         return -self.value > needed * self.deviation / math.sqrt(seeds) + ROUNDING
+
+    def _t(self, probability: float, seeds: int) -> float:
+        return _t_quantile(probability, max(self.evenness * seeds - 1, 1))
 
 
 def mean_interval(values: Sequence[float]) -> Interval | None:
@@ -87,7 +94,9 @@ class CostRatio:
             return cls.typical(costs, reference)
         total, base_total = (math.fsum(side) for side in zip(*pairs, strict=True))
         without = [math.log((total - cost) / (base_total - base)) for cost, base in pairs]
-        return cls(Estimate(math.log(total / base_total), (len(pairs) - 1) * stdev(without), len(pairs)))
+        # Kish's effective sample size, over the real one.
+        evenness = base_total**2 / math.fsum(base**2 for _, base in pairs) / len(pairs)
+        return cls(Estimate(math.log(total / base_total), (len(pairs) - 1) * stdev(without), len(pairs), evenness))
 
     @property
     def change(self) -> float:
@@ -115,8 +124,8 @@ def _pairs(costs: Mapping[int, float], reference: Mapping[int, float]) -> list[t
     return [(cost, reference[seed]) for seed, cost in costs.items() if cost > 0 and reference.get(seed, 0) > 0]
 
 
-@cache
-def _t_quantile(probability: float, sample_size: int) -> float:
+@lru_cache(maxsize=4096)
+def _t_quantile(probability: float, degrees_of_freedom: float) -> float:
     from scipy.special import stdtrit
 
-    return float(stdtrit(sample_size - 1, probability))
+    return float(stdtrit(degrees_of_freedom, probability))

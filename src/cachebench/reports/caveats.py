@@ -8,7 +8,7 @@ from cachebench.analysis.diagnostics import Diagnostic
 from cachebench.analysis.report import CellReport
 from cachebench.analysis.row import SEEDS_DISAGREE, Row
 from cachebench.reports.flags import rests_on_simulated_writing
-from cachebench.reports.wording import listed, usd
+from cachebench.reports.wording import listed, name_of, usd
 
 _OUR_STRATEGY = "digest"
 _MOST_KEPT_PCT = 75
@@ -69,7 +69,7 @@ def _on_refetching(report: CellReport, row: Row) -> Iterator[str]:
         yield f"{estimate}."
     else:
         totals = f"{usd(other.cost + (other.mean.refetch_usd or 0))} against {usd(row.cost + extra)}"
-        yield f"{estimate}. That would change the verdict: {other.strategy} would win, at {totals}."
+        yield f"{estimate}. That would change the verdict: {name_of(other)} would win, at {totals}."
 
 
 def _on_trust(report: CellReport, row: Row) -> Iterator[str]:
@@ -77,7 +77,7 @@ def _on_trust(report: CellReport, row: Row) -> Iterator[str]:
         yield f"{_OUR_STRATEGY} is cachebench's own strategy, so here we rank our own work."
     if rests_on_simulated_writing(report, row):
         other = cheapest_unwritten(report)
-        fallback = f"The cheapest eligible row that needs none is {other.strategy}." if other else ""
+        fallback = f"The cheapest eligible row that does without is {name_of(other)}." if other else ""
         yield (
             "WRITTEN: its facts rest on summaries or records that the simulator wrote, and a real model may keep "
             f"fewer. {fallback or 'No eligible row here does without them.'}"

@@ -238,7 +238,6 @@ def shown_columns(report: CellReport, *, wide: bool) -> list[Column]:
         "bill_vs_reference_pct": report.reference is not None,
         "acc1_pct": True,
         "facts_kept": True,
-        "facts_lost": True,
         "passages_kept_pct": any(row.mean.passages_total for row in report.rows),
         "refetch_usd": any(row.mean.refetch_usd for row in report.rows),
         "seed_hit_pct": True,

@@ -22,12 +22,12 @@ from cachebench.settings.strategies import built_in_specs
 from cachebench.settings.verdict import DEFAULT_BAR
 
 ANY_PROVIDER = "PROVIDER:MODEL"
+WORSE_RECORD_SHARE = 0.8
 
 _LIVE_WORKLOADS = ("planted", "memory", "agentic")
 _FINALISTS = 3
 _USUAL_SEEDS = 3
 _OPTIONS_SWEPT = 2
-_WORSE_RECORD_SHARE = 0.8
 
 
 def command_for(
@@ -57,7 +57,7 @@ def next_command(report: CellReport) -> str | None:
     if decision.winner is None and (command := _sweep(report)):
         return command
     subject = decision.winner if decision.winner and not decision.winner.is_control else nearest_miss(report)
-    return explain_command(report, subject or report.rows[0])
+    return explain_command(report, subject or decision.alternative or report.rows[0])
 
 
 def explain_command(report: CellReport, row: Row, seed: int | None = None) -> str | None:
@@ -86,7 +86,7 @@ def with_worse_summarizer(report: CellReport) -> str | None:
     if "sim_record_share" in cell.origin.flags or not (cell.origin.command or _runs_live(cell)):
         return None
     rows = _runnable([report.control, *report.candidates[:_FINALISTS], cheapest_unwritten(report)])
-    extra = {**_bar(report), **_seeds(report, len(report.seeds)), "sim_record_share": _WORSE_RECORD_SHARE}
+    extra = {**_bar(report), **_seeds(report, len(report.seeds)), "sim_record_share": WORSE_RECORD_SHARE}
     return _line(_words(cell, _names(rows), report.prices, None, extra))
 
 

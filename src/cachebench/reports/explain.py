@@ -194,7 +194,7 @@ def lost_facts_table(explanation: Explanation) -> Table:
         for fact in explanation.lost
     ]
     return Table(
-        "lost_facts", "Lost facts. Each is listed at the first call whose prompt lacked it.", rows, shown=shown
+        "lost_facts", "Lost facts. Each is listed at the call from which the prompt lacked it.", rows, shown=shown
     )
 
 
@@ -218,9 +218,7 @@ def parts_with_totals(explanation: Explanation) -> list[tuple[str, float]]:
 
 
 def in_own_words(fact: LostFact) -> str:
-    if not fact.context:
-        return fact.value
-    return fact.context if fact.value.lower() in fact.context.lower() else f"{fact.value}: {fact.context}"
+    return f'{fact.value}, in "{fact.context}"' if fact.context else fact.value
 
 
 def _payback(one: CacheBreak, when: str) -> str | None:

@@ -13,7 +13,10 @@ _UNDERCOUNT = 1.1
 
 
 class Flag(NamedTuple):
-    """`source` is the counter or diagnostic that raises it. A `detail` is shown only in the wide table."""
+    """`source` is the counter or diagnostic that raises it. A `detail` is shown only in the wide table.
+
+    So is a flag that only repeats the reason which the table gives in words.
+    """
 
     meaning: str
     source: str | Diagnostic | None = None
@@ -27,14 +30,14 @@ def _detail(source: str | Diagnostic, meaning: str) -> Flag:
 FLAGS = {
     "DQ": Flag("a prompt was over the window, so the row cannot win"),
     "OVERFLOW": Flag("the provider or the strategy refused a prompt as too long; those seeds have no figures"),
-    "EXCL": Flag("the row did not run as a real agent could, so it cannot win"),
+    "EXCL": Flag("the row did not run as a real agent could, so it cannot win", detail=True),
     "CRASH": Flag("the strategy raised an error, so the row cannot win"),
     "ERR": Flag("a seed failed and is left out of the means; unless it crashed, the same command runs it again"),
     "PARTIAL": Flag("some seeds have not been run"),
     "S": Flag("summaries that failed or were unusable, so the strategy did not run as designed"),
-    "LOSTINSTR": Flag("prompts that lacked or garbled the agent's instructions", "instructions_lost"),
-    "LOSTREQUEST": Flag("prompts that lacked or garbled the user's current request", "request_lost"),
-    "LOSTRESULT": Flag("tool results removed or garbled before the model had read them", "unread_result_lost"),
+    "LOSTINSTR": _detail("instructions_lost", "prompts that lacked or garbled the agent's instructions"),
+    "LOSTREQUEST": _detail("request_lost", "prompts that lacked or garbled the user's current request"),
+    "LOSTRESULT": _detail("unread_result_lost", "tool results removed or garbled before the model had read them"),
     "SHORTENED": Flag("oversized tool results visibly cut before they were read, which is allowed", "results_clipped"),
     "FETCH": Flag("the model ran other lookups than it did in the control"),
     "ORPHAN": Flag("prompts that parted a tool call from its result, which providers refuse", "unpaired_tool_calls"),

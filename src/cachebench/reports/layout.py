@@ -59,11 +59,12 @@ def table(
     safe = [(caption, [[for_terminal(cell) for cell in row] for row in rows]) for caption, rows in sections]
     every = [list(headings), *(row for _, rows in safe for row in rows)]
     widths = [max(len(row[index]) for row in every) for index in range(len(headings) - words_last)]
+    last = min(max(len(row[-1]) for row in every), _NARROWEST_LAST_COLUMN) * words_last
     gap = _GAP
-    if width and sum(widths) + len(_GAP) * len(widths) + _NARROWEST_LAST_COLUMN * words_last > width:
+    if width and sum(widths) + len(_GAP) * len(widths) + last > width:
         gap = " "
     used = sum(widths) + len(gap) * len(widths)
-    if width and words_last and (excess := used + _NARROWEST_LAST_COLUMN * words_last - width) > 0:
+    if width and words_last and (excess := used + last - width) > 0:
         widths[0] = max(widths[0] - excess, len(headings[0]))
         used = sum(widths) + len(gap) * len(widths)
 

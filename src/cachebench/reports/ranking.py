@@ -9,7 +9,7 @@ from cachebench.reports.columns import shown_columns
 from cachebench.reports.flags import FLAGS, flag_for, flag_name, flags_of
 from cachebench.reports.reasons import labels_of
 from cachebench.reports.table import UNKNOWN, Table
-from cachebench.reports.wording import listed, titles_of, usd
+from cachebench.reports.wording import listed, name_of, titles_of, usd
 
 
 def headings_of(report: Report) -> list[str]:
@@ -25,15 +25,15 @@ def terms_of(report: CellReport) -> str:
 
 def bar_of(report: CellReport) -> str:
     """State what a row must do to be eligible."""
-    bar, control = report.bar, report.control
+    bar = report.bar
     needs = ["fit the window"]
     if bar.correctness:
-        whose = "the control's" if control and control.mean.acc1 is not None else "a perfect score"
-        lowest = round(100 * bar.correctness * report.eligibility.control_accuracy, 1)
-        needs.append(f"reach {lowest:g}% accuracy (acc1), which is {100 * bar.correctness:g}% of {whose}")
+        accuracy = report.eligibility.control_accuracy
+        share = f", which is {100 * bar.correctness:g}% of the control's" * (accuracy < 1)
+        needs.append(f"reach {round(100 * bar.correctness * accuracy, 1):g}% accuracy (acc1){share}")
     kept = {"facts": bar.facts_pct, "passages": bar.passages_pct}
     needs += [f"keep {share:g}% of the {name}" for name, share in kept.items() if share]
-    return f"The bar: a strategy must {listed(needs)}. The cheapest eligible one wins."
+    return f"The bar: a strategy must {listed(needs)}. The cheapest one wins."
 
 
 def status_of(report: CellReport, row: Row) -> str:
@@ -78,8 +78,12 @@ def shown_flags(report: CellReport, row: Row, *, wide: bool) -> list[str]:
 def column_legend(report: CellReport, *, wide: bool) -> dict[str, str]:
     legend = {column.heading: column.meaning for column in shown_columns(report, wide=wide)}
     if "bill" in legend and report.reference:
-        legend["bill"] = f"The total bill, against that of {report.reference.strategy}."
-    if not report.seeds_are_alike:
+        legend["bill"] = f"The total bill, against that of {name_of(report.reference)}."
+    totals = (row.mean.facts_total for row in (report.control, *report.rows) if row)
+    if not wide and (total := next(filter(None, totals), None)):
+        legend["facts"] = f"Of {round(total, 1):g} facts, those still in the prompt, with their meaning, when needed."
+    if report.scored_during_the_work:
+        legend["seed$"] = "Dollars for one conversation, with its summaries."
         legend["acc1"] = "Accuracy: the share of the facts that were in the prompt of the call that used them."
     return legend
 
@@ -91,11 +95,11 @@ def flag_legend(report: CellReport, *, wide: bool) -> dict[str, str]:
 
 
 def _terms(report: CellReport) -> Iterator[str]:
-    yield "The window is the largest prompt allowed, in tokens."
+    yield "The window is the largest prompt allowed."
     if report.cell.fill:
-        yield "The fill is the size of the uncompacted conversation over the window."
+        yield "The fill is the uncompacted conversation's size over it."
     if not report.seeds_are_alike:
         yield "Each recorded conversation is replayed under every strategy, and counts as one seed."
     else:
-        yield f"A seed is one generated conversation{', the same for every strategy' * report.paired}."
+        yield f"A seed is one generated conversation{', the same in every row' * report.paired}."
     yield "The control, none, never compacts."

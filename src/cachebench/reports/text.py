@@ -1,9 +1,11 @@
 """The report for a terminal."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 
 from cachebench.analysis.report import CellReport, Report
 from cachebench.reports.appendices import appendices_of
+from cachebench.reports.commands import WORSE_RECORD_SHARE
 from cachebench.reports.escaping import for_terminal
 from cachebench.reports.layout import WIDTH, command, paragraph, table, table_as_text
 from cachebench.reports.notes import notes_on
@@ -12,16 +14,26 @@ from cachebench.reports.table import Table
 from cachebench.reports.verdict import verdict_of
 from cachebench.reports.wording import describe_cell_prices, spent_sentence
 
+_SUGGESTED_FILE = "my_agent.py"
+
 
 def render_text(
-    report: Report, extra: Sequence[Table] = (), *, wide: bool = False, code: Mapping[str, str] | None = None
+    report: Report,
+    extra: Sequence[Table] = (),
+    *,
+    wide: bool = False,
+    code: Mapping[str, str] | None = None,
+    code_file: str | None = None,
 ) -> str:
-    """`code` ships the winner of each cell, by the cell's id. It is long, so only a `wide` report prints it."""
+    """`code` ships the winner of each cell, by the cell's id. It is long, so the report only says how to use it."""
     explained: set[str] = set()
     blocks = [
         block
         for cell, heading in zip(report.cells, headings_of(report), strict=True)
-        for block in (*_cell(cell, heading, wide, explained), _shipping((code or {}).get(cell.cell.id), wide))
+        for block in (
+            *_cell(cell, heading, wide, explained),
+            _shipping(code_file) if cell.cell.id in (code or {}) else "",
+        )
     ]
     blocks += (table_as_text(one) for one in appendices_of(report, extra) if one.visible)
     return "\n\n".join([*filter(None, blocks), paragraph(spent_sentence(report))]) + "\n"
@@ -32,21 +44,24 @@ def _cell(report: CellReport, heading: str, wide: bool, explained: set[str]) -> 
     terms, figures, verdict = terms_of(report), figures_table(report, wide=wide), verdict_of(report)
     columns = {name: text for name, text in column_legend(report, wide=wide).items() if text not in explained}
     yield f"{paragraph(heading)}\n{paragraph(describe_cell_prices(report))}"
-    yield paragraph(bar_of(report) if terms in explained else f"{terms} {bar_of(report)}")
+    yield "\n".join(paragraph(text) for text in (terms, bar_of(report)) if text not in explained)
     explained |= {terms, *columns.values()}
     yield "\n".join(table(figures.headings, figures.sections, width=None if wide else WIDTH))
     yield _legend(columns | flag_legend(report, wide=wide))
     yield "\n".join(paragraph(f"Note: {note}", indent="  ") for note in notes_on(report))
     lines = [paragraph(f"VERDICT ({report.cell.evidence}): {verdict.finding} {verdict.support}".rstrip())]
     lines += [paragraph(f"- {caveat}", indent="  ") for caveat in verdict.caveats]
-    lines += [command(label, line) for label, line in verdict.commands]
+    if verdict.worse_summarizer_command and not wide:
+        lines.append(f"- To see the verdict with a worse summarizer, run it with --sim-record-share {WORSE_RECORD_SHARE}.")
+    lines += [command(label, line) for label, line in verdict.commands[: None if wide else 1]]
     yield "\n".join(lines)
 
 
-def _shipping(code: str | None, wide: bool) -> str:
-    if code and wide:
-        return "\n".join(["To ship it:", "", *map(for_terminal, code.splitlines())])
-    return "For the Python that ships it, add --wide or --html FILE." if code else ""
+def _shipping(written_to: str | None) -> str:
+    module = Path(written_to or _SUGGESTED_FILE).stem
+    how = f"use {written_to}, which builds" if written_to else f"add --code {_SUGGESTED_FILE}, which writes"
+    lines = (f"from {module} import build_agent", "agent = build_agent(client, instructions, tools)")
+    return "\n  ".join([paragraph(f"To ship it, {how} the agent that was measured:"), *map(for_terminal, lines)])
 
 
 def _legend(meanings: Mapping[str, str]) -> str:

@@ -12,10 +12,15 @@ from cachebench.english import counted
 from cachebench.reports.caveats import caveats_of, cell_caveats
 from cachebench.reports.commands import ANY_PROVIDER, next_command, sweeps_for, usd_for_seeds, with_worse_summarizer
 from cachebench.reports.reasons import reasons_of
-from cachebench.reports.wording import listed, usd
+from cachebench.reports.wording import listed, name_of, usd
 from cachebench.settings.base import flag
 
 _MOST_NAMED = 3
+_NEXT_STEPS = {
+    "live": "Next, measure more seeds:",
+    "tune": "Next, sweep its settings on the simulator:",
+    "explain": "Next, see one trial call by call:",
+}
 _OBSTACLES = {
     Obstacle.NO_CONTROL: "the control, none, has no result to compare with",
     Obstacle.CONTROL_CLIPPED: "the server cut the control's prompts short, so nothing was measured uncompacted",
@@ -43,12 +48,23 @@ class Verdict:
         return " ".join(filter(None, (self.finding, self.support, *self.caveats)))
 
     @property
+    def after_headline(self) -> str:
+        """The finding, for a page that has shown the headline already."""
+        rest = self.finding.removeprefix(self.headline).lstrip(":. ")
+        return rest[:1].upper() + rest[1:]
+
+    @property
+    def next_step(self) -> str:
+        """The words that introduce `next_command`."""
+        if ANY_PROVIDER in (self.next_command or ""):
+            return f"Next, confirm it on your own model, named in place of {ANY_PROVIDER}:"
+        return _NEXT_STEPS[self.next_command.split()[1]] if self.next_command else ""
+
+    @property
     def commands(self) -> list[tuple[str, str]]:
         """Each command, after the words that introduce it."""
-        confirms = ANY_PROVIDER in (self.next_command or "")
-        first = f"Next, confirm it on your own model, named in place of {ANY_PROVIDER}:" if confirms else "Next:"
         labelled = {
-            first: self.next_command,
+            self.next_step: self.next_command,
             "To see the verdict with a worse summarizer:": self.worse_summarizer_command,
         }
         return [(label, command) for label, command in labelled.items() if command]
@@ -105,8 +121,8 @@ def _recommendation(report: CellReport, winner: Row) -> Iterator[str]:
     if winner.is_control and len(report.rows) > 1:
         yield _why_not_compact(report, winner)
     if rival:
-        role = "" if rival.is_control else ", the next best,"
-        yield f"{rival.strategy}{role} {_performance(rival)}{_saving(report, winner, rival)}."
+        who = "The control" if rival.is_control else f"The next best, {rival.strategy},"
+        yield f"{who} {_performance(rival, beside=winner)}{_saving(report, winner, rival)}."
     elif not winner.is_control:
         yield "No other row is eligible."
     if not report.eligibility.control_fits:
@@ -133,14 +149,20 @@ def _why_not_compact(report: CellReport, control: Row) -> str:
     )
 
 
-def _performance(row: Row) -> str:
+def _performance(row: Row, *, beside: Row | None = None) -> str:
+    """`beside` was described just before, so what the two rows share is not said again."""
+    cost = f"costs {'up to ' * row.cost_is_upper_bound}{usd(row.cost)}{' a conversation' * (beside is None)}"
+    kept = [part for part in _kept(row) if beside is None or part not in _kept(beside)]
+    return f"{cost} and keeps {listed(kept)}" if kept else cost
+
+
+def _kept(row: Row) -> list[str]:
     mean, kept = row.mean, []
     if mean.facts_total:
         kept.append(f"{round(mean.facts_kept or 0, 1):g} of {round(mean.facts_total, 1):g} facts")
     if mean.passages_pct is not None:
         kept.append(f"{mean.passages_pct:.0f}% of the passages")
-    cost = f"costs {'up to ' * row.cost_is_upper_bound}{usd(row.cost)} a conversation"
-    return f"{cost} and keeps {listed(kept)}" if kept else cost
+    return kept
 
 
 def _saving(report: CellReport, winner: Row, rival: Row) -> str:
@@ -149,9 +171,11 @@ def _saving(report: CellReport, winner: Row, rival: Row) -> str:
         return ""
     interval = versus.bill_interval
     bounds = f" (95% interval {0 - interval.high:.1%} to {0 - interval.low:.1%})" if interval else ""
-    saving = f", so the saving is {0 - versus.bill_change:.1%}{bounds}"
+    saving = (
+        f", so {'not compacting saves' if winner.is_control else 'the saving is'} {0 - versus.bill_change:.1%}{bounds}"
+    )
     if (versus.typical_change or 0) > 0 and not report.seeds_are_alike:
-        return f"{saving}. {rival.strategy} is cheaper in a typical conversation, but the total bill decides"
+        return f"{saving}. In a typical conversation {name_of(rival)} is cheaper, but the total bill decides"
     return saving
 
 
@@ -165,7 +189,7 @@ def _support(report: CellReport, winner: Row) -> Iterator[str]:
     if report.paired and set(decision.doubts) <= {Doubt.GAP_IS_NOISE, Doubt.MAY_BE_BELOW_BAR}:
         yield _price_of_settling(report, winner)
     if decision.safe_choice:
-        yield f"The cheapest row that is safely above the bar is {decision.safe_choice.strategy}."
+        yield f"The cheapest row that is safely above the bar is {name_of(decision.safe_choice)}."
 
 
 def _worth_saying(doubts: tuple[Doubt, ...]) -> list[Doubt]:
@@ -208,4 +232,4 @@ def _price_of_settling(report: CellReport, winner: Row) -> str:
 
 def _names(rows: tuple[Row, ...]) -> str:
     more = [f"{len(rows) - _MOST_NAMED} more"] * (len(rows) > _MOST_NAMED)
-    return listed([*(row.strategy for row in rows[:_MOST_NAMED]), *more])
+    return listed([*map(name_of, rows[:_MOST_NAMED]), *more])

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from cachebench.analysis.comparison import differences
 from cachebench.analysis.report import CellReport, Report
+from cachebench.analysis.row import Row
 from cachebench.pricing.rates import Prices, Tier
 from cachebench.records.schema import Cell, Evidence
 
@@ -18,6 +19,11 @@ def usd(amount: float) -> str:
 def listed(names: Iterable[str]) -> str:
     *others, last = names
     return f"{', '.join(others)} and {last}" if others else last
+
+
+def name_of(row: Row) -> str:
+    """In a sentence, "none costs $1" would be misread."""
+    return "the control" if row.is_control else row.strategy
 
 
 def title_of(cell: Cell) -> str:

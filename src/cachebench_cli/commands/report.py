@@ -16,7 +16,7 @@ class ReportOptions(Reading, Output):
     pass
 
 
-@takes_settings(ReportOptions)
+@takes_settings(ReportOptions, without=["code"])
 def command(
     paths: Annotated[list[str], Parameter(help="Files, folders or fsspec URLs of records.", negative=[])],
     /,

@@ -71,7 +71,7 @@ def _split(sources: list[str], flags: dict[str, Any]) -> tuple[list[str], dict[s
 def _print(tuning: "Tuning", output: Output) -> None:
     from cachebench.reports.data import as_json
     from cachebench.reports.tuning import candidates_table, render_tuning, sections_of, tuning_csv, tuning_data
-    from cachebench_cli.output import draw
+    from cachebench_cli.output import draw, write_code
 
     match output.format:
         case "json":
@@ -80,4 +80,5 @@ def _print(tuning: "Tuning", output: Output) -> None:
             emit(tuning_csv(tuning))
         case _:
             emit(render_tuning(tuning, markdown=output.format == "markdown"))
+    write_code([choice.winner.python for choice in tuning.choices if choice.winner], output.code)
     draw(tuning.report, output, [candidates_table(tuning)], sections_of(tuning))

@@ -14,7 +14,7 @@ _GONE = "#fdf0d5"
 
 
 class Survival:
-    """Gathers a cell's trials. Recorded conversations share no facts, so there it shows those most often lost."""
+    """Gathers a cell's trials. Where seeds share no facts, it shows those most often lost."""
 
     def __init__(self, report: CellReport) -> None:
         self._report = report
@@ -26,16 +26,16 @@ class Survival:
         record = explanation.record
         if record.scores is None:
             return
-        alike = self._report.seeds_are_alike
+        shared = not self._report.scored_during_the_work
         self._scored[row] += 1
-        lost = {fact.id if alike else f"#{record.seed} {fact.value}" for fact in explanation.lost}
+        lost = {fact.id if shared else f"#{record.seed} {fact.value}" for fact in explanation.lost}
         self._lost.setdefault(row, Counter()).update(lost)
         if self._first_seed is None or record.seed < self._first_seed[0]:
             self._first_seed = record.seed, record.facts
 
     def chart(self) -> Chart | None:
-        alike = self._report.seeds_are_alike
-        if alike:
+        shared = not self._report.scored_during_the_work
+        if shared:
             names = self._first_seed[1] if self._first_seed else {}
         else:
             names = {fact: fact for fact, _ in sum(self._lost.values(), Counter[str]()).most_common()}
@@ -43,7 +43,7 @@ class Survival:
             {
                 "strategy": row.strategy,
                 "fact": name,
-                "kept": 100 * (1 - self._lost[row][fact] / (self._scored[row] if alike else 1)),
+                "kept": 100 * (1 - self._lost[row][fact] / (self._scored[row] if shared else 1)),
             }
             for row in self._report.rows
             if row in self._lost
@@ -52,7 +52,7 @@ class Survival:
         if not cells:
             return None
         scale = alt.Scale(domain=[0, 100], range=[_GONE, BLUE], interpolate="lab")
-        legend = alt.Legend(title="% of seeds that kept it" if alike else "lost (0) or kept (100)", gradientLength=140)
+        legend = alt.Legend(title="% of seeds that kept it" if shared else "lost (0) or kept (100)", gradientLength=140)
         facts = alt.Axis(labelFontSize=10, labelOverlap=False, labelLimit=150)
         chart = values(cells).mark_rect(stroke="white", strokeWidth=1)
         return chart.encode(

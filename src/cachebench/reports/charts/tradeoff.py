@@ -45,7 +45,8 @@ def tradeoff(report: CellReport) -> Chart | None:
         scale=alt.Scale(domain=[_LOWEST, _HIGHEST], nice=False),
         axis=alt.Axis(values=[0, 25, 50, 75, 100]),
     )
-    base, shown = values(points), [kind for kind in _KINDS if any(point["kind"] == kind for point in points)]
+    # The best rows are drawn last, so that no other point hides them.
+    base, shown = values(points[::-1]), [kind for kind in _KINDS if any(point["kind"] == kind for point in points)]
     shapes, colours = ([_KINDS[kind][index] for kind in shown] for index in (0, 1))
     eligible = values([point for point in points if point["kind"] in ("winner", "eligible")])
     layers = (
