@@ -52,6 +52,8 @@ def main(sessions: Path) -> None:
         folder = Path(temporary)
         projects, home = folder / "logs/projects", folder / "empty-home"
         home.mkdir()
+        # Both may keep their bytecode, as they would once installed.
+        variables = {"HOME": str(home), "CLAUDE_CONFIG_DIR": "", "PYTHONDONTWRITEBYTECODE": ""}
         commands = {
             "cachebench": [OURS, "audit", str(projects)],
             "claude-cache-audit": [install_peer(folder / "peer"), "--all", "--config-dir", str(projects.parent)],
@@ -59,10 +61,7 @@ def main(sessions: Path) -> None:
         for megabytes in MEGABYTES:
             copy_until(megabytes, originals, projects)
             # The two take turns, so that a busy spell of the machine slows both.
-            rounds = [
-                {name: timed(command, HOME=str(home), CLAUDE_CONFIG_DIR="") for name, command in commands.items()}
-                for _ in range(RUNS)
-            ]
+            rounds = [{name: timed(command, **variables) for name, command in commands.items()} for _ in range(RUNS)]
             medians = {
                 name: sorted((one[name] for one in rounds), key=lambda run: run["cpu_seconds"])[RUNS // 2]
                 for name in commands

@@ -253,7 +253,7 @@ def test_a_stray_file_in_a_folder_is_warned_of_and_progress_reaches_the_end():
         ("a.csv", "role,content\nuser,one, two", "line 2"),
         ("a.csv", "date,amount\n1,2", "date,amount"),
         ("a.json", "", "empty"),
-        ("a.json", "// exported\n[]", "line 1: this is not valid JSON"),
+        ("a.json", "// exported\n[\n1]", "line 1: this is not valid JSON"),
         ("a.json", "[" * 100_000, "nests"),
         ("a.eval", "PK\3\4", "archive"),
     ],

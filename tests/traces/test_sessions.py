@@ -191,7 +191,7 @@ def test_an_aborted_codex_turn_is_replayed_and_its_missing_usage_is_said():
     log = [line for line in codex_lines(CALLS) if "token_count" not in str(line) or line["timestamp"] != CALLS[2].iso]
     (trace,), told = read("log.json", lines(log))
     assert (texts(trace), inputs(trace), replies(trace)) == (SAID, [1000, 2000, 4000], [1, 3, 7])
-    assert "the running total has, but no logged call (3000)" in told
+    assert "only the running total has (3000)" in told
 
 
 def as_progress(line):

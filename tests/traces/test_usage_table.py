@@ -125,7 +125,9 @@ def test_columns_may_have_the_names_that_providers_use(content):
 
 
 def test_a_missing_column_is_unknown_and_not_zero():
-    (trace,), told = read("usage.csv", "Date,Time,Input tokens,Cache hits\n2026-06-07,01:50:30,5,4\n,,n/a,")
+    (trace,), told = read(
+        "usage.csv", "Date,Time,Input tokens,Cache hits\n2026-06-07,01:50:30,5,4\n2026-06-07,01:51:00,n/a,"
+    )
     assert trace.calls == [TraceCall(ROWS[0][1].timestamp(), input=5)]
     for remark in ("cache_hits is not read", "no conversation_id column", "without input tokens left out (1)"):
         assert remark in told

@@ -112,8 +112,8 @@ def audit_calls(trace: Trace, models: Models) -> list[AuditedCall]:
         (_wrote_for_an_hour(call) for call in trace.calls if call.written and call.written_1h is not None), None
     )
     audited: list[AuditedCall] = []
-    last_of: dict[str, TraceCall] = {}
-    last, compacted = None, False
+    last, compacted = trace.resumes, False
+    last_of = {last.model or "": last} if last else {}
     for number, call in enumerate(trace.calls, 1):
         compacted = compacted or call.compacted
         if not call.input:

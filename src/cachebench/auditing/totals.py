@@ -116,6 +116,8 @@ class Totals:
     without_usage: int = 0
     without_price: Counter[str] = field(default_factory=Counter)
     without_rules: Counter[str] = field(default_factory=Counter)
+    files_with_text: Counter[str] = field(default_factory=Counter)
+    """The input tokens of each file that can be replayed."""
     remarks: Counter[str] = field(default_factory=Counter)
 
     @property
@@ -131,6 +133,8 @@ def add_up(traces: Iterable[Trace], models: Models) -> Totals:
         conversation = conversation_of(trace, calls)
         totals.conversations.append(conversation)
         totals.remarks.update(trace.remarks)
+        if trace.has_text:
+            totals.files_with_text[trace.file] += conversation.input_tokens or conversation.calls
         if conversation.unpriced_calls or conversation.predicted_usd is None:
             _count_unknowns(totals, trace, models)
         if not calls:

@@ -8,6 +8,7 @@ from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 from itertools import accumulate
 from typing import NamedTuple
+from zlib import crc32
 
 from cachebench.prompts.prefix import PrefixIndex
 from cachebench.prompts.prompt import Prompt
@@ -65,7 +66,7 @@ class PromptCache:
         opening = _opening_segments(prompt)
         if rules.tool_choice_breaks_cache and opening < len(keys):
             # One character, so that a prefix cache's count of the segment stays right to a token.
-            keys[opening] = chr(0x4E00 + hash(tool_choice) % 0x5000) + keys[opening][1:]
+            keys[opening] = chr(0x4E00 + crc32(tool_choice.encode()) % 0x5000) + keys[opening][1:]
         if rules.look_back:
             matches, size = self._at_breakpoints(entry, rules, prompt, keys, now)
         else:

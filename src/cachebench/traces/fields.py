@@ -106,7 +106,10 @@ def holds(document: object, wanted: Callable[[Json], bool]) -> bool:
 
 
 def time_of(holder: Json, remarks: Counter[str]) -> float | None:
-    value = first(holder, *TIME_KEYS)
+    return time_from(first(holder, *TIME_KEYS), remarks)
+
+
+def time_from(value: object, remarks: Counter[str]) -> float | None:
     time = None if value is None else seconds(value)
     if value is not None and time is None:
         remarks["timestamps ignored, so no cache expires by them: write them as ISO 8601 or Unix time"] += 1
@@ -115,7 +118,12 @@ def time_of(holder: Json, remarks: Counter[str]) -> float | None:
 
 def seconds(value: Any) -> float | None:
     """Return Unix time. Dates such as 06/07/2025 are not guessed at: a wrong month would expire the cache."""
-    if not (isinstance(value, str) and ":" in value):
+    if isinstance(value, str) and ":" in value:
+        try:
+            return unix_time(datetime.fromisoformat(value))
+        except (ValueError, OverflowError):
+            pass
+    else:
         with suppress(ValueError, TypeError, OverflowError):
             number = float(value)
             if number < 0 or (int(number) in SPREADSHEET_DAYS and number % 1):

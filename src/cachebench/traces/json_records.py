@@ -8,6 +8,7 @@ from itertools import chain, islice
 from typing import IO, Any
 
 import orjson
+from msgspec import DecodeError
 
 from cachebench.errors import InputError
 from cachebench.text_files import decoded
@@ -25,44 +26,42 @@ _DECODER = json.JSONDecoder(strict=False)
 class JsonRecords:
     """Streams JSON Lines. Anything else, such as indented JSON, is read whole.
 
-    While `skip` is set, the lines that it accepts are not parsed.
+    A format may set `decode` to a decoder of its own. A line that this refuses is read as plain JSON.
     """
 
     def __init__(self, file: IO[bytes], name: str, warn: Warn) -> None:
-        self.skip: Callable[[bytes], bool] | None = None
+        self.decode: Callable[[bytes], Any] = orjson.loads
         self._file, self._name, self._warn = file, name, warn
         self._damaged: list[int] = []
         self._warned_of_encoding = False
 
     def __iter__(self) -> Iterator[Any]:
-        lines = self._lines()
-        opening = list(islice(lines, 2))
+        lines = enumerate(iter(partial(self._file.readline, MAX_DOCUMENT_BYTES + 1), b""), 1)
+        opening = list(islice(((number, line) for number, line in lines if not line.isspace()), 2))
         is_lines = len(opening) == 2 and any(
             _is_whole(line) and not (index and opening[0][1].lstrip().startswith(b"["))
             for index, (_, line) in enumerate(opening)
         )
         values = self._streamed(chain(opening, lines)) if is_lines else iter(self._document(opening))
         start = list(islice(values, 2))
-        yield from start[0] if len(start) == 1 and isinstance(start[0], list) else chain(start, values)
+        records = start[0] if len(start) == 1 and isinstance(start[0], list) else chain(start, values)
+        return chain(records, self._warn_of_damage())
+
+    def _warn_of_damage(self) -> Iterator[Any]:
+        """A generator, so that it runs when the records are spent."""
         if self._damaged:
             more = f", and {len(self._damaged) - 1} more after it" if len(self._damaged) > 1 else ""
             self._warn(f"{self._name}, line {self._damaged[0]}: skipped a line that is torn, or is not JSON{more}.")
-
-    def _lines(self) -> Iterator[tuple[int, bytes]]:
-        for number, line in enumerate(iter(partial(self._file.readline, MAX_DOCUMENT_BYTES + 1), b""), 1):
-            check_size(len(line), self._name)
-            if not line.isspace():
-                yield number, line
+        yield from ()
 
     def _streamed(self, lines: Iterable[tuple[int, bytes]]) -> Iterator[Any]:
         unread: list[tuple[int, bytes]] = []
         for number, line in lines:
-            if self.skip and not unread and line.endswith((b"}\n", b"}\r\n")) and self.skip(line):
-                continue
             try:
-                value = orjson.loads(line)
-            except ValueError:
-                unread.append((number, line))
+                value = self.decode(line)
+            except (ValueError, DecodeError):
+                check_size(len(line), self._name)
+                unread += [] if line.isspace() else [(number, line)]
                 continue
             if unread and not line.startswith((b"{", b"[")):
                 unread.append((number, line))

@@ -9,7 +9,18 @@ from cachebench.english import counted
 from cachebench.errors import InputError
 from cachebench.traces.builder import TraceBuilder
 from cachebench.traces.dialects import CONTENT_KEYS, ROLE_KEYS, is_message, read_instructions, read_message, unwrapped
-from cachebench.traces.fields import Json, first, inner, label, object_at, objects, parsed, spellings, token_count
+from cachebench.traces.fields import (
+    Json,
+    first,
+    holds,
+    inner,
+    label,
+    object_at,
+    objects,
+    parsed,
+    spellings,
+    token_count,
+)
 from cachebench.traces.logs import Log
 from cachebench.traces.model import Trace, TraceCall
 from cachebench.traces.requests import Request
@@ -26,11 +37,27 @@ type Translate = Callable[[Json], list[Json] | None]
 _REPLY_KEYS = ("response", "completion", "reply", "answer", "output")
 _SYSTEM_KEYS = ("system", "instructions", "system_prompt", "system_instruction", "system_message")
 _ID_KEY = re.compile(r"id$|ticket|session|thread|dialog|case", re.IGNORECASE)
+_INPUT_COUNT_KEY = re.compile(r"(input|prompt)_?token(s|_?count)", re.IGNORECASE)
 _SPEECH_TYPE = re.compile(r"assistant|reply|response|(tool|function).?(call|use|result|output)", re.IGNORECASE)
 
 
 def conversations_in(log: Log, translate: Translate | None = None) -> Iterator[Snapshot | Request]:
     """Yield what `log` holds. `translate` turns a format's own message into plain ones, and gives None for the rest."""
+    has_usage = False
+    for found in _found_in(log, translate):
+        calls = [found.call] if isinstance(found, Request) else [found.beside, *found.trace.calls]
+        has_usage = has_usage or any(call.input is not None for call in calls)
+        if isinstance(found, Request) or not found.is_empty:
+            yield found
+    if not has_usage and holds(log.opening, _counts_input):
+        log.warn(f"{log.file} has token counts, but not where they are read: put each call's under usage in its reply.")
+
+
+def _counts_input(holder: Json) -> bool:
+    return any(token_count(value) and _INPUT_COUNT_KEY.fullmatch(key) for key, value in holder.items())
+
+
+def _found_in(log: Log, translate: Translate | None) -> Iterator[Snapshot | Request]:
     search, others = _Search(log), []
     alone, any_holder = len(log.opening) == 1, False
     for number, value in enumerate(log.values(), 1):
@@ -106,10 +133,9 @@ class _Search:
         elif isinstance(value, list) and _is_flat(value):
             groups = _grouped(value)
             for key, items in groups.items():
-                snapshot = self._snapshot(items, name if len(groups) == 1 else f"{name}#{key}", {})
                 # Replies alone, deep in a file, are the responses of some other format and no conversation.
-                if depth == 0 or len(snapshot.prefixes) - 1 > len(snapshot.trace.calls):
-                    yield snapshot
+                if depth == 0 or any(map(is_asked, objects(items))):
+                    yield self._snapshot(items, name if len(groups) == 1 else f"{name}#{key}", {})
         elif isinstance(value, list):
             found = [list(self.within(item, f"{name}#{number}", depth + 1)) for number, item in enumerate(value, 1)]
             if any(found):

@@ -1,16 +1,20 @@
 """One log file, opened as a stream of records for a format to read."""
 
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, get_origin
 
+import msgspec
+
+from cachebench.english import counted
 from cachebench.errors import InputError
 from cachebench.text_files import decoded, encoding_of
 from cachebench.traces.builder import TraceBuilder
-from cachebench.traces.fields import Json, label
+from cachebench.traces.fields import Json, as_list, clean, label, objects
 from cachebench.traces.json_records import MAX_DOCUMENT_BYTES, JsonRecords, Warn, check_size
 from cachebench.traces.model import Trace
 from cachebench.traces.requests import MessagePool
@@ -44,19 +48,40 @@ class Log:
         seen, self._seen = self._seen, []
         return chain(seen, self._rest)
 
-    def records(self, skip: Callable[[bytes], bool] | None = None) -> Iterator[Json]:
-        """Yield the records that are objects, also from lists. Lines that `skip` accepts may be left unparsed."""
-        if isinstance(self._source, JsonRecords):
-            self._source.skip = skip
+    def records(self) -> Iterator[Json]:
+        """Yield the records that are objects, also from lists."""
         for value in self.values():
             if isinstance(value, dict):
                 yield value
             elif isinstance(value, list):
                 yield from (one for one in value if isinstance(one, dict))
 
+    def records_as[T: msgspec.Struct](self, kind: type[T]) -> Iterator[T]:
+        """Like `records`, and several times as fast: only the fields that `kind` declares are decoded."""
+        if isinstance(self._source, JsonRecords):
+            self._source.decode = _decoder(kind).decode
+        problems, decoded_as = [], get_origin(kind) or kind
+        for value in self.values():
+            if type(value) is decoded_as:
+                yield value
+                continue
+            for record in objects(as_list(value)):
+                try:
+                    yield msgspec.convert(record, kind, strict=False)
+                except (msgspec.ValidationError, UnicodeError) as error:
+                    problems.append(clean(error))
+        if problems:
+            lines = counted(len(problems), "line")
+            self.warn(f"{self.file}: skipped {lines} not in the form of {self.format} ({problems[0]:.200}).")
+
     def builder(self, id: object = None, *, subagent: bool = False) -> TraceBuilder:
         """Start a conversation. One without an id is named after the file."""
         return TraceBuilder(Trace(label(id) or self.file, self.file, self.format, subagent), self.text)
+
+
+@cache
+def _decoder(kind: type) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(kind, strict=False)
 
 
 @contextmanager

@@ -54,6 +54,10 @@ class Trace:
     """The system prompt of the first call. It is not repeated in `messages`."""
     tools: tuple[ToolSpec, ...] = ()
     context_window: int | None = None
+    has_text: bool = True
+    """Whether the log has messages to replay, even if only its calls were read."""
+    resumes: TraceCall | None = None
+    """The call before the first, where this trace goes on from another file's. It is billed there."""
     prompt_times: dict[int, float] = field(default_factory=dict)
     """For a log of prompts without replies, which has no calls: when each was sent, by its place in `messages`."""
     remarks: Counter[str] = field(default_factory=Counter)

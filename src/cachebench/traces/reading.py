@@ -1,6 +1,7 @@
 """Read traces from files and folders, whatever their format, with each billed call once."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import takewhile
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -74,7 +75,9 @@ def _found_in(
 def _files(path: Path, warn: Warn) -> list[Path]:
     if not path.is_dir():
         return [path]
-    inside = [file for file in sorted(path.rglob("*")) if file.is_file() and not file.name.startswith(".")]
+    inside = [file for file in path.rglob("*") if file.is_file() and not file.name.startswith(".")]
+    # A folder's own files come before its subfolders', where a sub-agent may repeat its caller's calls.
+    inside.sort(key=lambda file: (file.parent, file.name))
     traces = [file for file in inside if file.suffix.lower() in SUFFIXES]
     if not traces:
         raise InputError(f"{path} holds no file that ends in {', '.join(SUFFIXES)}.")
@@ -145,10 +148,11 @@ def _conversations(found: Iterator[Found], text: bool) -> Iterator[Trace]:
 def _keep_new_calls(trace: Trace, seen: set[int]) -> bool:
     """Drop the calls that an earlier conversation had. Return whether anything of its own is left."""
     new = [call for call in trace.calls if call.key not in seen]
-    seen.update(call.key for call in new if call.key is not None)
     if repeats := len(trace.calls) - len(new):
+        trace.resumes = next(reversed(list(takewhile(lambda call: call.key in seen, trace.calls))), None)
         trace.remarks["calls counted in another file, which this one repeats"] += repeats
         trace.calls = new
+    seen.update(call.key for call in new if call.key is not None)
     return bool(new) or not repeats
 
 

@@ -65,6 +65,7 @@ class _Conversation:
         trace.messages = [sent.message for sent in self.line if sent.message and self._has_prompts]
         if all(call.input is None for call in trace.calls):
             self._add_earlier_calls()
+        trace.has_text = self._has_prompts
         if not self._has_prompts:
             self.builder.note("calls logged without their prompts, which cannot be replayed", len(trace.calls))
         for call in () if trace.messages else trace.calls:

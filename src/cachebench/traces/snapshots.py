@@ -25,6 +25,10 @@ class Snapshot:
         return cls(trace, beside, prefixes)
 
     @property
+    def is_empty(self) -> bool:
+        return len(self.prefixes) == 1
+
+    @property
     def last_place(self) -> int:
         """Where the reply to its last request is, or would be."""
         length = len(self.prefixes) - 1

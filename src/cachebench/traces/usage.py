@@ -20,7 +20,7 @@ _READ = (
 )
 _WRITTEN = (
     *("cache_write_tokens", "cache_creation", "cache_creation_tokens", "input_tokens_cache_write"),
-    *("cache_creation_input_token_count", *_WRITTEN_APART),
+    *("cache_creation_input_token_count", "written_tokens", *_WRITTEN_APART),
 )
 
 
@@ -45,7 +45,7 @@ def read_usage(usage: object) -> TraceCall:
     call = TraceCall(input=sent, cached=_count(counts, *_READ), written=_count(counts, *_WRITTEN))
     call.output = _count(usage, *_OUTPUT)
     lifetimes = object_at(first(usage, "cache_creation") or details.get("cache_creation_token_details")) or details
-    call.written_1h = _count(lifetimes, "ephemeral_1h_input_tokens")
+    call.written_1h = _count(lifetimes | counts, "ephemeral_1h_input_tokens", "written_1h_tokens")
     if by_lifetime := (call.written_1h or 0) + (_count(lifetimes, "ephemeral_5m_input_tokens") or 0):
         call.written = call.written or by_lifetime
     if first(usage, "prompt_token_count") is not None:

@@ -8,16 +8,13 @@ from typing import NamedTuple
 
 from cachebench.auditing.totals import Totals
 from cachebench.auditing.what_ifs import Change
-from cachebench.errors import InputError
 from cachebench.reports.audit.wording import name_of
 from cachebench.secrets import mask
 from cachebench.settings.audit import AuditSettings
 from cachebench.settings.base import flag
-from cachebench.traces.reading import read_traces
 
 # Few enough that the replay takes about a minute.
 _FILES_REPLAYED = 3
-_FILES_TRIED = 8
 
 
 class NextStep(NamedTuple):
@@ -31,13 +28,12 @@ def next_step(totals: Totals, settings: AuditSettings) -> NextStep | None:
     for change, effect in totals.bill.what_ifs():
         savings = totals.bill.best_files[change]
         best = sorted((file for file in savings if savings[file] > 0), key=lambda file: -savings[file])
-        if effect.saving_usd > 0 and (tested := _settings_that_test(change)) and (files := _with_text(best)):
+        if effect.saving_usd > 0 and (tested := _settings_that_test(change)) and (files := _replayable(best, totals)):
             if "cache_lifetime" in tested:
                 given.pop("sim_cache_lifetime", None)
             what = "what each strategy saves and forgets" if change.kind == "compact" else "what compaction adds"
             return NextStep(f"Test {name_of(change)}, and see {what}", _command(files, given | tested))
-    largest = sorted(totals.conversations, key=lambda one: (-(one.input_tokens or 0), -one.calls))
-    if files := _with_text(dict.fromkeys(one.file for one in largest)):
+    if files := _replayable((file for file, _ in totals.files_with_text.most_common()), totals):
         return NextStep("See what each compaction strategy would save and forget", _command(files, given))
     return None
 
@@ -53,17 +49,10 @@ def _settings_that_test(change: Change) -> dict[str, object] | None:
     return settings.get(change.kind)
 
 
-def _with_text(files: Iterable[str]) -> list[str]:
-    return list(islice(filter(_has_text, islice(files, _FILES_TRIED)), _FILES_REPLAYED))
-
-
-def _has_text(file: str) -> bool:
-    try:
-        # A pipe cannot be read again.
-        traces = read_traces([file], lambda _: None) if Path(file).is_file() else ()
-        return any(message.role == "user" for trace in traces for message in trace.messages)
-    except InputError:
-        return False
+def _replayable(files: Iterable[str], totals: Totals) -> list[str]:
+    # A pipe cannot be read again.
+    found = (file for file in files if file in totals.files_with_text and Path(file).is_file())
+    return list(islice(found, _FILES_REPLAYED))
 
 
 def _command(files: Iterable[str], settings: dict[str, object]) -> str:

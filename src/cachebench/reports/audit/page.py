@@ -8,7 +8,7 @@ from cachebench.reports.table import Table
 
 def render_html(outline: Outline) -> str:
     calls = [
-        {"conversation": one.conversation, "call": one.call, "lost": one.lost, "tokens": one.tokens, "to": one.why}
+        {"conversation": one.conversation, "call": one.call, "lost": one.lost, "tokens": one.tokens, "cause": one.why}
         for one in outline.calls
     ]
     return render_page(

@@ -19,8 +19,8 @@ def _blocks(outline: Outline) -> Iterator[str]:
     yield _shares(outline)
     worst = [(one.name, one.lost, one.cost, one.mostly) for one in outline.conversations if one.mostly]
     # One conversation is its own worst.
-    yield _table(("Worst conversations", "lost", "of", "mostly to"), worst[:_WORST_SHOWN] if len(worst) > 1 else [])
-    yield _table(("Worst calls", "call", "lost", "tokens", "to"), outline.calls[:_WORST_SHOWN])
+    yield _table(("Worst conversations", "lost", "of", "main cause"), worst[:_WORST_SHOWN] if len(worst) > 1 else [])
+    yield _table(("Worst calls", "call", "lost", "tokens", "cause"), outline.calls[:_WORST_SHOWN])
     columns = [0, 1, 2, *[3] * outline.monthly, 4]
     headings = ("What if", "", "share", "a month", "conversations" * any(one.reach for one in outline.savings))
     rows = [[str(saving[column]) for column in columns] for saving in outline.savings]

@@ -4,21 +4,100 @@ A line is an entry in a tree, under its `parentUuid`. A reply is split over line
 results in between. Sub-agents are side chains, files of their own, or nested in `progress` lines.
 """
 
-import re
 from collections.abc import Iterator
 from itertools import count
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct, field
 
 from cachebench.traces.builder import TraceBuilder, main_line
-from cachebench.traces.fields import Json, label, object_at, objects, time_of, token_count
-from cachebench.traces.formats import Copy, Format, Found
+from cachebench.traces.fields import MAX_TOKENS, Json, as_list, label, object_at, objects, time_from
+from cachebench.traces.formats import Copy, Format, Found, messages
 from cachebench.traces.logs import Log
 from cachebench.traces.model import Trace, TraceCall
-from cachebench.traces.usage import from_parts
+from cachebench.traces.usage import read_usage
 
-_TOOL_RESULT = re.compile(rb'"role": ?"user", ?"content": ?\[\{"(?:tool_use_id"|type": ?"tool_result")')
-_PROGRESS = re.compile(rb'"data": ?\{"type": ?"(?:bash|hook|mcp)_progress"')
 _UNIQUE_ID_LENGTH = 16
-_HEAD_BYTES, _TAIL_BYTES = 700, 1500
+_LINES_TO_TELL_QWEN = 3
+
+# These folders reach gigabytes. With the fields declared, an audit decodes none of the text.
+type _Tokens = Annotated[int, Meta(ge=0, lt=MAX_TOKENS)] | None
+
+
+class _Lifetimes(Struct, frozen=True, gc=False):
+    ephemeral_1h_input_tokens: _Tokens = None
+
+
+class _Usage(Struct, frozen=True, gc=False):
+    input_tokens: _Tokens = None
+    cache_read_input_tokens: _Tokens = None
+    cache_creation_input_tokens: _Tokens = None
+    cache_creation: _Lifetimes | None = None
+    output_tokens: _Tokens = None
+
+    def as_call(self) -> TraceCall:
+        fresh, cached, written = self.input_tokens, self.cache_read_input_tokens, self.cache_creation_input_tokens
+        prompt = None if fresh is None else fresh + (cached or 0) + (written or 0)
+        one_hour = self.cache_creation.ephemeral_1h_input_tokens if self.cache_creation else None
+        return TraceCall(None, None, prompt, cached, written, one_hour, self.output_tokens)
+
+
+class _Message(Struct, gc=False):
+    id: str | None = None
+    model: str | None = None
+    usage: _Usage | None = None
+
+
+class _MessageWithText(_Message):
+    content: Any = None
+
+
+class _Attachment(Struct, gc=False):
+    type: Any = None
+    prompt: Any = None
+
+
+class _Entry[M](Struct, rename="camel", gc=False):
+    """`parent_uuid` is None for a root, and empty where the line does not say."""
+
+    type: str | None = None
+    subtype: str | None = None
+    uuid: str | None = None
+    parent_uuid: str | None = ""
+    logical_parent_uuid: str | None = None
+    request_id: str | None = None
+    timestamp: Any = None
+    is_api_error_message: bool | None = None
+    is_compact_summary: bool | None = None
+    message: M | str | None = None
+    attachment: _Attachment | None = None
+
+
+class _Progress[M](Struct, rename="camel", gc=False):
+    type: Any = None
+    agent_id: str | None = None
+    message: _Entry[M] | str | None = None
+
+
+class _ToolResult(Struct, rename="camel", gc=False):
+    """A tool may return anything, under these keys too."""
+
+    agent_id: Any = None
+    usage: Any = None
+
+
+class _Line[M](_Entry[M], rename="camel"):
+    session_id: str | None = None
+    is_sidechain: bool | None = None
+    agent_id: str | None = None
+    parent_tool: str | None = field(default=None, name="parentToolUseID")
+    sdk_session_id: str | None = field(default=None, name="session_id")
+    sdk_parent_tool: str | None = field(default=None, name="parent_tool_use_id")
+    data: _Progress[M] | str | list[Any] | None = None
+    tool_use_result: _ToolResult | str | list[Any] | None = None
+
+
+_NO_USAGE = _Usage()
 
 
 def _recognises(record: Json) -> bool:
@@ -32,20 +111,15 @@ def _recognises(record: Json) -> bool:
     )
 
 
-def _has_no_call(line: bytes) -> bool:
-    """Whether a line is surely a tool's result or progress. They are most of a file, and its start tells."""
-    head = line[:_HEAD_BYTES]
-    if b'"assistant"' in head or not (_TOOL_RESULT.search(head) or _PROGRESS.search(head)):
-        return False
-    # A side chain without an agent's id is followed from line to line, so none may be missing.
-    return b'"totalToolUseCount"' not in line[-_TAIL_BYTES:] and (
-        b'Sidechain":true' not in head or b'"agentId"' in head
-    )
-
-
 def _read(log: Log) -> Iterator[Found]:
+    # Qwen Code has the same envelope around Gemini's messages.
+    if any("parts" in object_at(line, "message") for line in log.preview(_LINES_TO_TELL_QWEN)):
+        log.format = messages.FORMAT.name
+        yield from messages.FORMAT.read(log)
+        return
     threads = _Threads(log)
-    for line in log.records(None if log.text else _has_no_call):
+    kind: type[_Line[Any]] = _Line[_MessageWithText] if log.text else _Line[_Message]
+    for line in log.records_as(kind):
         threads.add(line)
     for thread in (*threads.sessions, *threads.agents.values()):
         if thread.calls:
@@ -62,29 +136,30 @@ class _Thread:
         self._parents: dict[object, object] = {}
         self._named_parents: dict[object, str | None] = {}
         self._said: dict[object, Json] = {}
-        self._replies: dict[str, list[Json]] = {}
+        self._replies: dict[str, list[object]] = {}
         self._results: dict[str | None, Json] = {}
         self._previous: object = None
         self._leaf: object = None
         self._numbers = count()
+        self._last_billed: tuple[str, _Usage] | None = None
         self._is_tree = self._results_cleared = False
 
-    def add(self, line: Json) -> None:
-        kind, message = line.get("type"), object_at(line, "message")
-        reply_id = None
-        if kind == "assistant" and message.get("model") != "<synthetic>" and not line.get("isApiErrorMessage"):
-            reply_id = label(message.get("id") or line.get("requestId") or line.get("uuid")) or str(next(self._numbers))
-            self._bill(reply_id, line, message)
-        elif line.get("subtype") == "compact_boundary":
+    def add(self, line: _Entry[Any]) -> None:
+        message, reply_id = line.message, None
+        if line.type == "assistant" and isinstance(message, _Message):
+            if message.model != "<synthetic>" and not line.is_api_error_message:
+                reply_id = message.id or line.request_id or line.uuid or str(next(self._numbers))
+                self._bill(reply_id, line, message)
+        elif line.subtype == "compact_boundary":
             self.builder.compaction()
-        elif line.get("subtype") == "microcompact_boundary":
+        elif line.subtype == "microcompact_boundary":
             self._results_cleared = True
-        if self.builder.text and ("uuid" in line or message):
-            self._keep(line, message, reply_id)
+        if self.builder.text and (line.uuid or message):
+            self._keep(line, message.content if isinstance(message, _MessageWithText) else message, reply_id)
 
-    def bill_last(self, usage: Json) -> None:
+    def bill_last(self, usage: object) -> None:
         """Progress lines leave out a sub-agent's closing call. The result that it hands back has that call's usage."""
-        call, last = _usage(usage), self.builder.trace.calls[-1]
+        call, last = read_usage(usage), self.builder.trace.calls[-1]
         if call.input and call.input != last.input:
             call.time, call.model, call.key = last.time, last.model, hash((last.key, "closing"))
             self.builder.bill(call)
@@ -104,8 +179,11 @@ class _Thread:
         builder.note("tool results off the main line left out", len(self._results))
         return builder.trace
 
-    def _bill(self, reply_id: str, line: Json, message: Json) -> None:
-        call = _usage(object_at(message, "usage"))
+    def _bill(self, reply_id: str, line: _Entry[Any], message: _Message) -> None:
+        usage = message.usage or _NO_USAGE
+        if (reply_id, usage) == self._last_billed:
+            return
+        call, self._last_billed = usage.as_call(), (reply_id, usage)
         if known := self.calls.get(reply_id):
             # Each line has the usage so far, and only the output grows.
             if (call.input or 0) > (known.input or 0):
@@ -113,47 +191,45 @@ class _Thread:
                 known.written, known.written_1h = call.written, call.written_1h
             known.output = call.output if (call.output or 0) > (known.output or 0) else known.output
             return
-        call.time, call.model = time_of(line, self.builder.remarks), label(message.get("model"))
+        call.time, call.model = time_from(line.timestamp, self.builder.remarks), label(message.model)
         # A local server may number its replies from 1 in every session.
-        request = label(line.get("requestId")) or (call.time if len(reply_id) < _UNIQUE_ID_LENGTH else None)
+        request = line.request_id or (call.time if len(reply_id) < _UNIQUE_ID_LENGTH else None)
         call.key = hash((reply_id, request, call.input, call.cached)) if call.input else None
         call.prefix_changed, self._results_cleared = self._results_cleared or None, False
         self.calls[reply_id] = call
         self.builder.bill(call)
 
-    def _keep(self, line: Json, message: Json, reply_id: str | None) -> None:
-        node = label(line.get("uuid")) or next(self._numbers)
+    def _keep(self, line: _Entry[Any], content: object, reply_id: str | None) -> None:
+        node = line.uuid or next(self._numbers)
         if node in self._parents:
             return
-        parent = label(line.get("parentUuid") or line.get("logicalParentUuid"))
+        parent = line.parent_uuid or line.logical_parent_uuid
+        is_question = line.type == "user" and not line.is_compact_summary
         # A new root is a rewind to the very start. Any other missing link is bridged by the order of the lines.
-        is_root = line.get("parentUuid", "") is None and line.get("type") == "user" and self._is_tree
-        is_root = is_root and not line.get("isCompactSummary")
+        is_root = line.parent_uuid is None and is_question and self._is_tree
         self._is_tree = self._is_tree or parent in self._parents
         self._parents[node] = parent if parent in self._parents else None if is_root else self._previous
-        self._named_parents[node], self._previous = label(line.get("parentUuid")), node
+        self._named_parents[node], self._previous = line.parent_uuid, node
         if reply_id is not None:
-            self._replies.setdefault(reply_id, []).append(message)
+            self._replies.setdefault(reply_id, []).append(content)
             self._said[node], self._leaf = {"reply": reply_id}, node
-        elif line.get("type") == "user" and not line.get("isCompactSummary"):
-            content = message.get("content")
+        elif is_question:
             if isinstance(content, list):
                 results = [block for block in objects(content) if block.get("type") == "tool_result"]
                 self._results.update((label(block.get("tool_use_id")), block) for block in results)
                 content = [block for block in content if object_at(block).get("type") != "tool_result"]
             if content:
                 self._said[node], self._leaf = {"role": "user", "content": content}, node
-        elif (attached := object_at(line, "attachment")).get("type") == "queued_command":
-            self._said[node] = {"role": "user", "content": attached.get("prompt")}
-        elif attached:
+        elif line.attachment and line.attachment.type == "queued_command":
+            self._said[node] = {"role": "user", "content": line.attachment.prompt}
+        elif line.attachment:
             self.builder.note("attachments left out, since the log lacks the text that was sent for them")
 
     def _play(self, reply_id: str) -> None:
         """Add a reply whole, then the results of its tool calls, wherever in the file they were."""
         builder, blocks = self.builder, list[object]()
-        for piece in self._replies[reply_id]:
-            content = piece.get("content")
-            blocks += [block for block in (content if isinstance(content, list) else [content]) if block not in blocks]
+        for content in self._replies[reply_id]:
+            blocks += [block for block in as_list(content) if block not in blocks]
         place = self.calls[reply_id].reply = builder.add({"role": "assistant", "content": list(filter(None, blocks))})
         for call in () if place is None else builder.trace.messages[place].calls:
             if result := self._results.pop(call.id, None):
@@ -171,31 +247,33 @@ class _Threads:
         self._by_session: dict[str | None, _Thread] = {}
         self._chains: dict[str | None, str] = {}
         self._last_chain: str | None = None
+        self._replying_session: str | None = None
 
-    def add(self, line: Json) -> None:
-        if line.get("isSidechain") is True or line.get("parent_tool_use_id"):
-            agent = label(line.get("agentId") or line.get("parent_tool_use_id")) or self._chain_of(line)
-            self._agent(self.agents, agent).add(line)
-        elif "uuid" in line or "message" in line or "subtype" in line:
+    def add(self, line: _Line[Any]) -> None:
+        if line.is_sidechain or line.sdk_parent_tool:
+            self._agent(self.agents, line.agent_id or line.sdk_parent_tool or self._chain_of(line)).add(line)
+        elif line.parent_uuid and not self.log.text and line.type in ("user", "progress"):
+            pass  # It starts no session and bills no call.
+        elif line.uuid or line.message or line.subtype:
             self._session(line).add(line)
-        data, result = object_at(line, "data"), object_at(line, "toolUseResult")
-        if data.get("type") == "agent_progress":
-            thread = self._agent(self.nested, label(data.get("agentId") or line.get("parentToolUseID")) or "agent")
-            thread.add({key: value for key, value in object_at(data, "message").items() if key != "parentUuid"})
-        elif (ended := self.nested.get(label(result.get("agentId")) or "")) and ended.calls:
-            ended.bill_last(object_at(result, "usage"))
+        data, result = line.data, line.tool_use_result
+        if data and isinstance(data, _Progress) and data.type == "agent_progress" and isinstance(data.message, _Entry):
+            data.message.parent_uuid = ""
+            self._agent(self.nested, data.agent_id or line.parent_tool or "agent").add(data.message)
+        elif self.nested and isinstance(result, _ToolResult):
+            ended = self.nested.get(label(result.agent_id) or "")
+            if ended and ended.calls:
+                ended.bill_last(result.usage)
 
-    def _session(self, line: Json) -> _Thread:
+    def _session(self, line: _Line[Any]) -> _Thread:
         """A resumed session carries on under a new id. Only one that starts from nothing is another conversation."""
-        session = label(line.get("sessionId") or line.get("session_id"))
-        if session not in self._by_session:
-            is_new = session is not None and not line.get("parentUuid") and not line.get("logicalParentUuid")
-            if is_new or not self.sessions:
+        session = line.session_id or line.sdk_session_id
+        if (thread := self._by_session.get(session)) is None:
+            if not self.sessions or (session and not line.parent_uuid and not line.logical_parent_uuid):
                 self.sessions.append(_Thread(self.log.builder(session)))
-            self._by_session[session] = self.sessions[-1]
-        thread = self._by_session[session]
-        if session is not None and line.get("type") == "assistant":
-            thread.builder.trace.id = session
+            thread = self._by_session[session] = self.sessions[-1]
+        if session != self._replying_session and line.type == "assistant":
+            self._replying_session, thread.builder.trace.id = session, label(session) or thread.builder.trace.id
         return thread
 
     def _agent(self, threads: dict[str, _Thread], agent: str) -> _Thread:
@@ -203,22 +281,13 @@ class _Threads:
             threads[agent] = _Thread(self.log.builder(f"agent-{agent}", subagent=True))
         return threads[agent]
 
-    def _chain_of(self, line: Json) -> str:
+    def _chain_of(self, line: _Line[Any]) -> str:
         """Name a side chain after its first line."""
-        node, parent = label(line.get("uuid")), label(line.get("parentUuid"))
+        node, parent = line.uuid, line.parent_uuid
         chain = self._chains.get(parent) if parent else None
-        chain = chain or (self._last_chain if parent and line.get("type") != "user" else None) or node or "side"
+        chain = chain or (self._last_chain if parent and line.type != "user" else None) or node or "side"
         self._chains[node] = self._last_chain = chain
         return chain
-
-
-def _usage(usage: Json) -> TraceCall:
-    get = usage.get
-    call = from_parts(
-        get("input_tokens"), get("cache_read_input_tokens"), get("cache_creation_input_tokens"), get("output_tokens")
-    )
-    call.written_1h = token_count(object_at(usage, "cache_creation").get("ephemeral_1h_input_tokens"))
-    return call
 
 
 FORMAT = Format("claude-code", _recognises, _read)

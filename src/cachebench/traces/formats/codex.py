@@ -148,7 +148,7 @@ class _Rollout:
         if not sent or figures == self._last_info or (total_input and total_input == self._total_input != sent):
             return
         if total_input and self._total_input and (missing := total_input - self._total_input - sent) > 0:
-            self.builder.remarks["input tokens left out that the running total has, but no logged call"] += missing
+            self.builder.remarks["input tokens left out that only the running total has"] += missing
         self._last_info, self._total_input = figures, total_input
         call.key = hash((self._origin, *figures)) if self._origin and total_input else None
         reply = self._reply

@@ -99,7 +99,7 @@ def _add_usage(calls: list[TraceCall], usages: list[Json], responses: set[str | 
         if reply := next(pairs, None):
             previous = fill_in(reply, call)
         elif plain:
-            builder.remarks["input tokens left out that the metrics have, but no logged call"] += call.input or 0
+            builder.remarks["input tokens left out that only the metrics have"] += call.input or 0
         else:
             call.time = previous.time if previous else None
             calls.insert(next((n + 1 for n, one in enumerate(calls) if one is previous), 0), call)

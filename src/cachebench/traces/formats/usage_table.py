@@ -33,9 +33,13 @@ _COLUMNS = {
     "written_5m": ("written_5m_tokens", "cache_write_5m_tokens", "ephemeral_5m_input_tokens"),
     "output": ("output_tokens", "completion_tokens", "output_token_count", "tokens_out", "output"),
     "compacted": ("compacted", "compaction"),
+    "calls": ("calls", "requests", "num_requests", "num_model_requests", "n_requests", "request_count", "api_requests"),
     "request": ("request_id", "response_id", "call_id"),
 }
 _COUNTS = ("input", "cached", "written", "written_1h", "output")
+_NO_CONVERSATIONS = (
+    "rows taken as one conversation, since there is no conversation_id column, so the misses hold only if they are one"
+)
 _TOTALS = ("total", "totals", "sum", "grand_total", "subtotal")
 
 
@@ -54,6 +58,8 @@ def _read(log: Log) -> Iterator[Found]:
         name = names.get(field, field)
         return Column(log.file, name, columns.get(name, [None] * len(places)), places)
 
+    if "calls" in names:
+        _refuse_sums(column("calls"))
     *read, written_5m = token_counts([column(field) for field in (*_COUNTS, "written_5m")])
     counts = dict(zip(_COUNTS, read, strict=True))
     if "written" not in names and "written_5m" in names:
@@ -98,9 +104,9 @@ def _read(log: Log) -> Iterator[Found]:
         raise InputError(f"{log.file} has no row with a number under {names['input']}.")
     for trace in traces.values():
         if "conversation" not in names:
-            trace.remarks["rows taken as one conversation, since there is no conversation_id column"] = len(trace.calls)
+            trace.remarks[_NO_CONVERSATIONS] = len(trace.calls)
         if trace.calls:
-            trace.calls = _in_order(trace.calls)
+            trace.calls, trace.has_text = _in_order(trace.calls), False
             yield trace
 
 
@@ -145,6 +151,13 @@ def _names(columns: dict[str, list[Any]], log: Log) -> dict[str, str]:
     if unknown:
         log.warn(f"{log.file}: the column {unknown[0]:.40} is not read. Those that are: {', '.join(names.values())}.")
     return names
+
+
+def _refuse_sums(calls: Column) -> None:
+    """A provider's daily export has the same columns. As one call, a day would get long-context prices."""
+    for index, count in enumerate(token_counts([calls])[0]):
+        if count and count > 1:
+            raise calls.refusal(index, "shows that the row sums several calls; give a row for each call")
 
 
 def _check(call: TraceCall, names: dict[str, str], place: str) -> None:
