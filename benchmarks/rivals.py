@@ -4,8 +4,8 @@ Each one edits a copy of the prompt on every call and leaves the history alone, 
 """
 
 import json
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, partial
 
 from agent_framework import ChatMiddleware, Message
 
@@ -33,8 +33,9 @@ class _OnEachCall(ChatMiddleware):
         await call_next()
 
 
-def _tokens(context, messages: list[PromptMessage]) -> int:
-    return sum(context.tokenizer.count_tokens(message.rendered()) for message in messages)
+def _counter(context) -> Callable[[Iterable[PromptMessage]], int]:
+    count = cache(lambda message: context.tokenizer.count_tokens(message.rendered()))
+    return lambda messages: sum(map(count, messages))
 
 
 def masking(context, keep: int, batch: int) -> Edit:
@@ -58,12 +59,13 @@ def cliff(context, share: float, keep_recent: int) -> Edit:
     # Its threshold is in characters over four, which is near to an unscaled token.
     scale = context.tokenizer.count_tokens(" word" * 1000) / 1000
     engine = Engine(Config(threshold_tokens=int(share * context.max_input_tokens / scale), keep_recent=keep_recent))
+    tokens = _counter(context)
 
     def edit(messages):
         request = engine.prepare({"messages": [_as_chat(message) for message in messages]}, DIALECT)
         while True:
             sent = [_from_chat(message) for message in request.substituted] if request.modified else messages
-            if _tokens(context, sent) <= context.max_input_tokens or not engine.reactive(request):
+            if tokens(sent) <= context.max_input_tokens or not engine.reactive(request):
                 return sent
 
     return edit
@@ -83,12 +85,16 @@ def _from_chat(message: dict) -> PromptMessage:
     return PromptMessage(message["role"], message["content"] or "", calls, message.get("tool_call_id", ""))
 
 
-def context_editing(context, share: float, keep: int, clears_inputs: bool = False) -> Edit:
+def context_editing(context, share: float, keep: int, clears_inputs: bool, least: float = 0) -> Edit:
     """Apply LangChain's ClearToolUsesEdit, as its ContextEditingMiddleware does before each call."""
     from langchain.agents.middleware import ClearToolUsesEdit
     from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 
-    clearing = ClearToolUsesEdit(int(share * context.max_input_tokens), keep=keep, clear_tool_inputs=clears_inputs)
+    room = context.max_input_tokens
+    clearing = ClearToolUsesEdit(
+        int(share * room), clear_at_least=int(least * room), keep=keep, clear_tool_inputs=clears_inputs
+    )
+    tokens = _counter(context)
 
     def theirs(message):
         if message.role == "tool":
@@ -104,22 +110,30 @@ def context_editing(context, share: float, keep: int, clears_inputs: bool = Fals
 
     def edit(messages):
         edited = [theirs(message) for message in messages]
-        clearing.apply(edited, count_tokens=lambda now: _tokens(context, list(ours(now, messages))))
+        clearing.apply(edited, count_tokens=lambda now: tokens(ours(now, messages)))
         return list(ours(edited, messages))
 
     return edit
 
 
-# The settings tried on the tuning half. `share` is of the room for messages.
+def _grid(names: str, *settings: tuple) -> list[dict]:
+    return [dict(zip(names.split(), values, strict=False)) for values in settings]
+
+
+# The settings tried on the tuning half. `share` and `least` are shares of the room for messages.
 GRIDS = {
-    "observation masking": (masking, [{"keep": k, "batch": b} for k, b in ((10, 1), (5, 10), (10, 20), (25, 25))]),
-    "cliffcompaction": (cliff, [{"share": s, "keep_recent": k} for s, k in ((0.3, 3), (0.3, 10), (0.9, 3), (0.9, 10))]),
+    "observation masking": (masking, _grid("keep batch", (10, 1), (2, 5), (3, 10), (5, 10), (10, 20), (25, 25))),
+    "cliffcompaction": (
+        cliff,
+        _grid("share keep_recent", (0.3, 3), (0.3, 10), (0.4, 10), (0.4, 20), (0.9, 3), (0.9, 10), (1.0, 20)),
+    ),
     "LangChain context editing": (
         context_editing,
-        [
-            {"share": s, "keep": k, "clears_inputs": c}
-            for s, k, c in ((0.3, 3, 0), (0.9, 3, 0), (0.9, 3, 1), (0.9, 10, 0))
-        ],
+        _grid(
+            "share keep clears_inputs least",
+            *((0.3, 3, 0), (0.9, 3, 0), (0.9, 3, 1), (0.9, 10, 0)),
+            *((0.2, 5, 1, 0.15), (0.3, 5, 1, 0.25), (0.9, 3, 1, 1.0)),
+        ),
     ),
 }
 

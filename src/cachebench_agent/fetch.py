@@ -20,7 +20,7 @@ _SCHEMA = {
 
 def fetch_tool(history: Callable[[], Sequence[Message]]) -> FunctionTool:
     def fetch(step: int | None = None, search: str | None = None, page: int = 1) -> str:
-        entries = [entry for entry in entries_of(history()) if not entry.heading.startswith(f"{TOOL_NAME}(")]
+        entries = [entry for entry in entries_of(history()) if entry.tool != TOOL_NAME]
         if step is not None:
             text = "\n".join(_whole(entry) for entry in entries if entry.number == step) or f"There is no step #{step}."
         elif search:

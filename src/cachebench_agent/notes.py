@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from cachebench_agent.cut import TOOL_NAME, Cut, History
-from cachebench_agent.relevance import Excerpt, Relevance, values_in
+from cachebench_agent.relevance import Excerpt, Relevance
 from cachebench_agent.transcript import RETURNED, Entry, Line, entries_of
 
 _WORDS_OPENING = (
@@ -43,13 +43,12 @@ def write_digest(
     entries = entries_of(history.messages)
     lines = {entry.number: entry.lines() for entry in entries}
     old = [entry for entry in entries if entry.place in removed]
-    selection = _Selection(lines, count)
+    selection, relevance = _Selection(lines, count), Relevance(entries, lines)
     for entry in entries:
         if entry.place not in removed:
-            selection.note_visible(entry)
+            selection.note_visible(entry, relevance.values.of(entry))
     current = [f"#{entry.number} user: {_CURRENT_REQUEST}" for entry in entries if entry.place in request][:1]
     opening = _NOTES_OPENING.format(advice=_FETCH if can_fetch else _READ_AGAIN)
-    relevance = Relevance(entries, lines)
     excerpts = [excerpt for entry in old for excerpt in relevance.excerpts(entry)]
     selection.fill(excerpts, tokens - sum(map(count, (_WORDS_OPENING, opening, *current))))
     # Costs were reckoned line by line. Should the whole count more, the least valuable excerpts go.
@@ -82,12 +81,9 @@ class _Selection:
         self._choices: list[_Choice] = []
         self._paths: set[str] = set()
 
-    def note_visible(self, entry: Entry) -> None:
+    def note_visible(self, entry: Entry, values: Iterable[str]) -> None:
         """What the prompt shows whole need not be quoted."""
-        self._held.update(values_in(entry.heading))
-        for line in self._lines[entry.number]:
-            self._held.add(line.text.strip())
-            self._held.update(values_in(line.text))
+        self._held.update(values, (line.text.strip() for line in self._lines[entry.number]))
 
     def fill(self, excerpts: Sequence[Excerpt], tokens: int) -> None:
         left, left_for_user = tokens, tokens * _USER_SHARE

@@ -15,8 +15,12 @@ RETURNED = "returned"
 
 _LINE_CHARACTERS = 240
 _SHORT_ARGUMENT_CHARACTERS = 160
+_COMMANDS = frozenset({"command", "cmd", "query", "sql", "code", "script"})
+_COMMAND_CHARACTERS = 80
 # Where a long line is split, best first: between records, sentences, fields, then words.
 _BREAKS = tuple(map(re.compile, (r"[}\]], ?(?=[{\[\"'])|\\n", r"[.!?] ", r"[,;] ?", r" ")))
+# Arguments that say how long to wait or how much to print, and nothing of what was done.
+_LIMIT = re.compile(r"timeout|_ms$|^max_\w*tokens$")
 _LINE_NUMBER = re.compile(r" *(\d+)(?:→|\t|: |\| ?|:$)")
 _ESCAPE_CODE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _INDENT = re.compile(r"\n\s*")
@@ -46,6 +50,10 @@ class Entry:
     parts: dict[str, str] = field(default_factory=dict)
     """Its whole text: under "" for a message, and under `Line.part` for a call."""
     ends_turn: bool = False
+
+    @property
+    def tool(self) -> str:
+        return self.heading.partition("(")[0]
 
     def lines(self) -> list[Line]:
         return [line for part, text in self.parts.items() for line in _lines(text, part)]
@@ -85,13 +93,17 @@ def _call(name: str, arguments: Mapping[str, Any]) -> tuple[str, dict[str, str]]
     """Return a call's heading, and apart from it the arguments that are too long to stand there."""
     short, long = [], {}
     for key, value in _flattened(arguments):
-        if value is None or value is False:
+        if value is None or value is False or (isinstance(value, int) and _LIMIT.search(key)):
             continue
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
         if len(text) <= _SHORT_ARGUMENT_CHARACTERS and "\n" not in text:
             short.append(f"{key}={text}")
         else:
             long[key if key != RETURNED else f"{key} (argument)"] = text
+    # A long command is known by its start.
+    short += (
+        f"{key}={' '.join(text[:_COMMAND_CHARACTERS].split())}…" for key, text in long.items() if key in _COMMANDS
+    )
     return f"{name}({', '.join(short)})", long
 
 

@@ -11,7 +11,7 @@ from cachebench.strategies.context import BuildContext
 class DigestOptions(Group):
     """Digest."""
 
-    digest_keep_tokens: Positive = setting(48_000, "How much of the conversation a cut leaves, if the budget allows.")
+    digest_keep_tokens: Positive = setting(24_000, "How much of the conversation a cut leaves, if the budget allows.")
     digest_fetch: bool = setting(False, "Give the agent a tool that fetches back what a cut left out.")
 
 
@@ -44,6 +44,6 @@ SPECS = [
         description="Ours. Replaces old steps with excerpts when it must, when the cache has expired, or when it pays.",
         build=_build,
         options=(DigestOptions,),
-        sweeps={"digest_keep_tokens": (24_000, 48_000, 96_000)},
+        sweeps={"digest_keep_tokens": (12_000, 24_000, 48_000)},
     )
 ]
