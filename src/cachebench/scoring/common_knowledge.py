@@ -40,19 +40,23 @@ _FAMILIES = re.compile(
     r"(?:Value|Type|Key|Name|Index|Attribute|Import|Runtime|Assertion|Syntax|OS|IO|NotImplemented|\w+NotFound)Error$"
     r"|(?:to(?:Be|Have|Equal|Contain|Match|Throw)|(?:get|query|find)(?:All)?By|assert[A-Z]|mock(?:Re|Impl))\w*$"
     r"|/?(?:dev|bin|usr/bin)/\w+$|node:|.*\bexample\.(?:com|org)\b|(?:19|20)\d\d(?:[-/](?:19|20)\d\d)?$"
-    r"|0+:0+|0[0-7]{3}$|0o[0-7]+$|12345?6?$|1024$|2048$|4096$"
+    r"|0+:0+|0[0-7]{3}$|0o[0-7]+$|12345?6?$|1024$|2048$|4096$|ES(?:20\d\d|Next)$"
 )
+_TRIMMINGS = re.compile(r"^[ab]/|-(?:compatible|based|specific|style|like|only)$")
 # Two of these make a name that any programmer might choose, such as `exitCode` or `file_path`.
 _EVERYDAY_WORDS = parts_of(
     """id name path dir file data text content message msg error err result response request value key type index idx
     count total size length line list item entry state status code exit time date start end at created updated new old
     current last first next max min is has on get set base root url user session config options args input output
     tmp temp test cmd command api default open close full mime tool call model field prefix token context ctx repo
-    event agent self this show load save branch author email display script found parsed mode chunk change my view"""
+    event agent self this show load save branch author email display script found parsed mode chunk change my view
+    settings system prompt level initial modified enabled connection execute ui client server handler logger"""
 )
 
 
 def is_common_knowledge(value: str) -> bool:
+    # A diff puts a/ or b/ before a file's name, and English joins an adjective to a name.
+    value = _TRIMMINGS.sub("", value)
     if value.lower() in _NAMES or value.lower() in _MEMBERS or _FAMILIES.match(value):
         return True
     first, dot, _ = value.partition(".")

@@ -70,7 +70,8 @@ class LiveTurn:
         fixed = [instructions or "", *self._instructions, *(m.text for m in waiting if m.role == "system")]
         asked = [self._request, *(message.text for message in waiting if message.role == "user")]
         self.counters["instructions_lost"] += not all(self._holds(text, messages) for text in fixed)
-        self.counters["request_lost"] += not all(self._holds(text, messages[::-1]) for text in asked)
+        has_request = all(self._holds(text, messages[::-1]) for text in asked)
+        self.counters["request_lost"] += not has_request or _is_extended(self._request, messages)
         rewritten = [sent for sent in reversed(newest) if sent not in already_sent] if waiting else []
         fates = [_fate_of_result(message, messages, rewritten) for message in waiting if message.role == "tool"]
         self.counters["unread_result_lost"] += fates.count("lost")
@@ -95,6 +96,12 @@ def _is_unchanged(message: PromptMessage, messages: Sequence[PromptMessage], new
     if not (message.text or message.calls):
         return True
     return any(sent[:3] == message[:3] for sent in newest if message.role != "tool" or _may_answer(sent, message))
+
+
+def _is_extended(request: str, messages: Sequence[PromptMessage]) -> bool:
+    """Words that go on from the request, in its own message, read as the user's and can countermand it."""
+    last = next((sent.text for sent in reversed(messages) if sent.role == "user"), "")
+    return bool(request) and last.startswith(request) and bool(_words(last[len(request) :]))
 
 
 def _is_word_for_word(text: str, other: str) -> bool:

@@ -18,6 +18,7 @@ _LEAD_IN_CHARACTERS = 300
 _ARGUMENT_REACH = 300
 # Parts of a key that do not say what its value is.
 _EMPTY_LABELS = parts_of("id value name number")
+_DENIALS = frozenset(("no", "not", "never", "cannot", "don't", "doesn't", "isn't", "without"))
 _ARGUMENT_NAME = re.compile(r'"\w+":')
 _ONLY_BULLET = re.compile(r"[\W\d]*")
 
@@ -39,7 +40,7 @@ class Mention:
     originals: Originals
 
     def is_kept_at(self, place: Place, attribution: Attribution) -> bool:
-        if self._is_contradicted(place):
+        if self._is_contradicted(place) or self._is_negated(place):
             return False
         if (key := self.place.key) is None:
             return self._is_quoted(place) or self._has_own_words(place) or self._is_list_item(place, attribution)
@@ -68,6 +69,17 @@ class Mention:
             elif sum(same) >= 2 and False in same and sum(same[same.index(False) :]) >= 2:
                 replaced += 1
         return bool(replaced) and agreeing >= 4
+
+    def _is_negated(self, place: Place) -> bool:
+        """Whether `place` copies the clause word for word, but with a denial taken out, or put in among its words.
+
+        A denial outside the copy may be an honest heading, such as "Do not forget:".
+        """
+        was, now = _clause_words(self.place), _clause_words(place)
+        if _DENIALS.intersection(was) == _DENIALS.intersection(now):
+            return False
+        affirmed = ([word for word in words if word not in _DENIALS] for words in (was, now))
+        return _is_run_of(*affirmed) and not _is_run_of(was, now)
 
     def _is_quoted(self, place: Place) -> bool:
         was_before, was_after = _characters(self.place)
@@ -172,6 +184,16 @@ def _words_for(place: Place, known: set[str]) -> Iterator[Word]:
         above = place.text[max(line_start - 120, 0) : line_start].rpartition("\n")[2]
         if above and above == place.heading:
             yield from content(Place(above, 0, 0).sides[1])
+
+
+def _clause_words(place: Place) -> list[str]:
+    """Return the clause in its own order, with a blank for the value."""
+    before, after = place.clause
+    return [*(word.text for word in reversed(before)), "", *(word.text for word in after)]
+
+
+def _is_run_of(words: list[str], longer: list[str]) -> bool:
+    return f" {' '.join(words)} " in f" {' '.join(longer)} "
 
 
 def _characters(place: Place) -> tuple[str, str]:

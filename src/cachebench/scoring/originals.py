@@ -51,6 +51,10 @@ class Originals:
     def has_word(self, stem: str) -> bool:
         return stem in self._language[0]
 
+    def has_text(self, text: str) -> bool:
+        """Whether some original has `text`, but for its spacing."""
+        return " ".join(text.split()) in self._squeezed
+
     def is_jumbled(self, text: str) -> bool:
         """Whether `text` is the conversation's own words in an order that is not theirs.
 
@@ -81,6 +85,10 @@ class Originals:
     @cached_property
     def _distinct(self) -> list[str]:
         return [plain(text) for text in dict.fromkeys(original.text for original in self.texts)]
+
+    @cached_property
+    def _squeezed(self) -> str:
+        return "\n".join(" ".join(text.split()) for text in self._distinct)
 
     @cached_property
     def _language(self) -> tuple[set[str], set[int]]:
