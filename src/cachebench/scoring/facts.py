@@ -140,6 +140,8 @@ class FactReader:
                 return True
             attribution = text.attribution(place, fact.tool)
             mentions = self._mentions_of(number)
+            if not fact.tool and any(mention.has_line_at(place) for mention in mentions):
+                return True
             is_explained = any(mention.is_kept_at(place, attribution) for mention in mentions)
             if is_explained and not self._is_misplaced(place, sources) and not text.is_jumbled_at(place):
                 return True

@@ -8,18 +8,22 @@ from typing import NamedTuple
 
 from cachebench.prompts.prompt import ToolCall
 from cachebench.scoring.originals import Original, Originals
+from cachebench.scoring.passages import without_margin
 from cachebench.scoring.words import Place, Word, content, parts_of, stem_of, stems_in
 
 _OWN_WORDS = 2
 _NEAR_WORDS = 8
 _LABEL_WORDS = 4
 _QUOTED_CHARACTERS = 24
+_SHORTEST_REST = 12
 _LEAD_IN_CHARACTERS = 300
 _ARGUMENT_REACH = 300
 # Parts of a key that do not say what its value is.
 _EMPTY_LABELS = parts_of("id value name number")
 _DENIALS = frozenset(("no", "not", "never", "cannot", "don't", "doesn't", "isn't", "without"))
 _ARGUMENT_NAME = re.compile(r'"\w+":')
+_WORD_IN_NAME = re.compile(r"[A-Za-z][a-z]{2,}")
+_DIGIT = re.compile(r"\d")
 _ONLY_BULLET = re.compile(r"[\W\d]*")
 
 
@@ -42,6 +46,8 @@ class Mention:
     def is_kept_at(self, place: Place, attribution: Attribution) -> bool:
         if self._is_contradicted(place) or self._is_negated(place):
             return False
+        if self._has_own_noun(place):
+            return True
         if (key := self.place.key) is None:
             return self._is_quoted(place) or self._has_own_words(place) or self._is_list_item(place, attribution)
         has_key = (place.key or "").lower() == key.lower()
@@ -49,6 +55,11 @@ class Mention:
             return self._has_owner(place, attribution, has_key=has_key)
         # In a table, the key heads the column.
         return place.text.find(key, 0, place.start) >= 0 and self._has_own_words(place, from_fields=True)
+
+    def has_line_at(self, place: Place) -> bool:
+        """Whether `place` has the whole of a line of several words, which no change of their order would leave."""
+        line = without_margin(_line(self.place))
+        return " " in line and len(line) >= len(self.place.value) + _SHORTEST_REST and line in _line(place)
 
     def _is_contradicted(self, place: Place) -> bool:
         """Whether `place` has the value under another's key, or in the same form with other particulars."""
@@ -97,17 +108,25 @@ class Mention:
         shared = [word for word in _words_for(place, known) if word.stem in known]
         stems = {word.stem for word in shared}
         # A value of several words says some of it by itself.
-        if " " in self.place.text[self.place.start : self.place.end]:
+        if " " in self.place.value:
             return any(word.is_plain for word in shared)
         has_close_word = len(near) < _OWN_WORDS or bool(stems & near)
         has_plain_word = any(word.is_plain for word in shared) or (from_fields and "\n" in place.text)
         return len(stems) >= _OWN_WORDS and has_close_word and has_plain_word
 
+    def _has_own_noun(self, place: Place) -> bool:
+        """A name made of words says whose it is, and needs only the word that introduced it: class TokenBucket."""
+        was, now = (content(each.clause[0])[:1] for each in (self.place, place))
+        if not (was and now and now[0].is_plain and was[0].stem == now[0].stem) or now[0].stem in _EMPTY_LABELS:
+            return False
+        return len(_WORD_IN_NAME.findall(place.value)) >= _OWN_WORDS and not _DIGIT.search(place.value.split("/")[-1])
+
     def _is_list_item(self, place: Place, attribution: Attribution) -> bool:
         """A value that had a line to itself, as in a listing of files, is explained by the call alone."""
-        if self.place.near or self.original.call is None:
+        if self.original.call is None or not _is_alone(self.place):
             return False
-        return (self._is_in_place(attribution) and not place.near) or self._is_call_named(attribution)
+        is_item = all(word.is_plain or word.text.isdigit() for side in place.clause for word in side)
+        return (self._is_in_place(attribution) and is_item) or self._is_call_named(attribution)
 
     def _is_labelled(self, place: Place) -> bool:
         """Whether a word of the key introduces the value, or the list that it is in."""
@@ -151,7 +170,7 @@ class Mention:
     def _arguments(self) -> set[str]:
         call = self.original.call
         stems = stems_in(_ARGUMENT_NAME.sub("", call.arguments[:_ARGUMENT_REACH])) if call else []
-        return set(stems) - {self.place.text[self.place.start : self.place.end].lower()}
+        return set(stems) - {self.place.value.lower()}
 
     @cached_property
     def _surroundings(self) -> set[str]:
@@ -186,6 +205,11 @@ def _words_for(place: Place, known: set[str]) -> Iterator[Word]:
             yield from content(Place(above, 0, 0).sides[1])
 
 
+def _is_alone(place: Place) -> bool:
+    """Whether a value has no words on its line, a line number aside."""
+    return not any(map(str.isalnum, without_margin(_line(place)).replace(place.value, "", 1))) or not place.near
+
+
 def _clause_words(place: Place) -> list[str]:
     """Return the clause in its own order, with a blank for the value."""
     before, after = place.clause
@@ -211,5 +235,5 @@ def _common_length(left: str, right: str) -> int:
 def _line(place: Place) -> str:
     reach = 4 * _QUOTED_CHARACTERS
     before, after = place.text[max(place.start - reach, 0) : place.start], place.text[place.end : place.end + reach]
-    line = before.rpartition("\n")[2] + place.text[place.start : place.end] + after.partition("\n")[0]
+    line = before.rpartition("\n")[2] + place.value + after.partition("\n")[0]
     return " ".join(line.split())

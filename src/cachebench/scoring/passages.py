@@ -18,6 +18,10 @@ def lines_of(text: str) -> list[str]:
     return [" ".join(words) for line in lines if len(line) >= _SHORTEST_LINE and len(words := line.split()) > 1]
 
 
+def without_margin(line: str) -> str:
+    return "".join(_LINE.findall(line))
+
+
 def quoted_runs(lines: Sequence[str], shown: Mapping[str, str]) -> Iterator[tuple[str, ...]]:
     """Yield each run of `lines` that one text showed in that order. `shown` gives the squeezed text for each line."""
     for source, grouped in groupby(lines, shown.get):

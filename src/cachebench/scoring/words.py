@@ -27,7 +27,7 @@ _ENDING = re.compile(r"(?<=...)(?:ies|ing|ed|es|e|y|(?<!s)s)$")
 _PLAIN = re.compile(r"[^\W\d_][^\W\dA-Z_]*(?:['-][^\W\d_]+)*|[A-Z]+")
 _CODE = re.compile(r"(?=.{4})(?!\d+-?[a-z]+$).*\d")
 # A line that ends in a comma or opens a bracket goes on, as in indented JSON.
-_CLAUSE_END = re.compile(r"""(?<![,{\[(])\n|[.!?](?:\s|$)|[;}\u3002]|\.\.\.""")
+_CLAUSE_END = re.compile(r"""(?<![,{\[(])\n|[.!?]["')*`]*\s|[;}\u3002]|\.\.\.""")
 _KEY = r"""(?<![\w.-])(?P<key>[^\W\d][\w.-]{0,40}+)"""
 _KEY_BEFORE = re.compile(rf"""{_KEY}(?:["'`*]*+ ?[:=]\s*+[\["'`*#$\s]*+|>)$""")
 _FIELD_END = re.compile(r"""["'`,;)\]}<]|[ \t\r]*+(?:\n|$)""")
@@ -81,6 +81,10 @@ class Place:
     text: str
     start: int
     end: int
+
+    @property
+    def value(self) -> str:
+        return self.text[self.start : self.end]
 
     @cached_property
     def sides(self) -> tuple[list[Word], list[Word]]:
