@@ -18,7 +18,7 @@ _REQUEST_PAIRS = 0.97
 _RESULT_WORDS = 0.9
 _RESULT_PAIRS = 0.45
 _RESULT_ORDER = 0.85
-# A clip leaves the model something to read: this many words in their own order, or half of a short result.
+# A clip leaves the model something to read: this many words in their own order, or a quarter of a short result.
 _CLIP_WORDS = 60
 _SHORTEST_CLIPPED = 80
 _RUN = 4
@@ -139,7 +139,7 @@ def _fate(result: str, sent: str) -> Fate:
         return "clipped" if is_marked and len(now) < len(was) else "whole"
     runs = set(_runs(was))
     in_runs = {index + offset for index, run in enumerate(_runs(now)) if run in runs for offset in range(_RUN)}
-    is_readable = len(was) >= _SHORTEST_CLIPPED and len(in_runs) >= min(_CLIP_WORDS, len(was) // 2)
+    is_readable = len(was) >= _SHORTEST_CLIPPED and len(in_runs) >= min(_CLIP_WORDS, len(was) // 4)
     return "clipped" if is_marked and is_readable else "lost"
 
 

@@ -9,11 +9,10 @@ from cachebench.prompts.prompt import PromptMessage
 from cachebench.scoring.passages import lines_of, quoted_runs, squeezed
 from cachebench.scoring.text import ValueFinder, folded, in_context, plain
 from cachebench.scoring.values import candidates_in, is_distinctive, is_stated, is_word
-from cachebench.secrets import mask
 from cachebench.workloads.model import Fact, Passage, Step, Workload
 
 
-def with_needs(workload: Workload, own_facts: Sequence[str] = (), *, mask: Callable[[str], str] = mask) -> Workload:
+def with_needs(workload: Workload, own_facts: Sequence[str] = (), *, mask: Callable[[str], str] = str) -> Workload:
     """Return `workload` with its facts and passages, and with what each step needs of them.
 
     One of `own_facts` is needed at every call from its first appearance. Records hold facts with their

@@ -48,11 +48,14 @@ class NeedsScorer:
         self._lost_passages.update(lost_passages)
 
     def scores(self) -> Scores:
-        """What is only used in the live turn is kept by any usable strategy, so it counts only where it is lost."""
-        at_risk = self._reader.as_set([fact for fact in self._workload.facts if not fact.fresh])
-        total = (at_risk | self._lost).bit_count()
-        kept = total - self._lost.bit_count()
-        passages = {number for number, passage in enumerate(self._workload.passages) if not passage.fresh}
+        """Every strategy has the same total: what is needed after the live turn has let it go.
+
+        The rest earns nothing, since any usable strategy keeps it, but each one that is lost is taken off.
+        """
+        lost = self._lost.bit_count()
+        total = max(sum(not fact.fresh for fact in self._workload.facts), lost)
+        kept = total - lost
+        passages = max(sum(not passage.fresh for passage in self._workload.passages), len(self._lost_passages))
         return Scores(
             facts_total=total,
             facts_kept=kept,
@@ -61,8 +64,8 @@ class NeedsScorer:
             ignored=0,
             acc1=(kept / total,) if total else (),
             acc2=(),
-            passages_total=len(passages | self._lost_passages),
-            passages_kept=len(passages - self._lost_passages),
+            passages_total=passages,
+            passages_kept=passages - len(self._lost_passages),
             refetches=tuple(self._refetches),
         )
 

@@ -61,6 +61,11 @@ class Codebase:
             number=self._chance.randint(2, 99),
         )
 
+    def comment(self) -> str:
+        """Return a line without identifiers, which would match earlier ones by chance and be taken for facts."""
+        system, state, thing, verb = (self._chance.choice(SLOTS[slot]) for slot in ("system", "state", "thing", "act"))
+        return f"    # the {system} must {verb} its {state} {thing} first".lower()
+
     def source(self) -> Iterator[Line]:
         """Yield a file's lines without end. Each line's value is the function that it belongs to."""
         while True:

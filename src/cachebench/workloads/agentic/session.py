@@ -119,7 +119,7 @@ class SessionWriter:
         path, lines = self._reach_back(self._read)
         start = self._chance.randrange(len(lines))
         old = lines[start : start + 1 + int(shape.EDITED_LINES.draw(self._chance))]
-        new = [*old[:-1], *(self._codebase.statement() for _ in range(1 + int(shape.EDITED_LINES.draw(self._chance))))]
+        new = [*old[:-1], *(self._codebase.comment() for _ in range(1 + int(shape.EDITED_LINES.draw(self._chance))))]
         lines[start : start + len(old)] = new
         arguments = {"path": path, "old": "\n".join(old), "new": "\n".join(new)}
         return _ToolUse("edit", arguments, f"{path} was changed from line {start + 1}.")
