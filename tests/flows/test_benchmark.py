@@ -62,6 +62,7 @@ def test_a_task_retries_a_passing_failure_but_not_a_lasting_one_and_the_flow_fai
     assert KEY not in f"{seen.logs}{seen.run.state.message}{result}"
 
 
+@pytest.mark.ops
 def test_a_crashing_strategy_fails_its_task_once_and_says_so(cli, prefect):
     Path("crashing.py").write_text(CRASHING)
     result = cli("live", *small_cell(strategies="crashing.py:build", **TINY))
@@ -96,6 +97,7 @@ def failing_api(monkeypatch):
     return fail
 
 
+@pytest.mark.ops
 @pytest.mark.parametrize("failing", ["/artifacts", "/renew", "/decrement", "all once trials have begun"])
 def test_a_failing_api_costs_no_trial_and_no_summary(cli, serve, prefect, failing_api, monkeypatch, failing):
     monkeypatch.setattr("prefect.concurrency._leases._RENEWAL_MAX_ATTEMPTS", 1)
@@ -107,17 +109,20 @@ def test_a_failing_api_costs_no_trial_and_no_summary(cli, serve, prefect, failin
     assert result.data["spent_usd"] == pytest.approx(server.totals["usd"])
 
 
+@pytest.mark.ops
 def test_an_api_that_fails_before_the_first_trial_is_named(cli, prefect, failing_api):
     failing_api(lambda path: "/flow_runs" in path)
     result = cli("live", *small_cell(**TINY))
     assert (result.code, "Prefect could not start the run" in result.err, records()) == (1, True, [])
 
 
+@pytest.mark.ops
 def test_a_global_limit_that_does_not_exist_stops_the_run(cli, prefect):
     result = cli("live", *small_cell(concurrency_limit="missing", repeats=9, **TINY))
     assert (result.code, "no global concurrency limit 'missing'" in result.err, records()) == (1, True, [])
 
 
+@pytest.mark.ops
 def test_one_run_can_be_a_grid_and_bad_parameters_start_no_task(prefect):
     from cachebench.errors import InputError
     from cachebench.settings.experiment import Settings

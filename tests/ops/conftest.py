@@ -1,13 +1,12 @@
 """A real Prefect server with the shipped deployments, real workers, and a real S3 server."""
 
-import json
 import os
 import signal
 import socket
 import subprocess
 import sys
+import time
 from contextlib import ExitStack, contextmanager
-from uuid import UUID
 
 import httpx
 import pytest
@@ -56,10 +55,13 @@ class Stack:
         return subprocess.run([*PREFECT, *arguments], env=self.env, capture_output=True, text=True, check=False)
 
     def start(self, deployment="benchmark/on-demand", **parameters):
-        flags = [f"--param={name}={json.dumps(value)}" for name, value in parameters.items()]
-        started = self.prefect("deployment", "run", deployment, *flags)
-        assert started.returncode == 0, started.stdout + started.stderr
-        return UUID(started.stdout.partition("UUID: ")[2].split()[0])
+        found = self.client.read_deployment_by_name(deployment)
+        return self.client.create_flow_run_from_deployment(found.id, parameters=parameters).id
+
+    def choose_in_menu(self, page, run_id, item):
+        page.goto(f"{self.origin}/v2/runs/flow-run/{run_id}")
+        page.locator("main button[aria-haspopup=menu]").first.click()
+        page.get_by_role("menuitem", name=item).click()
 
     def start_small(self, **parameters):
         usual = {"provider": "openai:m", "strategies": "truncation", "repeats": 2, "context_window": 12_000}
@@ -67,14 +69,15 @@ class Stack:
 
     def ended(self, run_id, attempt=1):
         def final():
+            time.sleep(0.25)  # Asking more often would starve the server.
             run = self.client.read_flow_run(run_id)
             return run.run_count >= attempt and run.state.is_final() and run
 
         return eventually(final, timeout=300)
 
-    def artifacts(self, run_id):
+    def artifacts(self, run_id, key):
         found = self.client.read_artifacts(artifact_filter=ArtifactFilter(flow_run_id={"any_": [run_id]}))
-        return {one.key: one.data for one in sorted(found, key=lambda one: one.created)}
+        return sorted((one for one in found if one.key == key), key=lambda one: one.created)
 
     def task_runs(self, run_id):
         return self.client.read_task_runs(flow_run_filter=FlowRunFilter(id={"any_": [run_id]}))

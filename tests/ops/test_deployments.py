@@ -3,11 +3,14 @@ import shutil
 from datetime import timedelta
 
 import pytest
+from prefect.client.schemas.actions import GlobalConcurrencyLimitCreate, WorkPoolCreate
 from prefect.client.schemas.filters import DeploymentFilter
 from prefect.client.schemas.schedules import IntervalSchedule
 from prefect.states import Cancelling
 
 from cachebench import read_results
+from deployments.stack import PREFECT
+from tests.browser import browser_page
 from tests.ops.conftest import SETTINGS
 from tests.support import error, eventually, records
 
@@ -67,13 +70,34 @@ def test_a_retry_that_cannot_see_the_first_attempts_records_refuses_to_pay_again
     assert ("would pay for them again" in stack.ended(run.id, attempt=2).state.message, provider.seen) == (True, [])
 
 
+def field(page, name):
+    return page.get_by_text(f"{name} (Optional)", exact=True).locator("xpath=../../..")
+
+
+def test_the_form_opens_short_and_lists_the_strategies(stack):
+    deployment = stack.client.read_deployment_by_name("benchmark/on-demand")
+    with browser_page() as page:
+        page.goto(f"{stack.origin}/v2/deployments/deployment/{deployment.id}/run")
+        assert "token_budget_summarize" in field(page, "strategies").inner_text()
+        assert page.evaluate("document.documentElement.scrollHeight") < 2500
+        field(page, "settings").get_by_role("tab", name="Settings").click()
+        assert field(page, "Probe Repeats").get_by_role("spinbutton").input_value() == "3"
+
+
 def test_a_run_stopped_by_its_cap_is_continued_as_its_message_says_and_buys_only_what_is_missing(stack, provider):
     before = provider.totals["usd"]
     first = stack.ended(stack.start_small(max_spend=0.022, results="runs/mine"))
     cap, run_id = re.search(r"max_spend to ([\d.]+) and continue_run to ([\w-]+)", first.state.message).groups()
     (folder,) = stack.folder.glob(f"home-*/cachebench-runs/runs/mine/{run_id}")
     assert (first.state.name, 0 < len(records(folder)) < 4) == ("Failed", True)
-    second = stack.ended(stack.start_small(max_spend=float(cap), results="runs/mine", continue_run=run_id))
+    with browser_page() as page:
+        stack.choose_in_menu(page, run_id, "Copy to new run")
+        field(page, "max_spend").get_by_role("spinbutton").fill(cap)
+        field(page, "continue_run").get_by_role("tab", name="str").click()
+        field(page, "continue_run").get_by_role("textbox").fill(run_id)
+        with page.expect_response("**/create_flow_run") as created:
+            page.get_by_role("button", name="Submit").click()
+        second = stack.ended(created.value.json()["id"])
     assert (second.state.name, [record.status for record in records(folder)]) == ("Completed", ["completed"] * 4)
     assert read_results(folder).spent_usd == pytest.approx(provider.totals["usd"] - before)
 
@@ -85,8 +109,23 @@ def test_what_would_lose_or_repeat_paid_work_is_refused_before_the_first_call(st
     assert next(iter(parameters.values())) in run.state.message
 
 
+def test_a_pool_that_throws_each_runs_disk_away_is_refused_a_folder_of_its_own(stack, provider):
+    stack.client.create_work_pool(WorkPoolCreate(name="containers", type="docker"))
+    shipped = stack.client.read_deployment_by_name("benchmark/on-demand")
+    stack.client.create_deployment(
+        shipped.flow_id,
+        "contained",
+        entrypoint=shipped.entrypoint,
+        pull_steps=shipped.pull_steps,
+        work_pool_name="containers",
+    )
+    run_id = stack.start("benchmark/contained", provider="openai:m")
+    with stack.process([*PREFECT, "flow-run", "execute", str(run_id)]):  # As the container would.
+        assert ("A docker work pool" in stack.ended(run_id).state.message, provider.seen) == (True, [])
+
+
 def test_a_global_limit_gives_each_trial_a_slot(stack, provider):
-    assert stack.prefect("global-concurrency-limit", "create", "quota", "--limit", "1").returncode == 0
+    stack.client.create_global_concurrency_limit(GlobalConcurrencyLimitCreate(name="quota", limit=1))
     run = stack.ended(stack.start_small(repeats=1, concurrency=2, settings={"concurrency_limit": "quota"}))
     keys = [seen.body["prompt_cache_key"] for seen in provider.seen]
     assert (run.state.name, len(set(keys))) == ("Completed", 2)

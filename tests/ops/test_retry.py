@@ -24,20 +24,23 @@ def test_retry_in_the_ui_on_another_worker_runs_only_the_failed_seeds(stack, pro
         run_id = stack.start_small(results="s3://results/night", concurrency=1, settings={"trial_attempts": 2})
         first = stack.ended(run_id)
     assert (first.state.name, "2 of 4 trials failed" in first.state.message) == ("Failed", True)
-    assert "truncation seed 1 and 1 more failed" in stack.artifacts(run_id)["verdict"]
+    assert "truncation seed 1 and 1 more failed" in stack.artifacts(run_id, "verdict")[0].data
 
     provider.intercept, before = lambda seen: None, provider.totals["requests"]
     provider.seen.clear()
     with stack.worker(), browser_page() as page:
-        page.goto(f"{stack.origin}/v2/runs/flow-run/{run_id}")
-        page.locator("main button[aria-haspopup=menu]").first.click()
-        page.get_by_role("menuitem", name="Retry").click()
+        stack.choose_in_menu(page, run_id, "Retry")
         page.get_by_role("button", name="Retry").click()
         assert stack.ended(run_id, attempt=2).state.name == "Completed"
+        verdicts = stack.artifacts(run_id, "verdict")
+        page.goto(f"{stack.origin}/v2/artifacts/artifact/{verdicts[1].id}")
+        table, side_panel = page.get_by_role("table").bounding_box(), page.get_by_text("Start time").bounding_box()
+        assert table["x"] + table["width"] <= side_panel["x"]
 
     report = finish(spawn("report", f"s3://results/night/{run_id}", "--format", "json", env=stack.env))
     assert [(row["seeds"], row["failed_seeds"]) for row in report.rows.values()] == [(2, 0), (2, 0)]
     assert len({seen.body["prompt_cache_key"] for seen in provider.seen}) == 2
     assert provider.totals["requests"] - before == 2 * report.rows["truncation"]["calls"]
-    assert "ERR" not in stack.artifacts(run_id)["verdict"]
-    assert stack.artifacts(run_id)["chart"].startswith("data:image/svg+xml")
+    assert [one.data.split(".")[0] for one in verdicts] == [f"**Attempt {n}, {2 * n} of 4 trials done" for n in (1, 2)]
+    assert "failed" not in verdicts[1].data
+    assert stack.artifacts(run_id, "chart")[-1].data.startswith("data:image/svg+xml")

@@ -23,17 +23,22 @@ def serve_model(serve):
 @pytest.mark.parametrize(
     ("provider", "settings", "sent_back"),
     [
-        ("openai-responses:gpt-5.6-luna", {}, "encrypted_content"),
-        ("foundry:gpt-5.6-luna", {"stream": True}, "encrypted_content"),
-        ("anthropic:claude-sonnet-5-5", {}, "signature"),
         ("anthropic:claude-sonnet-5-5", {"stream": True, "cache_lifetime": "1h"}, "signature"),
-        ("openai:gemini-3-pro-preview", {}, "thought_signature"),
         ("openai:gemini-3-pro-preview", {"stream": True}, "thought_signature"),
-        ("openai:deepseek-flash", {"stream": True}, "reasoning_content"),
-        (
-            "openrouter:anthropic/claude-sonnet-5",
-            {"stream": True, "reasoning_effort": "high", "cache_lifetime": "1h"},
-            "reasoning_details",
+        *(
+            pytest.param(*case, marks=pytest.mark.ops)
+            for case in [
+                ("openai-responses:gpt-5.6-luna", {}, "encrypted_content"),
+                ("foundry:gpt-5.6-luna", {"stream": True}, "encrypted_content"),
+                ("anthropic:claude-sonnet-5-5", {}, "signature"),
+                ("openai:gemini-3-pro-preview", {}, "thought_signature"),
+                ("openai:deepseek-flash", {"stream": True}, "reasoning_content"),
+                (
+                    "openrouter:anthropic/claude-sonnet-5",
+                    {"stream": True, "reasoning_effort": "high", "cache_lifetime": "1h"},
+                    "reasoning_details",
+                ),
+            ]
         ),
     ],
 )
@@ -49,15 +54,26 @@ def test_a_compacting_row_completes_with_reasoning_sent_back(serve_model, provid
 
 
 @pytest.mark.ops
-@pytest.mark.parametrize("route", ["as written", "openai"])
-def test_the_readmes_live_command_completes_through_the_flow(serve_model, prefect, route):
-    (line,) = re.findall(r"^cachebench (live openai\S+ .*--max-spend \S+)", (ROOT / "README.md").read_text(), re.M)
-    command = shlex.split(line if route == "as written" else line.replace("openai-responses:", "openai:"))
-    server = serve_model(command[1])
-    result = finish(spawn(*command, "--format", "json"))
-    assert (result.code, server.totals["refused"]) == (0, 0), result.err
+@pytest.mark.parametrize("provider", ["anthropic:claude-sonnet-5-5", "openai:gemini-3-pro-preview"])
+def test_every_strategy_completes_on_a_model_that_checks_its_thinking(serve_model, provider):
+    server = serve_model(provider)
+    run = run_cell(provider, strategies="all", fill=1.2, **SHORT)
+    assert (run.results.problem, server.totals["refused"]) == (None, 0)
+    assert {record.status for record in records()} == {"completed"}
+    assert run.results.spent_usd == pytest.approx(server.totals["usd"], rel=1e-9)
+
+
+@pytest.mark.ops
+def test_the_readmes_live_commands_forecast_and_then_complete_through_the_flow(serve_model):
+    lines = re.findall(r"^cachebench (live openai.*)", (ROOT / "README.md").read_text(), re.MULTILINE)
+    dry_run, paid = map(shlex.split, lines)
+    server = serve_model(paid[1], disguised=True)
+    forecast = finish(spawn(*dry_run, "--format", "json"))
+    assert (forecast.code, server.seen) == (0, []), forecast.err
+    result = finish(spawn(*paid, "--format", "json"), timeout=600)
+    assert (result.code, server.totals["refused"], result.cell["evidence"]) == (0, 0, "live"), result.err
     assert result.data["spent_usd"] == pytest.approx(server.totals["usd"], rel=1e-9)
-    assert result.err.count("Reasoning is turned off") == (route == "openai")
+    assert forecast.data["forecast_usd"] == pytest.approx(server.totals["usd"], rel=0.25)
 
 
 @pytest.mark.parametrize("provider", ["openai:gpt-5.6-luna", "azure:gpt-5.6-luna"])

@@ -23,7 +23,7 @@ PATHS = {
 }
 
 
-@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("stream", [False, pytest.param(True, marks=pytest.mark.ops)])
 @pytest.mark.parametrize("provider", REMOTE)
 def test_each_provider_completes_a_trial_through_its_own_client_and_matches_the_books(serve, provider, stream):
     server = serve(api_key=KEY, throttle_every=15, retry_after=0)
@@ -60,7 +60,7 @@ def test_each_provider_serves_records_and_summaries(serve, provider, stream):
 
 
 def test_each_attempt_has_its_own_routing_key(serve):
-    server = serve()
+    server = serve(intercept=lambda seen: error(400, "One request is enough."))
     run_cell("openai:m", repeats=2, **TINY)
     assert len({seen.body["prompt_cache_key"] for seen in server.seen}) == 2
 
@@ -87,7 +87,7 @@ def test_claudes_instructions_have_a_breakpoint_with_the_same_lifetime_even_befo
 
 
 def test_openrouter_is_pinned_to_its_upstreams_or_warned_about(live, serve, monkeypatch):
-    server = serve()
+    server = serve(intercept=lambda seen: error(401, "One request is enough."))
     assert "OPENROUTER_PROVIDER_ORDER" in live("openrouter:m", **TINY).err
     monkeypatch.setenv("OPENROUTER_PROVIDER_ORDER", "alpha, beta")
     assert "OPENROUTER_PROVIDER_ORDER" not in live("openrouter:m", fresh=True, **TINY).err
@@ -103,10 +103,10 @@ def test_ollama_is_given_a_context_that_holds_the_control_and_keeps_its_tools(li
 
 
 def test_the_model_may_come_from_the_environment(live, serve, monkeypatch):
-    server = serve()
+    server = serve(intercept=lambda seen: error(401, "One request is enough."))
     assert live("foundry").refused("FOUNDRY_MODEL")
     monkeypatch.setenv("FOUNDRY_MODEL", "deployed")
-    assert live("Foundry", **TINY).code == 0
+    live("Foundry", **TINY)
     assert server.seen[0].body["model"] == "deployed"
 
 

@@ -33,8 +33,8 @@ def test_a_models_name_gives_its_token_scale(model, scale):
     ("model", "billed", "tokenizer"),
     [
         ("claude-sonnet-5", 1.9, "estimator"),
-        ("claude-sonnet-5", 1.2, "tiktoken"),
-        ("claude-haiku-4-5", 1.37, "estimator"),
+        pytest.param("claude-sonnet-5", 1.2, "tiktoken", marks=pytest.mark.ops),
+        pytest.param("claude-haiku-4-5", 1.37, "estimator", marks=pytest.mark.ops),
     ],
 )
 def test_a_strategy_stays_inside_the_window_that_claude_counts(serve, model, billed, tokenizer):

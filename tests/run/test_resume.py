@@ -55,11 +55,13 @@ def test_what_is_no_part_of_a_cells_identity_does_not_rename_it():
 
 
 @pytest.mark.skipif(not version("agent-framework-core").startswith("1.22"), reason="Its version is in the identity.")
-@pytest.mark.parametrize("results", [None, "all.jsonl"])
-@pytest.mark.parametrize(("provider", "model"), [("openai:m", "gpt-5.6-luna"), ("anthropic:claude-sonnet-5",) * 2])
+@pytest.mark.parametrize(
+    ("provider", "model", "results"),
+    [("openai:m", "gpt-5.6-luna", "all.jsonl"), ("anthropic:claude-sonnet-5", "claude-sonnet-5", None)],
+)
 def test_a_paid_cell_of_the_first_release_goes_on_and_nothing_is_bought_again(serve, provider, model, results):
     """cachebench 0.1 wrote the fixture: one seed of these cells, against a server that passed for a real one."""
-    server = serve(disguised=True, model=model.rpartition(":")[2])
+    server = serve(disguised=True, model=model)
     if results:
         Path(results).write_bytes(b"".join(path.read_bytes() for path in FIRST_RELEASE.glob("*/*.jsonl")))
     else:

@@ -11,7 +11,7 @@ from cachebench.records.costs import cost_of
 from cachebench.records.journal import Claims, Journal, Spend
 from cachebench.records.store import Store
 from cachebench.run import budget, control
-from cachebench.run.plan import plan_cell
+from cachebench.run.plan import plan_cell, warnings_about
 from cachebench.settings.experiment import Experiment
 from tests.support import COMPOSED, PRICES, SHORT, SMALL, TINY, records, run_cell
 
@@ -26,11 +26,10 @@ def cap_named(problem):
 @pytest.mark.parametrize(
     "provider",
     [
-        {},
-        {"disguised": True, "sim_reply_tokens": 200, "token_scale": 1.5},
-        {"disguised": True, "sim_cache_minimum": 10**6},
+        pytest.param({"disguised": True, "sim_reply_tokens": 200, "token_scale": 1.5}, id="wordier than forecast"),
+        pytest.param({}, id="as forecast", marks=pytest.mark.ops),
+        pytest.param({"disguised": True, "sim_cache_minimum": 10**6}, id="without a cache", marks=pytest.mark.ops),
     ],
-    ids=["as forecast", "wordier than forecast", "without a cache"],
 )
 def test_a_cap_raised_in_steps_puts_the_money_into_trials_that_finish(serve, provider):
     server = serve(**provider)
@@ -83,7 +82,7 @@ def test_a_simulated_run_forecasts_only_a_few_trials_however_many_it_leaves(monk
     assert len(forecasts) <= 25
 
 
-@pytest.mark.parametrize("results", ["results", "r.jsonl", "memory://shared"])
+@pytest.mark.parametrize("results", ["results", "r.jsonl", pytest.param("memory://shared", marks=pytest.mark.ops)])
 def test_two_runs_at_once_buy_each_trial_once(serve, results):
     server = serve(latency=0.01)
     settings = SETTINGS | FOUR_TRIALS | {"results": results, "max_spend": 5, "concurrency": 2}
@@ -141,6 +140,15 @@ def test_a_dry_run_calls_nothing_prices_what_is_missing_and_is_close_to_what_is_
     rest = live("openai:m", dry_run=True, repeats=2, **arguments).data
     assert rest["forecast_usd"] == pytest.approx(whole["forecast_usd"] / 2, rel=0.1)
     assert (rest["stored_trials"], rest["stored_usd"]) == (3, pytest.approx(server.totals["usd"]))
+
+
+@pytest.mark.parametrize(
+    ("provider", "waits", "warned"), [("openai:m", False, 1), ("openai:m", True, 0), ("sim", False, 0)]
+)
+def test_a_live_agentic_run_says_when_its_pauses_are_not_waited_for(provider, waits, warned):
+    experiment = Experiment.parse({"provider": provider, "workload": "agentic", "wait_for_pauses": waits, **PRICES})
+    warnings = warnings_about(plan_cell(experiment, "run", offline=True))
+    assert sum("pauses are not waited for" in warning for warning in warnings) == warned
 
 
 @pytest.mark.parametrize("format", ["table", "markdown", "csv"])

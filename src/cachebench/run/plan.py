@@ -230,7 +230,7 @@ def warnings_about(cell: CellPlan) -> Iterator[str]:
             "nothing is bought again. To measure it with today's, add --fresh."
         )
     if setup.cell.workload["kind"] == "agentic" and not (setup.agent.simulator or setup.settings.wait_for_pauses):
-        yield "The workload's pauses are skipped, so the cache will not expire as it would: add --wait-for-pauses."
+        yield "The workload's pauses are not waited for, so no cache expires as it would: add --wait-for-pauses."
     if setup.agent.provider == "openrouter" and not upstream_order():
         yield "OpenRouter may switch upstream and lose the cache: set OPENROUTER_PROVIDER_ORDER to pin it."
     if setup.settings.server_history and not setup.uses_server_history:
