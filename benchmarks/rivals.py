@@ -102,16 +102,17 @@ def context_editing(context, share: float, keep: int, clears_inputs: bool, least
         calls = [{"id": call.id, "name": call.name, "args": {"json": call.arguments}} for call in message.calls]
         return AIMessage(message.text, tool_calls=calls) if message.role == "assistant" else HumanMessage(message.text)
 
-    def ours(edited, originals):
-        for new, old in zip(edited, originals, strict=True):
-            given = zip(old.calls, getattr(new, "tool_calls", ()), strict=True)
-            calls = tuple(call._replace(arguments=now["args"].get("json", json.dumps({}))) for call, now in given)
-            yield old._replace(text=new.content, calls=calls)
+    def ours(new, old):
+        if not old.calls and new.content is old.text:
+            return old
+        given = zip(old.calls, getattr(new, "tool_calls", ()), strict=True)
+        calls = tuple(call._replace(arguments=now["args"].get("json", "{}")) for call, now in given)
+        return old._replace(text=new.content, calls=calls)
 
     def edit(messages):
         edited = [theirs(message) for message in messages]
-        clearing.apply(edited, count_tokens=lambda now: tokens(ours(now, messages)))
-        return list(ours(edited, messages))
+        clearing.apply(edited, count_tokens=lambda now: tokens(map(ours, now, messages)))
+        return list(map(ours, edited, messages))
 
     return edit
 

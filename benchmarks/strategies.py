@@ -1,6 +1,7 @@
 """Compare digest with the framework's twenty strategies and three rivals, on real sessions.
 
-Usage: make bench-strategies SESSIONS=folder   (add ARGS=--tune to choose the rivals' settings again)
+Usage: make bench-strategies SESSIONS=folder
+ARGS=--tune chooses the rivals' settings again. ARGS=--only-digest measures our rows, and keeps the others as stored.
 
 Every other session is for tuning, and the rest are reported. Trials are stored as they finish, so a run resumes.
 """
@@ -12,17 +13,19 @@ import logging
 import os
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 import cachebench_agent
 from benchmarks import rivals
+from cachebench.analysis.refetching import refetch_usd
 from cachebench.records.costs import cost_of
 from cachebench.records.schema import Record
 from cachebench.run.tracing import Traces
 from cachebench.settings.experiment import Experiment
 from cachebench.settings.strategies import StrategySpec, built_in_specs
 from cachebench.settings.traces import TraceSettings
+from cachebench.strategies.bundle import StrategyBundle
 from cachebench.traces.reading import read_traces
 from cachebench.trial.controller import RunController
 from cachebench.trial.setup import Setup
@@ -37,19 +40,28 @@ REPLY_TOKENS = 2_048
 CALLS = range(25, 160)
 # A rival's best setting is the one that keeps most among those that save at least this much.
 WORTHWHILE_COST = 0.9
+# Unlike the row `digest`, these are told neither the prices nor the cache's lifetime.
+WITHOUT_PRICES = ({"keep_tokens": 12_000}, {"keep_tokens": 24_000}, {"keep_tokens": 48_000})
 
 
 @dataclass(frozen=True)
 class Row:
     name: str
     settings: str = ""
-    """A rival's settings, as JSON."""
+    """As JSON. Without any, it is the built-in row."""
 
     def spec(self) -> StrategySpec:
-        if self.settings:
+        if self.name in rivals.GRIDS:
             return rivals.rival(self.name, json.loads(self.settings))
         spec = built_in_specs()[self.name]
-        return replace(spec, source_hash=digest_source_hash()) if self.name == "digest" else spec
+        if self.settings:
+            spec = replace(spec, build=partial(digest_without_prices, json.loads(self.settings)))
+        return replace(spec, source_hash=digest_source_hash() + self.settings) if self.name == "digest" else spec
+
+
+def digest_without_prices(settings: dict, context) -> StrategyBundle:
+    budget = context.max_input_tokens + context.prefix_tokens
+    return StrategyBundle(None, middleware=[cachebench_agent.Digest(budget, clock=context.clock, **settings)])
 
 
 def digest_source_hash() -> str:
@@ -104,10 +116,12 @@ def stored_trial(setup: Setup, row: Row, store: Path) -> Record:
 
 
 def figures(record: Record, setup: Setup) -> dict:
-    prompts = [call.input or 0 for call in record.calls if call.role == "agent"]
+    replies = [call for call in record.calls if call.role == "agent"]
+    prompts = [call.input or 0 for call in replies]
     scores, counters = record.scores, record.counters
     return {
         "usd": sum(cost_of(call, record.prices).total for call in record.calls),
+        "refetch_usd": refetch_usd(scores.refetches, replies, record.prices.agent) if scores else 0.0,
         "overflowed": record.status != "completed" or max(prompts) > setup.settings.context_window,
         "finished": scores is not None,
         "lost_live_turn": any(counters.get(f"{part}_lost") for part in ("instructions", "request", "unread_result")),
@@ -152,6 +166,8 @@ def summary(sessions: list[dict], room: str, row: Row) -> dict:
     trials = [trial for trial, _ in pairs]
     finished = [(trial, control) for trial, control in pairs if trial["finished"]] or pairs
 
+    control_usd = sum(control["usd"] for _, control in finished)
+
     def share(name: str) -> float:
         kept, total = (sum(trial[name][part] for trial in trials) for part in (0, 1))
         return round(100 * kept / total, 1) if total else 100.0
@@ -160,7 +176,9 @@ def summary(sessions: list[dict], room: str, row: Row) -> dict:
         "strategy": row.name,
         "settings": json.loads(row.settings or "{}"),
         "sessions": len(trials),
-        "cost": round(sum(trial["usd"] for trial, _ in finished) / sum(control["usd"] for _, control in finished), 3),
+        "cost": round(sum(trial["usd"] for trial, _ in finished) / control_usd, 3),
+        "refetch_cost": round(sum(trial["refetch_usd"] for trial, _ in finished) / control_usd, 3),
+        "unfinished": sum(not trial["finished"] for trial in trials),
         "facts_pct": share("facts"),
         "passages_pct": share("passages"),
         "overflows": sum(trial["overflowed"] for trial in trials),
@@ -186,6 +204,13 @@ def best_settings(files: list[str], store: Path, workers: int) -> dict:
     return {"sessions": len(files), "tried": tried, "chosen": chosen}
 
 
+def rows_of(room: str, chosen: dict[str, dict], only_digest: bool) -> list[Row]:
+    ours = [Row("digest"), *(Row("digest", json.dumps(settings)) for settings in WITHOUT_PRICES if room == "all")]
+    names = [name for name, spec in built_in_specs().items() if not spec.baseline and name not in ("none", "digest")]
+    others = [*map(Row, names), *(Row(name, json.dumps(settings)) for name, settings in chosen.items())]
+    return ours if only_digest else ours + others
+
+
 def report(folder: Path, files: list[str], sessions: list[dict]) -> dict:
     control_usd = sum(one["all"][Row("none")]["usd"] for one in sessions)
     return {
@@ -204,6 +229,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("sessions", type=Path, help="a folder of agents' logs")
     parser.add_argument("--tune", action="store_true", help="choose the rivals' settings again, on the tuning half")
+    parser.add_argument("--only-digest", action="store_true", help="keep the stored figures of every other row")
     parser.add_argument("--store", type=Path, default=Path(".cache/bench-strategies"), help="where trials are kept")
     parser.add_argument("--workers", type=int, default=os.cpu_count())
     options = parser.parse_args()
@@ -216,12 +242,16 @@ def main() -> None:
     if options.tune or "tuning" not in results:
         results["tuning"] = best_settings(tuning, options.store, options.workers)
         RESULTS.write_text(json.dumps(results, indent=1) + "\n")
-    built_in = [Row(name) for name, spec in built_in_specs().items() if not spec.baseline and name != "none"]
-    rows = {
-        room: [*built_in, *(Row(name, json.dumps(settings)) for name, settings in chosen.items())]
-        for room, chosen in results["tuning"]["chosen"].items()
-    }
-    results |= report(options.sessions, reported, measure_all(reported, rows, options.store, options.workers))
+    if options.only_digest and "rooms" not in results:
+        parser.error("--only-digest needs the results of a whole run")
+    rows = {room: rows_of(room, results["tuning"]["chosen"][room], options.only_digest) for room in ROOMS}
+    measured = report(options.sessions, reported, measure_all(reported, rows, options.store, options.workers))
+    if options.only_digest:
+        for room, new in measured["rooms"].items():
+            new += (row for row in results["rooms"][room] if row["strategy"] not in ("none", "digest"))
+    results |= measured
+    ours = measure_all(tuning, {room: [Row("digest")] for room in ROOMS}, options.store, options.workers)
+    results["tuning"]["digest"] = {room: summary(ours, room, Row("digest")) for room in ROOMS}
     RESULTS.write_text(json.dumps(results, indent=1) + "\n")
 
 

@@ -23,7 +23,7 @@ from cachebench_agent.tokens import TokenCounter
 # Of the room for messages, a cut leaves at most this share, so that cuts stay rare.
 _KEPT_SHARE = 0.6
 # Of what a cut leaves, the digest gets this share and the tail the rest.
-_DIGEST_SHARE = 0.65
+_DIGEST_SHARE = 0.6
 # A step too large for the tail squeezes the digest down to this share of the room, and is then clipped.
 _LEAST_DIGEST_SHARE = 0.2
 # Text that has not been billed yet may prove this much larger than its estimate.

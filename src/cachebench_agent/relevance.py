@@ -20,14 +20,19 @@ _RULE = re.compile(
     re.IGNORECASE,
 )
 _CHANGING = re.compile(r"edit|write|patch|replace|create|update|delete|cancel|send", re.IGNORECASE)
-_FAILURE = re.compile(r"\b(error|fail(ed|ure)?|exception|denied|not found|panic|fatal|traceback)\b", re.IGNORECASE)
+_VERDICT = re.compile(
+    r"\b(error|fail(ed|ure)?|exception|denied|not found|panic|fatal|traceback|passed|code [1-9]\d*)\b|^(ok|pass)\b",
+    re.IGNORECASE,
+)
+_DOCUMENT = re.compile(r"\.(md|rst|txt)$")
 
 # Worth for each token of the user's words. They outrank everything else.
 _USER = 20.0
 _SHORT_MESSAGE_CHARACTERS = 2_000
 _CALL = 30.0
 _WRITE = 90.0
-_OUTCOME = 12.0
+_VERDICT_LINE = 70.0
+_FIRST_LINE = 12.0
 # Worth for each token of a reply that ends a turn: of its opening, which gives the answer, and of the rest.
 _ANSWER = 8.0
 _REPLY = 1.5
@@ -35,6 +40,8 @@ _ANSWER_CHARACTERS = 240
 # Worth for each token of a file's text. It is copied again mostly while it is new, or the file is being edited.
 _FILE_TEXT = 0.3
 _TEXT_HALF_LIFE = 20
+# A document that the user points to, such as a plan, is part of the task, and does not age.
+_BRIEF = 3.0
 _BLOCK_LINES = 8
 _SHORTEST_DISTINCT_LINE = 16
 
@@ -78,6 +85,9 @@ class Relevance:
             if entry.kind == "user" and len(entry.parts[""]) > _SHORT_MESSAGE_CHARACTERS
         ]
         self.values = Values(entries, lines, pasted=set(self._long_messages) - {self._first_request})
+        requests = [entry for entry in entries if entry.kind == "user"]
+        asks = [entry for entry in requests if entry.number not in self._long_messages or entry is requests[-1]]
+        self._briefs = {name for entry in asks for name in _FILE.findall(entry.parts[""]) if _DOCUMENT.search(name)}
         self._last_edit: dict[str, int] = {}
         self._replaced: dict[str, int] = {}
         self._times_shown: Counter[str] = Counter()
@@ -149,11 +159,13 @@ class Relevance:
         yield Excerpt(entry, range(0), holds={**holds, entry.heading: (_WRITE if _writes(entry) else _CALL) * recency})
         wrapper = self.values.wrapper_lines(entry)
         returned = [index for index, line in enumerate(lines) if line.part == RETURNED and index not in wrapper]
-        failures = [index for index in (*returned[:3], *returned[-6:]) if _FAILURE.search(lines[index].text)]
-        for index in failures[:3]:
-            yield Excerpt(entry, range(index, index + 1), worth=3 * _OUTCOME * recency)
+        # A command gives its verdict at its start or end, and the last word counts most.
+        ends = reversed(dict.fromkeys([*wrapper, *returned[:3], *returned[-6:]]))
+        verdicts = [index for index in ends if _VERDICT.search(lines[index].text)]
+        for rank, index in enumerate(verdicts[:3], 1):
+            yield Excerpt(entry, range(index, index + 1), worth=_VERDICT_LINE * recency / rank)
         for index in returned[:1]:
-            yield Excerpt(entry, range(index, index + 1), holds={lines[index].text: _OUTCOME * recency})
+            yield Excerpt(entry, range(index, index + 1), holds={lines[index].text: _FIRST_LINE * recency})
 
     def _of_text(self, entry: Entry, lines: Sequence[Line]) -> Iterator[Excerpt]:
         """Offer the text of a file, above all near names that the agent has used, and the whole of a short result."""
@@ -162,9 +174,10 @@ class Relevance:
         rate = _FILE_TEXT * (0.1 + self._decay(entry.number, _TEXT_HALF_LIFE)) * (1.0 if files else 0.2)
         rate += _FILE_TEXT * self._decay(edited, _TEXT_HALF_LIFE) * bool(edited)
         short_rate = 0.6 * self._recency(entry.number) * min(1.0, 600 / max(len(entry.parts.get(RETURNED, "")), 1))
+        least_rate = _BRIEF if files and files <= self._briefs else 0.0
         wrapper = self.values.wrapper_lines(entry)
         for block in _blocks(entry, lines, 0.0, start=len(wrapper) if len(entry.parts) == 1 else 0):
-            block_rate = rate * (1 + self.values.used_in(entry, block.lines)) ** 0.7
+            block_rate = max(rate * (1 + self.values.used_in(entry, block.lines)) ** 0.7, least_rate)
             holds = {}
             for line in (lines[index] for index in block.lines if index not in wrapper):
                 content = _content(line)

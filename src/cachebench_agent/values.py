@@ -11,7 +11,7 @@ from cachebench_agent.transcript import RETURNED, Entry, Line
 _WORD = re.compile(r"[\w@~/.$#-][\w@~/.:+=%?&#-]*")
 _ASSIGNMENT = re.compile(r"[=?&]|:(?!//|\d\d\b)")
 _NAME_IN_CODE = re.compile(r"[a-z][A-Z]|[A-Za-z][_.][A-Za-z]{2}|[a-z]-[a-z]+-[a-z]|^--[a-z]")
-_QUANTITY = re.compile(r"[\d.:]{1,5}[A-Za-z%]{0,2}|\d{4}-\d\d-\d\dT[\d:.+Z-]+")
+_QUANTITY = re.compile(r"(?!\d{6})[\d.:]{1,7}[A-Za-z%]{0,2}|\d{4}-\d\d-\d\dT[\d:.+Z-]+")
 _DIGIT = re.compile(r"\d")
 _WORD_WITH_DIGIT = re.compile(r"\b[0-9a-f]{6,}\b|\S*\d\S*")
 
@@ -19,7 +19,7 @@ _WORD_WITH_DIGIT = re.compile(r"\b[0-9a-f]{6,}\b|\S*\d\S*")
 _SHOWN = 60.0
 # How many times that a value is worth once the agent or the user has written it.
 _USED = 2.5
-_QUANTITY_SHARE = 0.2
+_QUANTITY_SHARE = 0.3
 # A result with more values than this is a listing, in which each value counts for less.
 _FEW_VALUES = 12
 # Worth halves in this many entries since a value was last seen, down to a floor.
@@ -67,6 +67,7 @@ class Values:
         self._last_seen: dict[str, int] = {}
         self._mentions: Counter[str] = Counter()
         self._openings: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self._longest_result: Counter[str] = Counter()
         for entry in entries:
             self._note(entry)
 
@@ -96,14 +97,13 @@ class Values:
         return worth * (_QUANTITY_SHARE if is_quantity else math.sqrt(min(self._mentions[value], 6)))
 
     def wrapper_lines(self, entry: Entry) -> list[int]:
-        """Return the lines with which the tool opens its results, if more follows and nobody has used their ids."""
+        """Return the lines with which the tool opens its results, unless they are all it says or their ids are used."""
         forms = self._openings[entry.tool]
         least = max(_WRAPPED_RESULTS, forms[""] / 2)
         wrapper = [index for index, _ in takewhile(lambda line: forms[line[1]] >= least, self._opening(entry))]
         values = {value for index in wrapper for value in self._found[entry.number][index]}
-        if not wrapper or any(not _QUANTITY.fullmatch(value) for value in values & self._used):
-            return []
-        return wrapper if wrapper[-1] + 1 < len(self._lines[entry.number]) else []
+        is_used = any(not _QUANTITY.fullmatch(value) for value in values & self._used)
+        return [] if is_used or len(wrapper) == self._longest_result[entry.tool] else wrapper
 
     def _opening(self, entry: Entry) -> list[tuple[int, str]]:
         """Return the places of a result's first lines, each with its form: its words, less ids and numbers."""
@@ -118,5 +118,6 @@ class Values:
         values = self.of(entry)
         self._last_seen.update(dict.fromkeys(values, entry.number))
         self._mentions.update(values)
+        self._longest_result |= Counter({entry.tool: sum(line.part == RETURNED for line in lines)})
         # The empty form counts the tool's results.
         self._openings[entry.tool].update({"", *(form for _, form in self._opening(entry))})
