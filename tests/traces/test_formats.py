@@ -116,7 +116,7 @@ def test_reading_loads_nothing_heavy():
     Path("log.json").write_text(written(records(TWO_TURNS)))
     code = "import sys, cachebench.traces.reading as r; [*r.read_traces(['log.json'], print)]; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert "orjson" in loaded
+    assert "msgspec" in loaded
     assert not {"agent_framework", "pydantic", "tiktoken", "prefect", "pyarrow", "dateutil"} & set(loaded)
 
 

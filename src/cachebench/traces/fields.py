@@ -10,13 +10,14 @@ from email.utils import parsedate_to_datetime
 from functools import cache
 from typing import Any
 
-import orjson
+import msgspec
 
 type Json = dict[str, Any]
 
 TIME_KEYS = ("timestamp", "start_time", "created_at", "create_time", "created", "sent_at", "datetime", "time", "ts")
 # A spreadsheet's dates from 2020 to 2040. Taken for seconds, they would make every pause vanish.
 SPREADSHEET_DAYS = range(43_831, 51_137)
+NOT_JSON = (ValueError, msgspec.DecodeError)
 MAX_TOKENS = 10**12
 _LATEST_SECONDS = 1e11
 _MOST_SEARCHED = 2000
@@ -84,8 +85,8 @@ def parsed(value: Any) -> Any:
     """Return the list or object that `value` holds as JSON text, or else `value`."""
     if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
         try:
-            return orjson.loads(value)
-        except ValueError:
+            return msgspec.json.decode(value)
+        except (*NOT_JSON, RecursionError):
             # Python's own parser also takes NaN and half a surrogate pair.
             with suppress(ValueError, RecursionError):
                 return json.loads(value)

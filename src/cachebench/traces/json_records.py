@@ -7,11 +7,11 @@ from functools import partial
 from itertools import chain, islice
 from typing import IO, Any
 
-import orjson
-from msgspec import DecodeError
+import msgspec
 
 from cachebench.errors import InputError
 from cachebench.text_files import decoded
+from cachebench.traces.fields import NOT_JSON
 
 MAX_DOCUMENT_BYTES = 500_000_000
 
@@ -30,7 +30,7 @@ class JsonRecords:
     """
 
     def __init__(self, file: IO[bytes], name: str, warn: Warn) -> None:
-        self.decode: Callable[[bytes], Any] = orjson.loads
+        self.decode: Callable[[bytes], Any] = msgspec.json.decode
         self._file, self._name, self._warn = file, name, warn
         self._damaged: list[int] = []
         self._warned_of_encoding = False
@@ -59,7 +59,7 @@ class JsonRecords:
         for number, line in lines:
             try:
                 value = self.decode(line)
-            except (ValueError, DecodeError):
+            except NOT_JSON:
                 check_size(len(line), self._name)
                 unread += [] if line.isspace() else [(number, line)]
                 continue
@@ -95,8 +95,8 @@ class JsonRecords:
         content += self._file.read(MAX_DOCUMENT_BYTES + 1 - min(len(content), MAX_DOCUMENT_BYTES))
         check_size(len(content), self._name)
         try:
-            return [orjson.loads(content)]
-        except ValueError:
+            return [msgspec.json.decode(content)]
+        except NOT_JSON:
             text = self._text(bytes(content))
         values, error = _values(text)
         if error is None:
@@ -133,8 +133,8 @@ def _is_whole(line: bytes) -> bool:
     if not line.startswith((b"{", b"[")):
         return False
     try:
-        orjson.loads(line)
-    except ValueError:
+        msgspec.json.decode(line)
+    except NOT_JSON:
         return _values(line.decode(errors="replace"))[1] is None
     return True
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import NamedTuple
 
-import orjson
+import msgspec
 
 from cachebench.prompts.prompt import PromptMessage, ToolSpec
 from cachebench.traces.dialects import is_message, joined, read_instructions, read_message, read_tools
@@ -112,6 +112,6 @@ def prefix_keys(keys: Iterable[int]) -> list[int]:
 
 def _hash(value: object) -> int:
     try:
-        return hash(orjson.dumps(value, option=orjson.OPT_SORT_KEYS))
-    except TypeError:
+        return hash(msgspec.json.encode(value, order="sorted"))
+    except (TypeError, ValueError):
         return hash(repr(value))

@@ -8,7 +8,7 @@ from cachebench.auditing.conversation import lost_by_cause
 from cachebench.auditing.totals import Timeline, Totals
 from cachebench.english import counted
 from cachebench.pricing.rates import FROM_FLAGS
-from cachebench.reports.audit.wording import CAUSES, PARTS, dollars, duration, percent, short_name
+from cachebench.reports.audit.wording import CAUSES, PARTS, dollars, duration, namer, percent
 
 if TYPE_CHECKING:
     from cachebench.reports.audit.result import Audit, WhatIf
@@ -70,14 +70,11 @@ class Outline(NamedTuple):
 
 
 def outline_of(audit: "Audit", totals: Totals) -> Outline:
-    bill, files = totals.bill, Counter(one.file for one in audit.conversations)
+    bill, name = totals.bill, namer(audit.conversations)
     usd, misses = bill.usd, Counter(miss.cause for miss in audit.misses)
 
     def share(key: str, label: str, amount: float, detail: str = "") -> Share:
         return Share(key, label, dollars(amount, usd), percent(amount, usd), amount / usd, detail)
-
-    def name(file: str, id: str) -> str:
-        return short_name(file, id, alone_in_file=files[file] == 1)
 
     lost = sorted(bill.lost_usd.items(), key=lambda item: -item[1])
     return Outline(
@@ -175,5 +172,5 @@ def _saving(what_if: "WhatIf", usd: float, monthly_usd: float | None, conversati
         monthly="" if monthly is None else dollars(abs(monthly), monthly_usd),
         reach="" if what_if.conversations == conversations else f"in {what_if.conversations:,} of {conversations:,}",
         fraction=saving / usd,
-        assumes=what_if.assumes,
+        assumes=what_if.assumes[0].lower() + what_if.assumes[1:],
     )

@@ -45,7 +45,7 @@ def _assumptions(savings: Sequence[Saving]) -> Iterator[str]:
     for saving in savings:
         if (kind := saving.change.partition(" at ")[0]) not in kinds:
             kinds.add(kind)
-            yield f"- {saving.change.capitalize()}: {saving.assumes[0].lower()}{saving.assumes[1:]}"
+            yield f"- {saving.change.capitalize()}: {saving.assumes}"
 
 
 def _table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:

@@ -1,8 +1,12 @@
 """What an audit calls its parts, causes and changes, and how it writes figures."""
 
+from collections import Counter
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
+from os.path import commonprefix
 
 from cachebench.auditing.calls import Cause
+from cachebench.auditing.conversation import AuditedConversation
 from cachebench.auditing.totals import Part
 from cachebench.auditing.what_ifs import REFRESH_AT, Change, Effect, recent_tokens, summary_tokens
 from cachebench.english import counted
@@ -57,7 +61,7 @@ def assumption_of(change: Change, effect: Effect) -> str:
             return (
                 f"The agent works as well from its first prompt, a summary of {summary_tokens(change.amount):,} tokens "
                 f"and the last {recent_tokens(change.amount):,}, and reads nothing again. "
-                f"{counted(effect.events, 'summary call')} paid for, which read from the same cache."
+                f"This pays for {counted(effect.events, 'summary call')}, each reading the cache."
             )
 
 
@@ -84,7 +88,17 @@ def moment(time: float) -> str:
     return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M} UTC"
 
 
-def short_name(file: str, id: str, *, alone_in_file: bool) -> str:
-    """Name a conversation by its file, and by its id too where the file has several. Keep the telling end."""
-    name = file if alone_in_file else id if id.startswith(file) else f"{file}#{id}"
-    return name if len(name) <= _NAME_LENGTH else f"...{name[3 - _NAME_LENGTH :]}"
+def namer(conversations: Sequence[AuditedConversation]) -> Callable[[str, str], str]:
+    """Return what names a conversation, from its file and id, by no more than tells it from the others."""
+    files = {one.file for one in conversations}
+    folder = "".join(commonprefix(list(files)).rpartition("/")[:2])
+    main = Counter(one.file for one in conversations if not one.subagent)
+    in_file = Counter(one.file for one in conversations)
+    subagents = {(one.file, one.id) for one in conversations if one.subagent}
+
+    def name(file: str, id: str) -> str:
+        alone = (in_file if (file, id) in subagents else main)[file] == 1
+        whole = (file if alone else id if id.startswith(file) else f"{file}#{id}").removeprefix(folder)
+        return whole if len(whole) <= _NAME_LENGTH else f"...{whole[3 - _NAME_LENGTH :]}"
+
+    return name
