@@ -6,7 +6,6 @@ from pathlib import Path
 from statistics import median
 
 from cachebench.errors import InputError
-from cachebench.records.costs import cost_of
 from cachebench.run.tracing import Traces
 from cachebench.settings.experiment import Experiment
 from cachebench.settings.traces import TraceSettings
@@ -14,7 +13,7 @@ from cachebench.trial.controller import RunController
 from cachebench.trial.trial import run_trial
 
 # A handful of calls cannot tell a hidden prefix from a token scale.
-FEWEST_CALLS = 10
+FEWEST_CALLS = 5
 
 
 def replay_errors(folder: Path) -> dict[str, object]:
@@ -22,7 +21,7 @@ def replay_errors(folder: Path) -> dict[str, object]:
     sessions = [row for path in sorted(folder.rglob("*.json*")) for row in _sessions(path, folder)]
     summary = {
         name: {"median": round(median(errors), 2), "worst": round(max(errors), 2)}
-        for name in ("input_pct", "call_input_pct", "usd_pct")
+        for name in ("input_pct", "call_input_pct", "input_usd_pct")
         if (errors := [abs(row[name]) for row in sessions if row[name] is not None])
     }
     return {"count": len(sessions), **summary, "sessions": sessions}
@@ -41,8 +40,8 @@ def _sessions(path: Path, folder: Path) -> Iterator[dict]:
             continue
         record = run_trial(plan.setup, plan.entries[0], seed, RunController()).record
         pairs = [(theirs, ours) for theirs, ours in zip(replay.calls, record.calls, strict=True) if theirs.input]
-        billed = sum(_usd(theirs, record.prices.agent) for theirs, _ in pairs)
-        predicted = sum(cost_of(ours, record.prices).total for _, ours in pairs)
+        # Output is left out: the replay takes it from the log, and some logs have only a part of it.
+        billed, predicted = (sum(_input_usd(pair[side], record.prices.agent) for pair in pairs) for side in (0, 1))
         known = conversation.provider != "sim" and all(theirs.cached is not None for theirs, _ in pairs)
         yield {
             "file": str(path.relative_to(folder)),
@@ -52,14 +51,12 @@ def _sessions(path: Path, folder: Path) -> Iterator[dict]:
             "token_scale": replay.token_scale,
             "input_pct": _error(sum(ours.input for _, ours in pairs), sum(theirs.input for theirs, _ in pairs)),
             "call_input_pct": round(median(abs(_error(ours.input, theirs.input)) for theirs, ours in pairs), 2),
-            "usd_pct": _error(predicted, billed) if known else None,
+            "input_usd_pct": _error(predicted, billed) if known else None,
         }
 
 
-def _usd(call, rates) -> float:
-    tier = rates.tier(call.input)
-    prompt = tier.input_usd(call.input, call.cached or 0, call.written, call.written_1h or 0)
-    return prompt + tier.output_usd(call.output or 0)
+def _input_usd(call, rates) -> float:
+    return rates.tier(call.input).input_usd(call.input, call.cached or 0, call.written, call.written_1h or 0)
 
 
 def _error(predicted: float, real: float) -> float:

@@ -14,7 +14,7 @@ from pathlib import Path
 
 START = datetime(2026, 9, 1, 9, tzinfo=UTC)
 MODEL, LARGER_MODEL = "claude-sonnet-4-6", "claude-opus-4-6"
-HIDDEN_PREFIX_TOKENS = 14_000
+HIDDEN_PREFIX_TOKENS = 26_000
 CHARACTERS_PER_TOKEN = 3.3
 CACHE_LIFETIME = timedelta(minutes=5)
 
@@ -47,6 +47,7 @@ class Session:
         self.tokens = HIDDEN_PREFIX_TOKENS
         self.cached, self.last_call = 0, self.now
         self.files: dict[str, list[str]] = {}
+        self.commits: list[tuple[str, str]] = []
 
     def turn(self) -> None:
         """Work on one ticket: search, read, edit, test, and report."""
@@ -59,12 +60,17 @@ class Session:
         for path in paths:
             numbered = enumerate("\n\n\n".join(self.files[path]).splitlines(), 1)
             self.tool("", "Read", {"file_path": path}, "\n".join(f"{number:6}\t{line}" for number, line in numbered))
+        if self.commits:
+            earlier, commit = pick(self.commits)
+            words = f"This looks like {earlier}, so I'll see how that was fixed."
+            self.tool(words, "Bash", {"command": f"git show --stat {commit}"}, " 3 files changed, 3 insertions(+)")
         # Later work goes back to files that were read in earlier turns, as real work does.
         edited = [pick(paths), *self.random.sample(sorted(self.files), 2)]
         for path in edited:
             self.edit(path)
             self.test(path, fails=path != edited[-1])
-        self.tool("", "Bash", {"command": f"git commit -am 'Fix {ticket}'"}, f"[main {self.hex(7)}] Fix {ticket}")
+        self.commits.append((ticket, commit := self.hex(9)))
+        self.tool("", "Bash", {"command": f"git commit -am 'Fix {ticket}'"}, f"[main {commit}] Fix {ticket}")
         summary = (
             f"{ticket} is fixed: a retry applied the change twice. I edited {', '.join(edited)}, and the tests pass."
         )

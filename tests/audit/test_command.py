@@ -32,7 +32,7 @@ def test_the_text_says_what_was_lost_and_ends_in_a_command_on_one_screen(cli, sa
     lines = result.out.splitlines()
     assert f"${audit.usd:.2f}" in lines[0]
     assert f"${sum(audit.lost_usd.values()):.2f}" in lines[0]
-    assert all(words in result.out for words in ("a pause of", "a model switch", "a month", "saves at most"))
+    assert all(words in result.out for words in ("a pause of", "a model switch", "a month", "may save"))
     assert len(lines) < 50
     assert max(map(len, lines)) <= 100
     assert shlex.split(result.out[result.out.index("cachebench trace") :].replace("\\\n", "")) == shlex.split(
@@ -171,3 +171,9 @@ def test_the_page_shows_the_money_the_what_ifs_in_order_and_the_pauses(cli, samp
                 (box["x"], box["width"]) for span in timeline.locator("span").all() if (box := span.bounding_box())
             )
             assert all(x + size <= next_x for (x, size), (next_x, _) in pairwise(boxes))
+
+
+def test_a_conversation_is_named_without_the_folder_that_all_share(sample):
+    worst = str(cachebench.audit(sample)).partition("Worst conversations")[2].partition("What if")[0]
+    assert "\nshipping.jsonl " in worst
+    assert "logs/" not in worst

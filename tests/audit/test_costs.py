@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -168,3 +170,14 @@ def test_the_figures_add_up_whatever_the_calls(steps):
     assert all(one.usd > 0 for one in result.what_if)
     assert [one.usd for one in result.what_if] == sorted(one.usd for one in result.what_if)
     assert str(result)
+
+
+@pytest.mark.parametrize("names", [("a.jsonl", "b.jsonl"), ("b.jsonl", "a.jsonl")])
+def test_the_pause_before_a_resumed_session_is_found_whichever_file_is_read_first(names):
+    first, resumed = map(Path, names)
+    lines = Path(claude_code(call(0, 10_000, 0), call(7200, 11_000, 0))).read_text().splitlines(keepends=True)
+    first.write_text("".join(lines[:2]))
+    resumed.write_text("".join(lines))
+    result = cachebench.audit("a.jsonl", "b.jsonl")
+    assert sum(one.calls for one in result.conversations) == 2
+    assert lost(result) == {"expiry": pytest.approx(10_000 * (2.5 - 0.2) / 1e6)}

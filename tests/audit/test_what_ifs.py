@@ -45,11 +45,11 @@ def test_keeping_warm_pays_for_every_request_even_after_the_last_call():
     assert "4 more requests" in warm.assumes
 
 
-def test_a_stable_prefix_is_an_upper_bound_that_leaves_out_a_providers_own_misses():
+def test_a_stable_prefix_is_optimistic_but_leaves_out_a_providers_own_misses():
     def saving(model):
         calls = (0, 1280, 0), (1, 128_000, 1280), (5, 64_000, 0), (9, 65_000, 0)
         found = what_ifs(*(call(*one, model=model) for one in calls))["a stable prefix"]
-        assert found.saving_is_upper_bound
+        assert found.optimistic
         return found.saving_usd
 
     assert saving(CLAUDE) == pytest.approx(2 * 64_000 * 2.3 / 1e6)
@@ -67,7 +67,7 @@ def test_compacting_pays_for_the_summary_and_the_lost_cache_and_then_reads_less(
     compacted = 10_000 * 0.2 + 12_700 * 2.5
     recorded = 100_000 * 0.2 + 10_000 * 2.5
     assert found.saving_usd == pytest.approx((recorded - summary - compacted + 2 * (110_000 - 22_700) * 0.2) / 1e6)
-    assert found.saving_is_upper_bound
+    assert found.optimistic
     assert "1 summary call" in found.assumes
 
 
@@ -76,7 +76,7 @@ def test_a_few_sizes_are_shown_and_a_long_conversation_gains():
     sizes = [one for one in result.what_if if one.change.startswith("compacting")]
     assert len(sizes) == 3
     assert sizes[0] is result.what_if[0]
-    assert f"saves at most ${sizes[0].saving_usd:.2f}" in str(result)
+    assert f"may save ${sizes[0].saving_usd:.2f}" in str(result)
 
 
 def test_no_size_is_offered_that_the_opening_leaves_no_room_under():

@@ -130,6 +130,7 @@ def test_reading_loads_nothing_heavy():
         ([{"span_id": "1", "attributes": {"gen_ai.operation.name": "invoke_agent"}}], "none of its 1 spans is a call"),
         ([{"role": "user", "content": "Hi."}, {"type": "assistant.turn", "said": "Hello."}], "'assistant.turn'"),
         ([{"role": "user", "content": "Hi."}, {"role": "assistant", "body": "Hello."}], "replies have no text"),
+        ({"messages": [{"type": "TextMessage", "source": "user", "content": "Hi."}]}, "the keys messages"),
         ({"steps": [{"choices": [{"message": {"role": "assistant", "content": "Hi."}}]}]}, "the keys steps"),
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "",

@@ -262,3 +262,17 @@ def test_a_stray_file_in_a_folder_is_warned_of_and_progress_reaches_the_end():
 def test_what_cannot_be_read_is_named(name, content, mention):
     with pytest.raises(InputError, match=f"{name}.*{mention}"):
         read(name, content)
+
+
+@pytest.mark.parametrize(("place", "warned"), [("usage", False), ("metering", True)])
+def test_token_counts_that_were_not_read_are_warned_of(place, warned):
+    messages = chat(HELLO)
+    messages[1][place] = {"inputTokenCount": 50}
+    (trace,), warnings = read("t.json", json.dumps(messages))
+    assert (inputs(trace), "has token counts, but not where" in warnings) == ([None if warned else 50], warned)
+
+
+def test_a_table_of_messages_may_have_the_columns_of_a_usage_table():
+    header = "role,content,input_tokens,cached_tokens,written_tokens,written_1h_tokens"
+    (trace,), _ = read("t.csv", f"{header}\nuser,Hello.\nassistant,Hi.,5000,3000,1900,1000")
+    assert [(one.input, one.cached, one.written, one.written_1h) for one in trace.calls] == [(5000, 3000, 1900, 1000)]

@@ -211,3 +211,30 @@ def test_a_claude_subagent_is_a_conversation_of_its_own(where, text):
     traces, _ = read_paths(folder(**files), text=text)
     assert [(trace.subagent, inputs(trace)) for trace in traces] == [(False, BILLED[2:]), (True, BILLED[:2])]
     assert texts(traces[0]) == (SAID[4:] if text else [])
+
+
+@pytest.mark.parametrize("text", [True, False])
+def test_a_claude_line_with_a_count_that_is_no_number_is_skipped_with_a_warning(text):
+    log = claude_lines(CALLS)
+    for line in log[-2:]:
+        line["message"]["usage"]["input_tokens"] = "many"
+    (trace,), told = read("log.json", lines(log), text=text)
+    assert inputs(trace) == BILLED[:3]
+    assert "skipped 2 lines not in the form of claude-code" in told
+
+
+def test_qwen_codes_lines_are_not_taken_for_claude_codes():
+    asked = {"uuid": "1", "parentUuid": None, "sessionId": "s", "type": "user"}
+    asked["message"] = {"role": "user", "parts": [{"text": "Where?"}]}
+    answered = asked | {"uuid": "2", "parentUuid": "1", "type": "assistant", "usageMetadata": {"promptTokenCount": 90}}
+    answered["message"] = {"role": "model", "parts": [{"text": "Oslo."}]}
+    (trace,), _ = read("log.json", lines([asked, answered]))
+    assert (texts(trace), inputs(trace)) == (["Where?", "Oslo."], [90])
+
+
+def test_a_call_that_a_subagents_file_repeats_stays_with_its_caller():
+    logs = folder(s=claude_lines(CALLS[:3]))
+    Path(logs, "s").mkdir()
+    Path(logs, "s", "agent.jsonl").write_text(lines(claude_lines(CALLS, isSidechain=True, agentId="aside")))
+    traces, _ = read_paths(logs)
+    assert [(trace.subagent, inputs(trace)) for trace in traces] == [(False, BILLED[:3]), (True, BILLED[3:])]

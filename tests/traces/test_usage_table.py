@@ -100,6 +100,7 @@ def test_a_table_reads_the_same_however_it_was_saved(content, encoding):
         ("input_tokens,compacted\n5,maybe", "neither 1 nor 0"),
         ("input_tokens,Input Tokens\n5,6", "two columns named input_tokens"),
         ("model,input_tokens\n", "no rows"),
+        ("num_model_requests,input_tokens\n1,5\n120,900000", "line 3.*sums several calls"),
     ],
     ids=lambda value: value[-20:],
 )

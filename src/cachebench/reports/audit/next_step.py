@@ -13,7 +13,7 @@ from cachebench.secrets import mask
 from cachebench.settings.audit import AuditSettings
 from cachebench.settings.base import flag
 
-# Few enough that the replay takes about a minute.
+# Enough for a supported verdict, and few enough to replay in minutes.
 _FILES_REPLAYED = 3
 
 

@@ -157,17 +157,11 @@ def _mostly(timeline: Timeline) -> str:
 
 def _saving(what_if: "WhatIf", usd: float, monthly_usd: float | None, conversations: int) -> Saving:
     saving = what_if.saving_usd
-    # Where a saving is at most so much, an extra cost is at least so much.
-    words = {
-        (True, True): "saves at most",
-        (True, False): "saves",
-        (False, True): "adds at least",
-        (False, False): "adds",
-    }
+    verb = "adds" if saving < 0 else "may save" if what_if.optimistic else "saves"
     monthly = what_if.monthly_saving_usd
     return Saving(
         change=what_if.change,
-        amount=f"{words[saving >= 0, what_if.saving_is_upper_bound]} {dollars(abs(saving), usd)}",
+        amount=f"{verb} {dollars(abs(saving), usd)}",
         percent=percent(abs(saving), usd),
         monthly="" if monthly is None else dollars(abs(monthly), monthly_usd),
         reach="" if what_if.conversations == conversations else f"in {what_if.conversations:,} of {conversations:,}",

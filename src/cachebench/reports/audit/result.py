@@ -15,20 +15,23 @@ from cachebench.reports.audit.next_step import next_step
 from cachebench.reports.audit.notes import notes_on
 from cachebench.reports.audit.outline import outline_of
 from cachebench.reports.audit.text import render_text
-from cachebench.reports.audit.wording import assumption_of, is_upper_bound, name_of
+from cachebench.reports.audit.wording import assumption_of, is_optimistic, name_of
 from cachebench.settings.audit import AuditSettings
 from cachebench.traces.reading import Progress, read_traces
 
 
 @dataclass(frozen=True)
 class WhatIf:
-    """`usd` is the whole bill after a change to some `conversations`. A negative saving is an extra cost."""
+    """`usd` is the whole bill after a change to some `conversations`. A negative saving is an extra cost.
+
+    An `optimistic` one takes it that the change does the agent no harm, which usage alone cannot show.
+    """
 
     change: str
     usd: float
     saving_usd: float
     monthly_saving_usd: float | None
-    saving_is_upper_bound: bool
+    optimistic: bool
     conversations: int
     assumes: str
 
@@ -103,7 +106,7 @@ def audit_logs(
                 usd=bill.usd - effect.saving_usd,
                 saving_usd=effect.saving_usd,
                 monthly_saving_usd=per_month and effect.saving_usd * per_month,
-                saving_is_upper_bound=is_upper_bound(change),
+                optimistic=is_optimistic(change),
                 conversations=effect.conversations,
                 assumes=assumption_of(change, effect),
             )

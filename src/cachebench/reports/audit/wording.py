@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
-from os.path import commonprefix
+from itertools import takewhile
 
 from cachebench.auditing.calls import Cause
 from cachebench.auditing.conversation import AuditedConversation
@@ -34,7 +34,7 @@ def name_of(change: Change) -> str:
     }[change.kind]
 
 
-def is_upper_bound(change: Change) -> bool:
+def is_optimistic(change: Change) -> bool:
     return change.kind in ("stable_prefix", "compact")
 
 
@@ -90,8 +90,8 @@ def moment(time: float) -> str:
 
 def namer(conversations: Sequence[AuditedConversation]) -> Callable[[str, str], str]:
     """Return what names a conversation, from its file and id, by no more than tells it from the others."""
-    files = {one.file for one in conversations}
-    folder = "".join(commonprefix(list(files)).rpartition("/")[:2])
+    parts = zip(*{tuple(one.file.split("/")[:-1]) for one in conversations}, strict=False)
+    folder = "".join(f"{same[0]}/" for same in takewhile(lambda names: len(set(names)) == 1, parts))
     main = Counter(one.file for one in conversations if not one.subagent)
     in_file = Counter(one.file for one in conversations)
     subagents = {(one.file, one.id) for one in conversations if one.subagent}
