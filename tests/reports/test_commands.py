@@ -78,7 +78,7 @@ def test_the_sweep_for_a_nearest_miss_runs(run):
 
 
 def test_the_run_with_a_worse_summarizer_runs(run):
-    first = run_cell(strategies="tool_summary_anchored", min_correctness=0.1)
+    first = run_cell(strategies="tool_summary_anchored", min_correctness=0.1, fill=1.1, tool_turns=3)
     worse = run(first.cell["verdict"]["worse_summarizer_command"])
     assert worse.rows["tool_summary_anchored"]["facts_kept"] < first.rows["tool_summary_anchored"]["facts_kept"]
 

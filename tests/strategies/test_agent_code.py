@@ -129,8 +129,9 @@ def as_sent(requests):
 def measured_and_shipped(serve, route, strategy, *, intercept=None, **settings):
     model = MODELS.get(route, GPT)
     server = serve(model=model, intercept=intercept)
-    # Claude counts more tokens for the same text, so it needs a larger window to hold as much.
-    settings = {"context_window": round(TINY["context_window"] * usual_token_scale(model))} | settings
+    # Claude counts more tokens for the same text, and this strategy needs room for its record.
+    if strategy == COMPOSED:
+        settings["context_window"] = round(TINY["context_window"] * usual_token_scale(model))
     plan = plan_cell(Experiment.parse(TINY | settings | {"provider": f"{route}:{model}", "strategies": strategy}), "r")
     record = run_trial(plan.setup, catalog.find(strategy), 1, RunController()).record
     assert record.status == "completed", record.error

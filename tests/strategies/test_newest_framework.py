@@ -58,7 +58,8 @@ class TestWithoutMafCompaction:
             "audit": cli("audit", trace),
             "strategies": cli("strategies"),
             "capabilities": cli("capabilities", "--no-prefect"),
-            **{preset: cli(preset, "--no-prefect") for preset in ("replay", "advise", "recall", "summary")},
+            "replay": cli("replay", "--providers", "sim", "--no-prefect"),
+            **{preset: cli(preset, "--no-prefect") for preset in ("advise", "recall", "summary")},
         }
         assert {name: result.err for name, result in ran.items() if result.code} == {}
         assert set(ran["live"].rows) == set(CATALOG) - set(NEED_MAF)

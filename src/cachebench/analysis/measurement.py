@@ -13,7 +13,7 @@ from cachebench.analysis.diagnostics import Diagnostic, diagnostics_of
 from cachebench.analysis.explanation import LostFact, lost_facts
 from cachebench.analysis.refetching import refetch_usd
 from cachebench.pricing.rates import Prices
-from cachebench.records.costs import cost_of, reusable_input, spent_on
+from cachebench.records.costs import cost_of, cost_of_all, reusable_input, spent_on
 from cachebench.records.schema import Call, Record, Scores, Status
 from cachebench.secrets import mask
 from cachebench.settings.experiment import CONTROL
@@ -160,37 +160,34 @@ def _crashed(record: Record) -> bool:
 
 
 def _figures(record: Record, scores: Scores, prices: Prices) -> Metrics:
-    seed = seed_input = probe = summarizer = unproven = wasted = 0.0
-    for call in record.calls:
-        input_usd, output_usd = cost_of(call, prices)
-        total = input_usd + output_usd
-        if call.role == "summarizer":
-            summarizer += total
-            input_usd = 0.0
-        if call.phase == "probe":
-            probe += total
-        # A request that failed was paid for, but a clean run would not have made it.
-        elif call.outcome != "ok":
-            wasted += total
-        else:
-            seed += total
-            seed_input += input_usd
-            if call.cached is None:
-                unproven += total - cost_of(call, prices, assume_cached=reusable_input(call)).total
     agent = [call for call in record.calls if call.role != "summarizer" and call.outcome == "ok"]
     seeding = [call for call in agent if call.phase == "conversation"]
+    summaries = [call for call in record.calls if call.role == "summarizer"]
+    kept_summaries = [call for call in summaries if call.phase == "conversation" and call.outcome == "ok"]
+    # A request that failed was paid for, but a clean run would not have made it.
+    wasted = [call for call in record.calls if call.outcome != "ok" and call.phase == "conversation"]
+    probes = [call for call in record.calls if call.phase == "probe" and call.role != "summarizer"]
+    own, summarizer = cost_of_all(seeding, prices.agent), prices.for_role("summarizer")
+    seed = own.total + cost_of_all(kept_summaries, summarizer).total
+    probe = cost_of_all(probes, prices.agent).total
+    probe += cost_of_all([call for call in summaries if call.phase == "probe"], summarizer).total
+    unproven = sum(
+        cost_of(call, prices).total - cost_of(call, prices, assume_cached=reusable_input(call)).total
+        for call in seeding + kept_summaries
+        if call.cached is None
+    )
     checkpoints = [one for one in scores.memory if one.turn is not None]
     answers = [one for one in scores.memory if one.turn is None]
     inputs = [call.input or 0 for call in agent]
     reported = [call for call in agent if not call.estimated]
     counted = sum([call.prompt_tokens for call in reported])
     return Metrics(
-        run_usd=seed + probe + wasted,
+        run_usd=seed + probe + sum(cost_of(call, prices).total for call in wasted),
         seed_usd=seed,
         seed_usd_low=seed - max(unproven, 0.0),
-        seed_input_usd=seed_input,
+        seed_input_usd=own.input,
         probe_usd=probe,
-        summarizer_usd=summarizer,
+        summarizer_usd=cost_of_all(summaries, summarizer).total,
         refetch_usd=_refetch_usd(record, scores, seeding, prices),
         calls=len(agent),
         input_tokens=sum(inputs),

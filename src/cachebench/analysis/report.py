@@ -124,7 +124,7 @@ class _CellRecords:
             self.seed_prices[record.seed] = billed_at
         else:
             self.price_lists.add(billed_at)
-        self.repriced |= billed_at != record.prices
+        self.repriced |= billed_at is not record.prices and billed_at != record.prices
         self.measure(record, billed_at, billed_at)
 
     def measure(self, record: AnyRecord, prices: Prices, billed_at: Prices) -> None:

@@ -1,9 +1,9 @@
 """The price of a stored call."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from cachebench.pricing.rates import Prices
+from cachebench.pricing.rates import Prices, Rates
 from cachebench.records.schema import Call
 
 
@@ -25,6 +25,29 @@ def cost_of(call: Call, prices: Prices, *, assume_cached: int = 0) -> Cost:
     return Cost(
         tier.input_usd(call.input, cached, call.written, call.written_1h or 0), tier.output_usd(call.output or 0)
     )
+
+
+def cost_of_all(calls: Sequence[Call], rates: Rates) -> Cost:
+    """Return the sum of `cost_of`, several times quicker: within a tier, tokens are added up and priced once."""
+    billed = [call for call in calls if call.input is not None]
+    if not billed:
+        return Cost(0.0, 0.0)
+    groups = [(rates.base, billed)]
+    if rates.long and rates.long is not rates.base:
+        tiers = rates.base, rates.long
+        groups = [(tier, [call for call in billed if rates.tier(call.input or 0) is tier]) for tier in tiers]
+    input_usd = output_usd = 0.0
+    for tier, group in groups:
+        tokens = cached = written = written_1h = output = 0
+        for call in group:
+            tokens += call.input or 0
+            cached += call.cached or 0
+            written += (call.input or 0) - (call.cached or 0) if call.written is None else call.written
+            written_1h += call.written_1h or 0
+            output += call.output or 0
+        input_usd += tier.input_usd(tokens, cached, written, written_1h)
+        output_usd += tier.output_usd(output)
+    return Cost(input_usd, output_usd)
 
 
 def spent_on(calls: Iterable[Call], prices: Prices) -> float:

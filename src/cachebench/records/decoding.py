@@ -12,6 +12,7 @@ from types import UnionType
 from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
 
 import msgspec
+from msgspec.structs import asdict
 from pydantic import BaseModel
 
 from cachebench.pricing.rates import Prices
@@ -21,11 +22,10 @@ from cachebench.records.schema import Call, Cell, Probe, Record
 def decode_for_measuring(line: str) -> Record | None:
     """Return None if anything is unusual. The caller then asks pydantic, which says what is wrong."""
     try:
-        raw = _KEYS.decode(line)
-        bulk = {"calls": _CALLS.decode(raw.pop("calls")), "probes": _PROBES.decode(raw.pop("probes", b"[]"))}
-        shared = {"cell": _shared(Cell, bytes(raw.pop("cell"))), "prices": _shared(Prices, bytes(raw.pop("prices")))}
-        rest = {key: msgspec.json.decode(value) for key, value in raw.items()}
-        return Record.model_validate({**rest, **shared, "calls": ()}).model_copy(update=bulk)
+        rest = {key: value for key, value in asdict(_RECORD.decode(line)).items() if value is not msgspec.UNSET}
+        bulk = {key: rest.pop(key) for key in _BULK if key in rest}
+        shared = {key: _shared(model, bytes(rest[key])) for key, model in _SHARED.items()}
+        return Record.model_validate(rest | shared | {"calls": ()}).model_copy(update=bulk)
     except (KeyError, ValueError, RecursionError, msgspec.MsgspecError):
         return None
 
@@ -36,7 +36,7 @@ def _shared(model: type[BaseModel], text: bytes) -> BaseModel:
     return model.model_validate_json(text)
 
 
-def _decoder_of_many(model: type) -> msgspec.json.Decoder[Any]:
+def _structs_of(model: type) -> Any:
     hints = get_type_hints(model, include_extras=True)
     fields = [
         (name, _with_msgspec_bounds(hints[name]), msgspec.NODEFAULT if field.default is field.empty else field.default)
@@ -44,7 +44,7 @@ def _decoder_of_many(model: type) -> msgspec.json.Decoder[Any]:
     ]
     checks = {name: method for name, method in vars(model).items() if name == "__post_init__"}
     struct: Any = msgspec.defstruct(model.__name__, fields, namespace=checks, forbid_unknown_fields=True, gc=False)
-    return msgspec.json.Decoder(tuple[struct, ...])
+    return tuple[struct, ...]
 
 
 def _with_msgspec_bounds(annotation: Any) -> Any:
@@ -57,5 +57,18 @@ def _with_msgspec_bounds(annotation: Any) -> Any:
     return annotation
 
 
-_KEYS = msgspec.json.Decoder(dict[str, msgspec.Raw])
-_CALLS, _PROBES = _decoder_of_many(Call), _decoder_of_many(Probe)
+def _record_decoder() -> msgspec.json.Decoder[Any]:
+    """The bulk is checked as it is decoded. The other keys pass through, for pydantic to check."""
+    types = dict.fromkeys(Record.model_fields, Any) | dict.fromkeys(_SHARED, msgspec.Raw) | _BULK
+    fields = [(key, kind, msgspec.NODEFAULT if key == "calls" else msgspec.UNSET) for key, kind in types.items()]
+    return msgspec.json.Decoder(msgspec.defstruct("Record", fields, kw_only=True, forbid_unknown_fields=True))
+
+
+_SHARED: dict[str, type[BaseModel]] = {"cell": Cell, "prices": Prices}
+_BULK: dict[str, Any] = {
+    "calls": _structs_of(Call),
+    "probes": _structs_of(Probe),
+    "facts": dict[str, str],
+    "fact_contexts": dict[str, str],
+}
+_RECORD = _record_decoder()

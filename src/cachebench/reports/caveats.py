@@ -119,4 +119,4 @@ def _on_window(report: CellReport) -> Iterator[str]:
 
 def _on_forecast(report: CellReport) -> Iterator[str]:
     if report.cell.evidence == "simulated":
-        yield f"This is a simulated forecast: intervals cover {report.unit} noise, not forecast error."
+        yield f"This is a simulated forecast: intervals cover the noise between {report.unit}s, not forecast error."

@@ -139,7 +139,7 @@ def _limit_finding(limit: Limit) -> Finding:
 
 def _against_baseline(cell: CellReport, row: Row, gate: Gate, warn: Warn) -> list[Change]:
     """Both are priced at today's rates, so that a change of price list is no regression."""
-    earlier = build_report(lambda: read_all([gate.baseline or ""], warn), priced_like=cell).cells
+    earlier = build_report(lambda: read_all([gate.baseline or ""], warn, for_measuring=True), priced_like=cell).cells
     same = [
         one for one in earlier if conditions_of(one.cell) == conditions_of(cell.cell) and one.row_named(row.strategy)
     ]

@@ -15,7 +15,10 @@ from cachebench.settings.prices import Reading
 def read_report(paths: Sequence[str], reading: Reading, warn: Warn, *, allow_empty: bool = False) -> Report:
     warn_once = cache(warn)
     report = build_report(
-        lambda: read_all(paths, warn_once), reading=reading, sources=paths, billed=read_journals(paths)
+        lambda: read_all(paths, warn_once, for_measuring=True),
+        reading=reading,
+        sources=paths,
+        billed=read_journals(paths),
     )
     if not report.cells and not allow_empty:
         billed = f", though {usd(report.spent_usd)} was billed for trials that were killed" * bool(report.spent_usd)

@@ -52,7 +52,9 @@ def _cell(report: CellReport, heading: str, wide: bool, explained: set[str]) -> 
     lines = [paragraph(f"VERDICT ({report.cell.evidence}): {verdict.finding} {verdict.support}".rstrip())]
     lines += [paragraph(f"- {caveat}", indent="  ") for caveat in verdict.caveats]
     if verdict.worse_summarizer_command and not wide:
-        lines.append(f"- To see the verdict with a worse summarizer, run it with --sim-record-share {WORSE_RECORD_SHARE}.")
+        lines.append(
+            f"- To see the verdict with a worse summarizer, run it with --sim-record-share {WORSE_RECORD_SHARE}."
+        )
     lines += [command(label, line) for label, line in verdict.commands[: None if wide else 1]]
     yield "\n".join(lines)
 

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
 from cachebench.analysis.decision import nearest_miss
-from cachebench.analysis.reasons import TUNABLE, Why
+from cachebench.analysis.reasons import TUNABLE
 from cachebench.analysis.tuning import Candidate, Choice, Tuning, Winner
 from cachebench.english import counted
 from cachebench.reports.caveats import caveats_of, cell_caveats
@@ -19,9 +19,6 @@ from cachebench.reports.table import Table
 from cachebench.reports.verdict import nearest_miss_of
 from cachebench.reports.wording import listed, usd
 from cachebench.settings.verdict import DEFAULT_BAR
-
-# The table's own columns show these.
-_PLAIN_TO_SEE = {Why.OVER_WINDOW, Why.LOW_FACTS}
 
 
 @dataclass(frozen=True)
@@ -71,6 +68,9 @@ def render_tuning(tuning: Tuning, *, markdown: bool = False) -> str:
 def candidates_table(tuning: Tuning) -> Table:
     evidence = tuning.report.cells[0].cell.evidence.upper()
     title = f"{evidence}  To qualify, a setting must fit and lose at most {tuning.max_loss_pct:g}% of the facts."
+    title += " seed$ is the cost of one conversation, and the control, none, never compacts."
+    winners = [choice.winner.candidate for choice in tuning.choices if choice.winner]
+    rejected = [(one.point, one.row.strategy) for choice in tuning.choices for one in choice.rejected]
     rows, shown = [], []
     for candidate in tuning.candidates:
         report, row, settings = candidate.report, candidate.row, " ".join(as_flags(candidate.point))
@@ -85,9 +85,15 @@ def candidates_table(tuning: Tuning) -> Table:
         rows.append(
             figures | {"eligible": row.eligible, "reasons": reasons_of(report, row), "flags": flags_of(report, row)}
         )
-        explained = row.eligible or (row.whys & _PLAIN_TO_SEE and row.whys <= TUNABLE)
-        shown.append(figures if explained else figures | {"settings": f"{settings} ({labels_of(row)})".strip()})
-    return Table("candidates", title, rows, shown=shown)
+        if any(candidate is winner for winner in winners):
+            rank, status = 0, "winner"
+        elif (candidate.point, row.strategy) in rejected:
+            rank, status = 2, "failed the check"
+        else:
+            rank, status = (1, "eligible") if row.eligible else (3, labels_of(row))
+        brief = {name: figures[name] for name in ("strategy", "seed_usd", "lost_pct")}
+        shown.append((rank, brief | {"status_and_settings": "  ".join(filter(None, (status, settings)))}))
+    return Table("candidates", title, rows, shown=[row for _, row in sorted(shown, key=lambda one: one[0])])
 
 
 def sections_of(tuning: Tuning) -> list[Section]:
