@@ -154,7 +154,9 @@ class Mention:
             return True
         known = (self.place.wide | self._arguments) - parts_of(key) - {stem_of(key)[0]}
         beside = (word for word in _words_for(place, known) if word.text not in self.originals.fields)
-        return any(word.stem in known for word in beside)
+        # Another value of the same key belongs to the next record, and is no owner.
+        siblings = self.originals.fields.get(key.lower(), set())
+        return any(word.stem in known and word.text not in siblings for word in beside)
 
     def _is_in_place(self, attribution: Attribution) -> bool:
         return is_same_call(self.original.call, attribution.call)

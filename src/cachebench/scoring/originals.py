@@ -41,11 +41,11 @@ class Originals:
 
     @cached_property
     def fields(self) -> dict[str, set[str]]:
-        """Each key, in lower case, with the values that it has anywhere."""
+        """Each key with the values that it has anywhere, in lower case."""
         fields: defaultdict[str, set[str]] = defaultdict(set)
         for text in self._distinct:
             for key, value in FIELD.findall(text):
-                fields[key.lower()].add(value)
+                fields[key.lower()].add(value.lower())
         return dict(fields)
 
     def has_word(self, stem: str) -> bool:
