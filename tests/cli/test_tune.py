@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 from pathlib import Path
 
@@ -29,6 +30,14 @@ def test_the_cheapest_setting_that_fits_and_keeps_the_facts_is_chosen_checked_an
     words = shlex.split(choice["command"])
     assert cli("live", "openai:m", *words[3:], "--no-prefect").code == 0
     assert server.totals["usd"] == pytest.approx(choice["forecast_usd"], rel=0.15)
+
+
+def test_the_choice_leads_the_table_and_carries_its_caveats(cli):
+    flags = {"strategies": "tool_summary_anchored", "fill": 1.1, "tool_turns": 3, "check_repeats": 0}
+    result = tune(cli, **flags, format="table", code="chosen.py")
+    assert re.search(r"---\ntool_summary_anchored .* winner\nnone .* over the window\n", result.out)
+    assert all(words in result.words for words in ("WRITTEN", "your own traces", "from chosen import build_agent"))
+    assert ("def build_agent" in result.out, "def build_agent" in Path("chosen.py").read_text()) == (False, True)
 
 
 def test_each_circumstance_gets_its_own_winner_and_a_window_sweep_keeps_the_conversation(cli):

@@ -7,7 +7,7 @@ import cachebench
 from cachebench.records.schema import Probe
 from cachebench.reports.charts.labels import place_labels
 from tests.browser import opened
-from tests.made_records import call, cell, row, write
+from tests.made_records import call, cell, record, row, write
 from tests.support import COMPOSED, SHORT, run_cell
 
 HOSTILE = '</script></svg><img src=x onerror="alert(1)">\x00{{ 7 * 7 }}'
@@ -92,6 +92,16 @@ def test_the_page_has_no_python_or_markdown_syntax_in_its_words(cli):
     assert re.search(r"cache minimum\s+1024", words)
     assert "missing when needed" in words
     assert not re.search(r"[`{}]|\bNone\b", words)
+
+
+def test_where_each_seed_has_its_own_facts_the_map_shows_those_that_were_lost(cli):
+    agentic = {"cell": cell(workload={"kind": "agentic"})}
+    probe = Probe(question="call 1", repeat=0, combined=False, answer="", absent=("b",), cut=False, drifted=False)
+    seeds = [record("x", 1, facts={"a": "first"}, **agentic)]
+    seeds += [record("x", 2, facts={"b": "second"}, probes=(probe,), **agentic)]
+    write("results/r.jsonl", *row("none", 1, 1, **agentic), *seeds)
+    survival = Path(write_report(cli)).read_text().partition("Which facts survived")[2].partition("</svg>")[0]
+    assert ("#2 second" in survival, "first" in survival) == (True, False)
 
 
 def test_labels_in_a_crowded_corner_cover_neither_points_nor_each_other():

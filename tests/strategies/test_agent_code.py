@@ -44,7 +44,7 @@ TINY = {
     "force_tool_calls": False,
     **PRICES,
 }
-ISSUED_BY_THE_SERVER = r'\b(rs|msg|fc)_[0-9a-f]{32}|(?<="encrypted_content": ")[^"]+'
+RANDOM_IDS = r'\b(rs|msg|fc)_[0-9a-f]{32}|(?<="encrypted_content": ")[^"]+|(?<=call_id=)[0-9a-f-]{36}'
 RECORDING_PLUGIN = """
 from maf_compaction import ToolResultAnchoredSummarizationCompactionStrategy
 from sizes import TRIGGER
@@ -113,7 +113,7 @@ def converse(code, client, workload, *, stream=False, **arguments):
 
 
 def as_sent(requests):
-    """The order of a request's options is free, and the server's random ids are numbered as they appear."""
+    """The order of a request's options is free, and random ids are numbered as they appear."""
     numbers = {}
 
     def numbered(issued):
@@ -121,7 +121,7 @@ def as_sent(requests):
 
     def text(body):
         options = {"options": sorted(body["options"].items())} if "options" in body else {}
-        return re.sub(ISSUED_BY_THE_SERVER, numbered, json.dumps(sorted((body | options).items())))
+        return re.sub(RANDOM_IDS, numbered, json.dumps(sorted((body | options).items())))
 
     return [(seen.path, seen.headers.get("anthropic-beta"), text(seen.body)) for seen in requests]
 
@@ -230,6 +230,11 @@ def test_the_code_warns_on_another_version_than_was_measured():
     code = code_to_ship(simulated_plan("truncation"), "truncation")
     with pytest.warns(UserWarning, match=r"measured on agent-framework-core 1\.0\.0, not 1\."):
         exec(re.sub(r'("agent-framework-core": )"[^"]+"', r'\1"1.0.0"', code), {})
+
+
+def test_the_code_says_how_much_of_the_window_it_leaves_for_instructions_and_tools():
+    plan = plan_cell(Experiment.parse({"workload": "agentic", "context_window": 120_000}), "r")
+    assert f"allows {plan.setup.prefix_tokens:,} tokens for instructions" in code_to_ship(plan, "truncation")
 
 
 def test_only_the_baselines_and_hooks_need_cachebench_itself():

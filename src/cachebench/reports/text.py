@@ -32,7 +32,7 @@ def render_text(
         for cell, heading in zip(report.cells, headings_of(report), strict=True)
         for block in (
             *_cell(cell, heading, wide, explained),
-            _shipping(code_file) if cell.cell.id in (code or {}) else "",
+            how_to_ship(code_file) if cell.cell.id in (code or {}) else "",
         )
     ]
     blocks += (table_as_text(one) for one in appendices_of(report, extra) if one.visible)
@@ -59,7 +59,8 @@ def _cell(report: CellReport, heading: str, wide: bool, explained: set[str]) -> 
     yield "\n".join(lines)
 
 
-def _shipping(written_to: str | None) -> str:
+def how_to_ship(written_to: str | None) -> str:
+    """`written_to` is the file that --code named, if it was given."""
     module = Path(written_to or _SUGGESTED_FILE).stem
     how = f"use {written_to}, which builds" if written_to else f"add --code {_SUGGESTED_FILE}, which writes"
     lines = (f"from {module} import build_agent", "agent = build_agent(client, instructions, tools)")

@@ -16,9 +16,12 @@ from cachebench.reports.layout import paragraph, tables_as_text
 from cachebench.reports.markdown import tables_as_markdown
 from cachebench.reports.reasons import labels_of, reasons_of
 from cachebench.reports.table import Table
+from cachebench.reports.text import how_to_ship
 from cachebench.reports.verdict import nearest_miss_of
 from cachebench.reports.wording import listed, usd
 from cachebench.settings.verdict import DEFAULT_BAR
+
+_WIRING = "To wire it in, with one agent for each session:"
 
 
 @dataclass(frozen=True)
@@ -57,11 +60,16 @@ def tuning_csv(tuning: Tuning) -> str:
     return as_csv({**row, "reasons": "; ".join(row["reasons"]), "flags": " ".join(row["flags"])} for row in rows)
 
 
-def render_tuning(tuning: Tuning, *, markdown: bool = False) -> str:
+def render_tuning(tuning: Tuning, *, markdown: bool = False, code_file: str | None = None) -> str:
+    """With a `code_file`, the terminal names it in place of the code, which is long."""
+    in_file = code_file and not markdown and sum(bool(choice.winner) for choice in tuning.choices) == 1
     words, quoted = (for_markdown, as_markdown_code) if markdown else (paragraph, for_terminal)
     blocks = [(tables_as_markdown if markdown else tables_as_text)([candidates_table(tuning)]).rstrip("\n")]
     for text, code in sections_of(tuning):
-        blocks += filter(None, [words(text), "\n".join(map(quoted, code.splitlines()))])
+        if in_file and text == _WIRING:
+            blocks.append(how_to_ship(code_file))
+        else:
+            blocks += filter(None, [words(text), "\n".join(map(quoted, code.splitlines()))])
     return "\n\n".join(blocks) + "\n"
 
 
@@ -103,7 +111,7 @@ def sections_of(tuning: Tuning) -> list[Section]:
         if choice.winner and advice.command:
             where = "further seeds" if choice.winner.confirmation.provider else "a real model"
             price = usd(choice.winner.confirmation.forecast_usd)
-            sections.append(Section("To wire it in, with one agent for each session:", choice.winner.python))
+            sections.append(Section(_WIRING, choice.winner.python))
             sections.append(Section(f"To confirm it on {where}, for about {price} at these rates:", advice.command))
     return sections
 

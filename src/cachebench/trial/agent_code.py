@@ -36,13 +36,14 @@ _ROUTE_OF_CLIENT = {
     "AnthropicClient": "anthropic",
     "MistralChatClient": "mistral",
 }
+_ALLOWANCE = "    Its budget allows {:,} tokens for instructions and tool schemas. Lower it if yours take more.\n"
 _MODULE = '''{preamble}
 
 
 {differences}def build_agent(client, instructions, tools=(), *, {summary_client}cache_key=None):
     """{description}
 
-    Build one agent for each session, and keep its `cache_key` if you build it again.
+{allowance}    Build one agent for each session, and keep its `cache_key` if you build it again.
     """
     cache_key = cache_key or uuid.uuid4().hex
 {body}
@@ -97,6 +98,7 @@ def agent_code(setup: Setup, spec: StrategySpec, *, dropped: Collection[str] = (
         differences="".join(map(_comment, client_differences(setup.agent, dropped))),
         summary_client="summary_client, " if second_model else "",
         description=_description(setup, spec),
+        allowance=_ALLOWANCE.format(setup.prefix_tokens) if setup.prefix_tokens and bundle.strategy else "",
         body=indented("\n".join(body)),
         versions=json.dumps({name: setup.cell.versions.get(name) or version(name) for name in packages}),
     )

@@ -79,6 +79,6 @@ def _print(tuning: "Tuning", output: Output) -> None:
         case "csv":
             emit(tuning_csv(tuning))
         case _:
-            emit(render_tuning(tuning, markdown=output.format == "markdown"))
+            emit(render_tuning(tuning, markdown=output.format == "markdown", code_file=output.code))
     write_code([choice.winner.python for choice in tuning.choices if choice.winner], output.code)
     draw(tuning.report, output, [candidates_table(tuning)], sections_of(tuning))
