@@ -3,6 +3,7 @@ import io
 import json
 import re
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from markdown_it import MarkdownIt
@@ -119,3 +120,8 @@ def test_outside_text_stays_text_in_markdown(hostile):
 def test_outside_text_is_no_formula_in_csv(hostile):
     lines = list(csv.DictReader(io.StringIO(hostile("csv"))))
     assert [line["model"][:5] for line in lines] == ["'=cmd"] * 2
+
+
+def test_a_whole_record_with_text_after_it_is_not_called_torn(cli):
+    Path("r.jsonl").write_text(f"{record().to_line()}\n{record('x').to_line()},\n")
+    assert "line 2: skipped, since ',' follows the record" in cli("report", "r.jsonl").err

@@ -12,7 +12,7 @@ from agent_framework import ChatMiddleware
 import cachebench
 from cachebench.settings.strategies import StrategySpec, built_in_specs
 from cachebench.strategies.bundle import StrategyBundle
-from tests.support import error, records, small_cell
+from tests.support import ROOT, error, records, small_cell
 
 TINY = {
     "repeats": 1,
@@ -26,37 +26,8 @@ TINY = {
     "combined_repeats": 0,
     "results": "results",
 }
-ONE_FILE = '''
-from cachebench.settings.base import Group, Positive, setting
-from cachebench.settings.strategies import StrategySpec
-from cachebench.strategies.bundle import StrategyBundle
-
-
-class LastFewOptions(Group):
-    """Last few."""
-
-    last_few: Positive = setting(8, "Messages that last_few keeps.")
-
-
-class LastFew:
-    def __init__(self, kept):
-        self.kept, self.cuts = kept, 0
-
-    async def __call__(self, messages):
-        old = [message for message in messages[: -self.kept] if not message.additional_properties.get("_excluded")]
-        for message in old:
-            message.additional_properties["_excluded"] = True
-        self.cuts += bool(old)
-        return bool(old)
-
-
-def build(context):
-    strategy = context.make(LastFew, context.options(LastFewOptions).last_few)
-    return StrategyBundle(strategy, counters=lambda: {"cuts": strategy.cuts})
-
-
-SPECS = [StrategySpec(name="last_few", description="Keeps the last few.", build=build, options=(LastFewOptions,))]
-'''
+# The example in the manual.
+ONE_FILE = (ROOT / "docs/your-strategy.md").read_text().rpartition("```python\n")[2].partition("```")[0]
 # Adds a folder to the package, which is the same as putting the file in it, and runs each command line.
 WITH_THAT_FILE = """
 import contextlib, io, json, sys

@@ -39,9 +39,12 @@ def _parse(line: str, name: str, place: str, warn: Warn) -> AnyRecord | None:
         document = json.loads(line)
     except RecursionError:
         raise InputError(f"{place}: the JSON nests far too deeply to be a record.") from None
-    except ValueError:
+    except ValueError as error:
         if not line.startswith("{"):
             raise InputError(f"{place}: this is not a record; each line must be one JSON object.") from None
+        if isinstance(error, json.JSONDecodeError) and error.msg == "Extra data":
+            warn(f"{place}: skipped, since {line[error.pos :]!r:.20} follows the record. Give each a line to itself.")
+            return None
         warn(f"{place}: skipped a torn line. If it held a trial, the same command will run that one again.")
         return None
     if not is_unicode(line):
