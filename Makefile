@@ -68,6 +68,11 @@ bench-agentic: install ## Compare the agentic workload with real sessions (SESSI
 bench-audit: install ## Time audit beside claude-cache-audit (SESSIONS=folder)
 	UV=$(abspath $(UV)) $(BIN)/python -m benchmarks.audit_speed $(SESSIONS)
 
+bench-strategies: encodings ## Compare digest with its rivals on real sessions (SESSIONS=folder)
+	$(UV) pip install --quiet --python $(BIN)/python -c constraints.txt --group rivals
+	$(BIN)/python -m benchmarks.strategies $(SESSIONS) $(ARGS)
+	$(BIN)/python -m benchmarks.digest_speed
+
 constraints: | $(UV) ## Pin the newest versions that pyproject.toml allows
 	$(UV) pip compile --quiet --universal --python-version 3.12 --all-extras --group dev --group real --group rivals \
 		--no-header --no-annotate --upgrade pyproject.toml -o constraints.txt

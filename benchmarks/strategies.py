@@ -181,6 +181,7 @@ def summary(sessions: list[dict], room: str, row: Row) -> dict:
         "unfinished": sum(not trial["finished"] for trial in trials),
         "facts_pct": share("facts"),
         "passages_pct": share("passages"),
+        **{f"{name}_total": sum(trial[name][1] for trial in trials) for name in ("facts", "passages")},
         "overflows": sum(trial["overflowed"] for trial in trials),
         "lost_live_turn": sum(trial["lost_live_turn"] for trial in trials),
     }

@@ -13,7 +13,7 @@ from itertools import accumulate
 from cachebench_agent.transcript import RETURNED, Entry, Line
 from cachebench_agent.values import Values, values_in
 
-_FILE = re.compile(r"[\w-][\w.-]{0,80}\.[A-Za-z][A-Za-z0-9]{0,5}\b(?![(.])")
+_FILE = re.compile(r"[\w-][\w.-]{0,80}\.[A-Za-z][A-Za-z0-9]{0,5}\b(?!\(|\.\w)")
 _RULE = re.compile(
     r"\b(always|never|must|don'?t|do not|from now on|make sure|remember|forget|instead|correction|actually|"
     r"no longer|changed?|prefer|only|requirements?|important)\b",

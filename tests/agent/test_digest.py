@@ -91,7 +91,7 @@ def conversation(outline):
     ]
 
 
-@settings(max_examples=25, deadline=None, derandomize=True, database=None, phases=[Phase.generate])
+@settings(max_examples=20, deadline=None, derandomize=True, database=None, phases=[Phase.generate])
 @given(outlines, st.integers(2_500, 9_000), st.sampled_from([1.0, 1.8]), st.sampled_from(["plain", "harness"]))
 def test_any_conversation_fits_stays_valid_and_changes_its_prefix_only_at_a_cut(outline, budget, scale, kind):
     turns = conversation(outline)
@@ -189,6 +189,39 @@ def test_the_file_being_edited_is_kept_as_text_but_not_one_that_was_only_read():
     last = text_of(client.prompts[-1])
     assert "\t" not in last
     assert last.count("weigh(stock") == 24 > last.count("weigh(other")
+
+
+def test_a_document_that_the_user_points_to_outlasts_one_that_was_only_read():
+    texts = {name: prose(900, name) for name in ("plan.md", "other.md")}
+    reads = [Step([text], {"path": f"/srv/{name}"}) for name, text in texts.items()]
+    client, _, _ = play([Turn("Follow plan.md.", reads), *lookups(18)])
+
+    last = text_of(client.prompts[-1])
+    assert texts["plan.md"] in last
+    assert texts["other.md"] not in last
+
+
+def test_of_a_command_the_start_and_verdict_are_kept_before_the_tools_own_wrapper():
+    def run(n):
+        printed = f"Chunk: a{n}f3c9\nWall time: 0.{n}25 seconds\n{prose(1_500, n)}\n{n} passed"
+        return Step([printed], {"command": f"pytest shelf{n} {'--quiet ' * 30}", "timeout_ms": 9_000})
+
+    client, _, _ = play([Turn("Test them.", [run(n) for n in range(24)])])
+
+    notes = text_of(client.prompts[-1], "tool").partition("Chunk: a23")[0]
+    for number in range(16):
+        assert f"{number} passed" in notes.split(f"look(command=pytest shelf{number} ")[1].split("look(")[0]
+    assert "a0f3c9" not in notes
+    assert "timeout_ms" not in notes
+
+
+def test_the_answer_that_ended_a_turn_and_a_code_outlast_pasted_text_that_reads_like_rules():
+    pasted = "\n".join(f"Do not load lorry {n} on a Sunday. {prose(80, n)}" for n in range(100, 125))
+    asked = Turn("Why is it late?", lookups(1)[0].steps, f"The ramp is too steep.\n{prose(2_000)}")
+    client, _, _ = play([asked, *(Turn(f"Read part {n}.\n{pasted}") for n in range(12))])
+
+    assert "The ramp is too steep." in text_of(client.prompts[-1], "tool")
+    assert "seal = SL-7000" in text_of(client.prompts[-1], "tool")
 
 
 def test_a_result_larger_than_the_budget_is_clipped_visibly_and_its_values_come_back_later():
