@@ -47,6 +47,7 @@ class Stack:
         }
         with (self.folder / f"{home.name}.log").open("wb") as log, running(command, env, log, home) as process:
             yield process
+            process.kill()  # A worker takes its time to stop in order.
 
     def worker(self):
         return self.process(worker_command())

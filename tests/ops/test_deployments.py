@@ -6,7 +6,7 @@ import pytest
 from prefect.client.schemas.actions import GlobalConcurrencyLimitCreate, WorkPoolCreate
 from prefect.client.schemas.filters import DeploymentFilter
 from prefect.client.schemas.schedules import IntervalSchedule
-from prefect.states import Cancelling
+from prefect.states import Cancelling, Scheduled
 
 from cachebench import read_results
 from deployments.stack import PREFECT
@@ -21,19 +21,21 @@ def test_the_nightly_run_ships_paused_and_capped_and_each_firing_measures_afresh
     nightly = stack.client.read_deployment_by_name("benchmark/nightly")
     assert ([one.active for one in nightly.schedules], nightly.parameters["max_spend"]) == ([False], 2)
     (schedule,) = stack.client.create_deployment_schedules(
-        nightly.id, [(IntervalSchedule(interval=timedelta(seconds=20)), True)]
+        nightly.id, [(IntervalSchedule(interval=timedelta(days=1)), True)]
     )
 
-    def fired():
-        runs = stack.client.read_flow_runs(deployment_filter=DeploymentFilter(id={"any_": [nightly.id]}))
-        return [run for run in runs if not run.state.is_scheduled()]
+    def next_two():
+        runs = stack.client.read_flow_runs(deployment_filter=DeploymentFilter(id={"any_": [nightly.id]}), limit=2)
+        return len(runs) == 2 and runs
 
-    eventually(lambda: len(fired()) >= 2)
+    runs = eventually(next_two)
+    for run in runs:
+        stack.client.set_flow_run_state(run.id, Scheduled(), force=True)  # Bring it forward to now.
+    runs = [stack.ended(run.id) for run in runs]
     stack.client.delete_deployment_schedule(nightly.id, schedule.id)
-    runs = [stack.ended(run.id) for run in fired()]
     assert {(run.state.name, run.auto_scheduled) for run in runs} == {("Completed", True)}
     attempts = [{one.attempt for one in records(stack.folder / "results" / str(run.id))} for run in runs]
-    assert [len(own) for own in attempts] == [6] * len(runs)
+    assert [len(own) for own in attempts] == [6, 6]
     assert not set.intersection(*attempts)
 
 

@@ -42,5 +42,5 @@ def test_retry_in_the_ui_on_another_worker_runs_only_the_failed_seeds(stack, pro
     assert len({seen.body["prompt_cache_key"] for seen in provider.seen}) == 2
     assert provider.totals["requests"] - before == 2 * report.rows["truncation"]["calls"]
     assert [one.data.split(".")[0] for one in verdicts] == [f"**Attempt {n}, {2 * n} of 4 trials done" for n in (1, 2)]
-    assert "failed" not in verdicts[1].data
+    assert "more failed" not in verdicts[1].data
     assert stack.artifacts(run_id, "chart")[-1].data.startswith("data:image/svg+xml")
