@@ -53,7 +53,7 @@ def test_a_stable_prefix_is_optimistic_but_leaves_out_a_providers_own_misses():
         return found.saving_usd
 
     assert saving(CLAUDE) == pytest.approx(2 * 64_000 * 2.3 / 1e6)
-    assert saving(GPT) == pytest.approx(64_000 * 2.25 / 1e6)
+    assert saving(GPT) == pytest.approx(64_000 * 2.25 / 1e6 * rules_of(GPT).hit_chance(0))
 
 
 def growing(count, step=10_000):
@@ -88,3 +88,11 @@ def test_claude_without_a_cache_is_told_to_turn_it_on():
     found = what_ifs(*(call(0, 2000 + 1000 * n, 0, written_tokens=0) for n in range(3)))
     assert list(found) == ["turning the cache on"]
     assert found["turning the cache on"].usd == pytest.approx((4000 * 2.5 + 5000 * 0.2) / 1e6)
+
+
+@pytest.mark.parametrize(("gap", "cause", "change"), [(20, "unexplained", "a stable prefix"), (400, "expiry", "warm")])
+def test_an_automatic_cache_that_never_hit_gets_the_change_that_its_pauses_suggest(gap, cause, change):
+    result = cachebench.audit(table(*(call(gap * n, 10_240 + 128 * n, 0, model=GPT) for n in range(6))))
+    best = result.what_if[0]
+    assert ({miss.cause for miss in result.misses}, change in best.change) == ({cause}, True)
+    assert 0.5 * result.lost_usd[cause] < best.saving_usd < result.lost_usd[cause]

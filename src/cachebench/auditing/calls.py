@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
 from typing import Literal, get_args
 
 from cachebench.auditing.models import Models
@@ -105,6 +106,7 @@ def audit_calls(trace: Trace, models: Models) -> list[AuditedCall]:
     """Return the calls that have usage and a price, and either recorded reads or rules to predict them by."""
     recorded = reports_reads(trace)
     cache_used = not recorded or any(call.cached or call.written for call in trace.calls)
+    only_pauses = all(_idle(*pair) > FIVE_MINUTES for pair in pairwise(trace.calls))
     opening = shared_opening(next((call.input for call in trace.calls if call.input), 0))
     pricers = cache(lambda model, hour: _Pricer(model, models.rules(model, hour), opening, recorded=recorded))
     # What a call can read has the lifetime of the writes before it.
@@ -129,7 +131,9 @@ def audit_calls(trace: Trace, models: Models) -> list[AuditedCall]:
                 one.previous, one.idle = (last.input or 0, _idle(last, call)) if switched else (stored, idle)
                 one.compacted = compacted
                 if one.previous - one.cached > _MISS_TOLERANCE:
-                    _find_miss(one, switched=switched, changed=call.prefix_changed, cache_used=cache_used)
+                    # Only Claude's cache must be asked for. Another that never hit may just have always expired.
+                    works = cache_used or (only_pauses and not one.rules.sells_one_hour)
+                    _find_miss(one, switched=switched, changed=call.prefix_changed, cache_works=works)
         if call.written and call.written_1h is not None:
             one_hour = _wrote_for_an_hour(call)
         last = last_of[model] = call
@@ -137,7 +141,7 @@ def audit_calls(trace: Trace, models: Models) -> list[AuditedCall]:
     return audited
 
 
-def _find_miss(call: AuditedCall, *, switched: bool, changed: bool | None, cache_used: bool) -> None:
+def _find_miss(call: AuditedCall, *, switched: bool, changed: bool | None, cache_works: bool) -> None:
     """A miss is the part of the previous prompt that could have been read, and was paid for again."""
     missed = call.rules.cacheable(min(call.previous, call.input)) - call.cached
     if missed <= _MISS_TOLERANCE:
@@ -150,11 +154,11 @@ def _find_miss(call: AuditedCall, *, switched: bool, changed: bool | None, cache
         call.cause = "compaction"
     elif switched:
         call.cause = "model_switch"
-    elif cache_used and call.idle > (call.rules.lifetime or FIVE_MINUTES):
+    elif cache_works and call.idle > (call.rules.lifetime or FIVE_MINUTES):
         call.cause = "expiry"
     else:
         call.cause = "prefix_change" if changed else "unexplained"
-        call.maybe_changed = changed or (hidden and not call.rules.miss_share)
+        call.maybe_changed = changed or (hidden and not (cache_works and call.rules.miss_share))
 
 
 def _wrote_for_an_hour(call: TraceCall) -> bool:

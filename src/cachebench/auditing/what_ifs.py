@@ -54,14 +54,14 @@ def recent_tokens(size: int) -> int:
 def effects(calls: Sequence[AuditedCall], *, subagent: bool) -> Iterator[tuple[Change, Effect]]:
     """Yield each change that applies to the conversation. A saving is negative if the change costs more."""
     short, long = _by_lifetime(calls)
-    if any(call.cached or call.written for call in calls):
+    if not (short or long) or any(call.cached or call.written for call in calls):
         if short:
             yield Change("one_hour"), _one_hour(short)
         if long:
             yield Change("five_minutes"), _five_minutes(long, shared_opening(calls[0].input))
         yield from _keep_warm(calls, subagent=subagent)
-        if changed := [call for call in calls if call.maybe_changed]:
-            yield Change("stable_prefix"), Effect(sum(call.lost_usd for call in changed))
+        if changed := [call for call in calls if call.maybe_changed and call.lost_usd > 0]:
+            yield Change("stable_prefix"), Effect(sum(call.lost_usd * call.rules.hit_chance(0.0) for call in changed))
     elif any(call.missed for call in short + long):
         yield Change("cache_on"), Effect(sum(call.usd - (call.predicted_usd or 0.0) for call in short + long))
     opening = min([calls[0].input, *(call.input for call in calls if call.compacted)])

@@ -55,7 +55,7 @@ def assumption_of(change: Change, effect: Effect) -> str:
         case "stable_prefix":
             return (
                 "Every miss after a changed or shortened prompt becomes a hit, at no cost. So does every unexplained "
-                "miss, if the log hides the prefix and the provider seldom misses."
+                "miss, if the log hides the prefix, and the provider seldom misses or the conversation never hit."
             )
         case "compact":
             return (
