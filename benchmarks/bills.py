@@ -16,6 +16,7 @@ from pathlib import Path
 from benchmarks.replay import replay_errors
 from cachebench.auditing.calls import AuditedCall, audit_calls
 from cachebench.auditing.models import Models
+from cachebench.auditing.prediction import UsageRules
 from cachebench.settings.audit import AuditSettings
 from cachebench.simulator.cache_rules import ONE_HOUR, CacheRules, rules_of
 from cachebench.traces.model import Trace
@@ -29,7 +30,7 @@ GROUPS = {
     ("anthropic", True): "Claude, one hour",
     ("gemini", False): "Gemini",
 }
-PLAIN_TIMER = {"half_life": 0.0, "miss_share": 0.0, "pause_miss_share": 0.0, "opening_interval": None}
+PLAIN_TIMER = {"half_life": 0.0, "miss_share": 0.0, "pause_edit_share": 0.0, "opening_interval": None}
 
 
 def is_cold(call: AuditedCall) -> bool:
@@ -52,7 +53,7 @@ FITTED = (
     ("gpt-5.4", "half_life", is_late, 20_000, 10),
     ("gpt-5.5", "half_life", is_late, 20_000, 10),
     ("claude", "opening_interval", is_cold, 50, 20_000),
-    ("claude", "pause_miss_share", should_hit, 0, 0.5),
+    ("claude", "pause_edit_share", should_hit, 0, 0.5),
     ("gemini", "miss_share", should_hit, 0, 0.5),
 )
 
@@ -66,7 +67,7 @@ def family_of(trace: Trace) -> tuple[str, bool] | None:
 def models_with(differences: dict[str, float | None], lifetime: float | None = None) -> Models:
     def changed(model: str) -> CacheRules | None:
         rules = rules_of(model)
-        return rules and rules.model_copy(update=differences)
+        return rules and UsageRules.of(rules).model_copy(update=differences)
 
     return Models(AuditSettings(sim_cache_lifetime=lifetime), changed)
 
@@ -119,7 +120,7 @@ def cache_rule_errors(table: Path) -> dict[str, object]:
             "models": models,
             "parameter": name,
             "fitted": fit([trace for trace, _ in chosen], name, *how),
-            "shipped": getattr(rules_of(chosen[0][1]), name),
+            "shipped": getattr(models_with({}).rules(chosen[0][1], None), name),
         }
         for models, name, *how in FITTED
         if (chosen := [(trace, model) for trace, model in fitting if models in model])

@@ -25,7 +25,7 @@ def parameters() -> str:
         [f"`{one['parameter']}`", one["models"], f"{one['fitted']:g}", f"{one['shipped']:g}"]
         for one in stored("bills")["cache_rules"]["parameters"]
     ]
-    return figures_table(["Parameter", "Models", "Fitted", "In the simulator"], rows)
+    return figures_table(["Parameter", "Models", "Fitted", "Shipped"], rows)
 
 
 def replay() -> str:

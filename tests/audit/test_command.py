@@ -69,7 +69,10 @@ def test_the_closing_command_tests_the_other_lifetime_and_the_replay_agrees(cli)
     audit = cachebench.audit(claude_code(*(call(900 * n, 2500 + 100 * n, 0) for n in range(8))))
     hour = next(one for one in audit.what_if if one.change == "a one-hour cache")
     assert "--cache-lifetime 1h" in audit.next_command
-    assert replayed(cli, audit)[1]["none"] == pytest.approx(hour.usd, rel=0.1)
+    # The replay sees that no prefix changed, where the audit allows for some.
+    written, read = 3200, sum(range(2500, 3200, 100))
+    assert replayed(cli, audit)[1]["none"] == pytest.approx((4 * written + 0.2 * read) / 1e6, rel=0.05)
+    assert (4 * written + 0.2 * read) / 1e6 < hour.usd < audit.usd / 2
 
 
 def test_usage_without_text_gets_no_command_that_would_fail():

@@ -1,11 +1,12 @@
 import pytest
 
 import cachebench
+from cachebench.auditing.prediction import UsageRules
 from cachebench.simulator.cache_rules import rules_of
 from tests.audit.logs import CLAUDE, GPT, call, table
 
 # The share of Claude's pauses of five minutes or more that hit while the cache lasts.
-HITS = rules_of(CLAUDE).hit_chance(300)
+HITS = UsageRules.of(rules_of(CLAUDE)).hit_chance(300)
 
 
 def what_ifs(*rows):

@@ -84,9 +84,9 @@ def test_gpt_5_6_reads_all_or_nothing():
     assert [share_read("gpt-5.6-luna", pause) for pause in (0, 1799, 1801)] == [1, 1, 0]
 
 
-def test_a_pause_within_claudes_hour_mostly_hits():
+def test_a_pause_within_claudes_hour_hits():
     shares = [share_read("claude-opus-4-6", pause, sim_cache_lifetime=3600) for pause in (0, 1800, 3601)]
-    assert shares == [1, pytest.approx(0.92, abs=0.04), 0]
+    assert shares == [1, 1, 0]
 
 
 @pytest.mark.parametrize("model", ["gpt-5.5", "gemini-3.1-pro-preview", "claude-sonnet-5"])

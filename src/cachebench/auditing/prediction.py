@@ -1,6 +1,8 @@
 """Predict cache reads from prompt sizes and times alone, by the simulator's rules."""
 
-from cachebench.simulator.cache_rules import CacheRules
+from typing import Self
+
+from cachebench.simulator.cache_rules import FIVE_MINUTES, CacheRules
 
 # Sizes do not show where one conversation's text parts from another's, or where a prompt was edited.
 # These shares stand in for that. They describe coding agents, not providers.
@@ -9,6 +11,23 @@ _KEPT_BY_AN_EDIT = 0.4
 # A prompt that hardly shrank has mostly lost the reasoning of its last turn, which is near its end.
 _KEPT_BY_A_SMALL_EDIT = 0.8
 _SMALL_EDIT = 0.03
+# Fitted by benchmarks/bills.py. Other providers' own misses hide these edits.
+_CLAUDE_PAUSE_EDIT_SHARE = 0.11
+
+
+class UsageRules(CacheRules):
+    """A provider's rules for prompts whose text is unknown. The simulator has the text, and does without these."""
+
+    pause_edit_share: float = 0.0
+    """The share of prefixes that the client changes in a pause. It grows evenly over the first five minutes."""
+
+    @classmethod
+    def of(cls, rules: CacheRules) -> Self:
+        return cls(**{"pause_edit_share": _CLAUDE_PAUSE_EDIT_SHARE * rules.sells_one_hour} | rules.model_dump())
+
+    def hit_chance(self, idle: float) -> float:
+        edited = self.pause_edit_share * (idle / FIVE_MINUTES if idle < FIVE_MINUTES else 1.0)
+        return CacheRules.hit_chance(self, idle) * (1 - edited)
 
 
 def shared_opening(first_prompt: int) -> int:

@@ -23,8 +23,6 @@ class CacheRules(BaseModel):
     """Seconds in which the chance of a hit halves after the lifetime, up to an hour. At 0 the expiry is sharp."""
     miss_share: float = 0.0
     """The share of a stored prefix that is not read even without a pause."""
-    pause_miss_share: float = 0.0
-    """What a pause within the lifetime adds to that share. It grows evenly over the first five minutes."""
     opening_interval: float | None = None
     """Mean seconds between other conversations' uses of a shared opening. None where bills show no sharing."""
     warm_opening: int = 0
@@ -56,8 +54,7 @@ class CacheRules(BaseModel):
 
     def hit_chance(self, idle: float) -> float:
         """Return the chance that a prefix is read, `idle` seconds after its last use."""
-        paused = 0.0 if idle <= 0 else idle / FIVE_MINUTES if idle < FIVE_MINUTES else 1.0
-        chance = 1 - self.miss_share - self.pause_miss_share * paused
+        chance = 1 - self.miss_share
         if self.lifetime is None or idle <= self.lifetime:
             return chance
         if not self.half_life or idle >= ONE_HOUR:
@@ -95,7 +92,6 @@ FAMILIES = {
             minimum=1024,
             look_back=20,
             lifetime=300,
-            pause_miss_share=0.11,
             opening_interval=780,
             tool_choice_breaks_cache=True,
             reports_writes=True,
