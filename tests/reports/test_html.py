@@ -48,7 +48,7 @@ def test_the_table_leads_with_the_winner_and_each_row_opens_the_story_that_expla
         assert ("overflows" in table.locator("..").get_attribute("class")) is (width < 600)
 
         table.get_by_role("button", name="summarization", exact=True).click()
-        story.get_by_label("Seed").select_option("2")
+        story.locator("[name=seed]").select_option("2")
         story.get_by_text(explained.opening[1]).wait_for()
         show_all(story)
         breaks = [str(one.call) for one in explained.breaks]

@@ -1,6 +1,6 @@
 """Word what `tune` found: the table, each choice, its Python, and the command that confirms it."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple
 
 from cachebench.analysis.decision import nearest_miss
@@ -12,8 +12,8 @@ from cachebench.reports.commands import ANY_PROVIDER, as_flags, command_for, spe
 from cachebench.reports.data import as_csv, tables_as_data
 from cachebench.reports.escaping import as_markdown_code, for_markdown, for_terminal
 from cachebench.reports.flags import flags_of
-from cachebench.reports.layout import paragraph, tables_as_text
-from cachebench.reports.markdown import tables_as_markdown
+from cachebench.reports.layout import command, paragraph, table_as_text
+from cachebench.reports.markdown import table_as_markdown
 from cachebench.reports.reasons import labels_of, reasons_of
 from cachebench.reports.table import Table
 from cachebench.reports.text import how_to_ship
@@ -62,46 +62,31 @@ def tuning_csv(tuning: Tuning) -> str:
 
 def render_tuning(tuning: Tuning, *, markdown: bool = False, code_file: str | None = None) -> str:
     """With a `code_file`, the terminal names it in place of the code, which is long."""
-    in_file = code_file and not markdown and sum(bool(choice.winner) for choice in tuning.choices) == 1
-    words, quoted = (for_markdown, as_markdown_code) if markdown else (paragraph, for_terminal)
-    blocks = [(tables_as_markdown if markdown else tables_as_text)([candidates_table(tuning)]).rstrip("\n")]
-    for text, code in sections_of(tuning):
-        if in_file and text == _WIRING:
-            blocks.append(how_to_ship(code_file))
-        else:
-            blocks += filter(None, [words(text), "\n".join(map(quoted, code.splitlines()))])
-    return "\n\n".join(blocks) + "\n"
+    table = candidates_table(tuning)
+    if markdown:
+        blocks = [table_as_markdown(table)]
+        for text, code in sections_of(tuning):
+            blocks += [for_markdown(text), "\n".join(map(as_markdown_code, code.splitlines()))]
+    else:
+        one_winner = sum(bool(choice.winner) for choice in tuning.choices) == 1
+        blocks = [table_as_text(_captioned(table))]
+        blocks += (_for_terminal(section, code_file if one_winner else None) for section in sections_of(tuning))
+    return "\n\n".join(filter(None, blocks)) + "\n"
 
 
 def candidates_table(tuning: Tuning) -> Table:
-    evidence = tuning.report.cells[0].cell.evidence.upper()
-    title = f"{evidence}  To qualify, a setting must fit and lose at most {tuning.max_loss_pct:g}% of the facts."
-    title += " seed$ is the cost of one conversation, and the control, none, never compacts."
-    winners = [choice.winner.candidate for choice in tuning.choices if choice.winner]
-    rejected = [(one.point, one.row.strategy) for choice in tuning.choices for one in choice.rejected]
-    rows, shown = [], []
-    for candidate in tuning.candidates:
-        report, row, settings = candidate.report, candidate.row, " ".join(as_flags(candidate.point))
-        figures = {
-            "strategy": row.strategy,
-            "seed_usd": row.cost if row.by_seed else None,
-            "lost_pct": candidate.loss_pct,
-            "fits": not row.disqualified if row.results else None,
-            "qualifies": row.eligible,
-            "settings": settings,
-        }
-        rows.append(
-            figures | {"eligible": row.eligible, "reasons": reasons_of(report, row), "flags": flags_of(report, row)}
-        )
-        if any(candidate is winner for winner in winners):
-            rank, status = 0, "winner"
-        elif (candidate.point, row.strategy) in rejected:
-            rank, status = 2, "failed the check"
-        else:
-            rank, status = (1, "eligible") if row.eligible else (3, labels_of(row))
-        brief = {name: figures[name] for name in ("strategy", "seed_usd", "lost_pct")}
-        shown.append((rank, brief | {"status_and_settings": "  ".join(filter(None, (status, settings)))}))
-    return Table("candidates", title, rows, shown=[row for _, row in sorted(shown, key=lambda one: one[0])])
+    """Programs get every candidate, by cost. People get the winner first, and each distinct setting once."""
+    title = (
+        f"{tuning.report.cells[0].cell.evidence.upper()}  To qualify, a setting must fit and lose at most "
+        f"{tuning.max_loss_pct:g}% of the facts. seed$ is the cost of one conversation. The control, none, "
+        "never compacts."
+    )
+    shown: dict[str, dict[str, Any]] = {}
+    for candidate in sorted(tuning.candidates, key=lambda one: _status(tuning, one)):
+        figures = {name: _figures(candidate)[name] for name in ("strategy", "seed_usd", "lost_pct")}
+        words = {"status": _status(tuning, candidate)[1], "settings": " ".join(as_flags(candidate.settings))}
+        shown.setdefault(_name(candidate), figures | words)
+    return Table("candidates", title, list(map(_figures, tuning.candidates)), shown=list(shown.values()))
 
 
 def sections_of(tuning: Tuning) -> list[Section]:
@@ -114,6 +99,43 @@ def sections_of(tuning: Tuning) -> list[Section]:
             sections.append(Section(_WIRING, choice.winner.python))
             sections.append(Section(f"To confirm it on {where}, for about {price} at these rates:", advice.command))
     return sections
+
+
+def _figures(candidate: Candidate) -> dict[str, Any]:
+    report, row = candidate.report, candidate.row
+    return {
+        "strategy": row.strategy,
+        "seed_usd": row.cost if row.by_seed else None,
+        "lost_pct": candidate.loss_pct,
+        "fits": not row.disqualified if row.results else None,
+        "qualifies": row.eligible,
+        "settings": " ".join(as_flags(candidate.point)),
+        "eligible": row.eligible,
+        "reasons": reasons_of(report, row),
+        "flags": flags_of(report, row),
+    }
+
+
+def _status(tuning: Tuning, candidate: Candidate) -> tuple[int, str]:
+    """Return the candidate's place in the table, and its status in words."""
+    if any(choice.winner and choice.winner.candidate is candidate for choice in tuning.choices):
+        return 0, "winner"
+    if any(_name(one) == _name(candidate) for choice in tuning.choices for one in choice.rejected):
+        return 2, "failed the check"
+    return (1, "eligible") if candidate.row.eligible else (3, f"not eligible: {labels_of(candidate.row)}")
+
+
+def _captioned(table: Table) -> Table:
+    """A terminal has room for one column of words, so there the status heads its rows."""
+    rows = [{name: value for name, value in row.items() if name != "status"} for row in table.visible]
+    return replace(table, shown=rows, captions=[row["status"] for row in table.visible])
+
+
+def _for_terminal(section: Section, code_file: str | None) -> str:
+    text, code = section
+    if text != _WIRING:
+        return command(text, code) if code else paragraph(text)
+    return how_to_ship(code_file) if code_file else "\n".join([text, "", *map(for_terminal, code.splitlines())])
 
 
 def _advice(choice: Choice, max_loss_pct: float) -> Advice:
