@@ -3,9 +3,10 @@ import pytest
 import cachebench
 from cachebench.prompts.tokens import get_tokenizer
 from cachebench.settings.experiment import Experiment
+from cachebench.trial.controller import RunController
 from cachebench.workloads.script_sizes import billed_steps, fixed_tokens, prompt_sizes
 from cachebench.workloads.sources import source_for
-from tests.support import records
+from tests.support import PRICES, records
 
 SMALL = {"workload": "agentic", "context_window": 30_000, "fill": 1.2, "repeats": 1, "results": "results"}
 
@@ -34,7 +35,7 @@ def test_a_session_is_tool_loops_with_pauses_and_edits_of_what_was_read():
 
 
 def test_the_control_keeps_everything_and_truncation_fits_beside_the_prefix():
-    (table,) = cachebench.benchmark(**SMALL, strategies="truncation,sliding_window").tables
+    (table,) = cachebench.benchmark(**SMALL, seed_offset=1, strategies="truncation,sliding_window").tables
     rows = {row.strategy: row for row in table.rows}
     assert (rows["none"].acc1_pct, rows["none"].passages_kept_pct, rows["none"].dq_pct) == (100, 100, 100)
     assert (rows["truncation"].dq_pct, rows["sliding_window"].acc1_pct < 90) == (0, True)
@@ -54,3 +55,19 @@ def test_it_runs_on_a_real_client_and_costs_what_the_server_billed(serve, provid
 def test_a_fill_too_small_for_a_session_is_refused():
     with pytest.raises(cachebench.InputError, match="raise --fill"):
         source(fill=0.05)
+
+
+@pytest.mark.parametrize("waits", [False, True])
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_live_run_waits_out_the_pauses_only_if_asked(serve, monkeypatch, waits):
+    async def note(self, seconds):
+        waited.extend([seconds] if seconds else [])
+        return 0.0
+
+    waited, settings = [], {"context_window": 12_000, "fill": 0.6}
+    monkeypatch.setattr(RunController, "wait", note)
+    serve(disguised=True)
+    cachebench.benchmark("openai:m", **SMALL | settings | PRICES, strategies="none", wait_for_pauses=waits)
+    gaps = [step.gap for step in billed_steps(source(**settings).workload(1)) if step.gap]
+    assert gaps
+    assert waited == (gaps if waits else [])

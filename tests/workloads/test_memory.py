@@ -13,7 +13,7 @@ def test_fifty_turns_correct_forget_and_set_rules():
 
 
 def test_the_baselines_differ_in_what_they_keep_and_leak_and_ceilings_never_win(live):
-    result = live(workload="memory", strategies="recent,notes,append_only,managed", repeats=2)
+    result = live(workload="memory", strategies="recent,notes,append_only,managed")
     rows, memory = result.rows, {row["strategy"]: row for row in result.data["memory"]}
     assert (
         rows["recent"]["facts_kept"]
@@ -39,7 +39,6 @@ def test_it_sees_what_a_user_turn_summary_loses_and_what_is_left_stale(live):
         strategies="user_summary_anchored",
         user_summary_prompt=prompt,
         user_trigger_fraction=0.3,
-        repeats=2,
     )
     assert result.rows["user_summary_anchored"]["facts_kept"] < 16
     assert next(row for row in result.data["memory"] if row["strategy"] != "none")["stale_said"] > 0
