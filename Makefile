@@ -7,7 +7,7 @@ export TIKTOKEN_CACHE_DIR ?= $(CURDIR)/.cache/tiktoken
 export DO_NOT_TRACK := 1
 
 .PHONY: help install demo stack test test-ops test-newest test-real check format docs constraints
-.PHONY: bench-demo bench-fidelity bench-speed bench-bills bench-agentic bench-audit bench-strategies
+.PHONY: bench-demo bench-fidelity bench-speed bench-bills bench-agentic bench-miner bench-audit bench-strategies
 
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*##' Makefile | sed -E 's/:.*## /\t/' | expand -t 18
@@ -61,6 +61,9 @@ bench-speed: encodings ## Time cachebench beside maf-cachebench
 
 bench-bills: install ## Compare predictions and replays with real bills (SESSIONS=folder)
 	$(BIN)/python -m benchmarks.bills $(SESSIONS) $(PARTS)
+
+bench-miner: install ## Measure the fact miner's precision on a labelled sample (SESSIONS=folder)
+	$(BIN)/python -m benchmarks.miner $(SESSIONS)
 
 bench-agentic: install ## Compare the agentic workload with real sessions (SESSIONS=folder)
 	$(BIN)/python -m benchmarks.agentic $(SESSIONS)
