@@ -5,6 +5,7 @@ import pytest
 
 from cachebench.analysis.measurement import measure
 from cachebench.records.decoding import decode_for_measuring
+from cachebench.records.schema import FORMAT
 from tests.made_records import cell, record, row, write
 from tests.support import ROOT, records
 
@@ -106,11 +107,17 @@ def test_records_are_not_appended_to_a_utf16_file(live):
     assert len(records("r.jsonl")) == 1
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "tests/records/formats").glob("*.jsonl")), ids=lambda path: path.name)
-def test_every_released_format_still_opens_whole(cli, path):
+# What sliding_window kept and cost in each format's sample, when it was made.
+AS_RELEASED = {1: (2, 0.0006578), 2: (1, 0.007955)}
+
+
+@pytest.mark.parametrize("format", range(1, FORMAT + 1))
+def test_every_released_format_still_opens_whole(cli, format):
+    path = ROOT / f"tests/records/formats/format-{format}.jsonl"
     stored = [json.loads(line) for line in path.read_text().splitlines()]
     assert [json.loads(one.to_line()) for one in records(path)] == stored
-    assert cli("report", path, "--format", "json").rows["sliding_window"]["facts_kept"] == 2
+    row = cli("report", path, "--format", "json").rows["sliding_window"]
+    assert (row["facts_kept"], row["seed_usd"]) == pytest.approx(AS_RELEASED[format])
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "tests/records/formats").glob("*.jsonl")), ids=lambda path: path.name)

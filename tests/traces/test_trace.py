@@ -67,6 +67,7 @@ def test_every_strategy_replays_call_by_call_with_no_key(cli):
     assert (len(control.calls), control.calls[-1].messages) == (17, 34)
     assert control.calls[-1].output == len("That was ORD-0000.") // 4
     assert (result.rows["none"]["facts_lost"], result.rows["sliding_window"]["facts_lost"]) == (0, 1)
+    assert result.data["conversations"][0]["facts"] == result.rows["none"]["facts_total"]
     missing = {"strategy": "sliding_window", "conversation": 1, "fact": "ORD-0000", "needed_at": "call 17"}
     assert any(missing.items() <= row.items() for row in result.data["missing_facts"])
     assert [name for name, row in result.rows.items() if "IDLE" in row["flags"]] == ["user_summary_anchored"]
@@ -140,6 +141,17 @@ def test_a_recorded_pause_expires_the_recorded_cache_unless_the_times_are_overri
     breaks = cachebench.explain("results", strategy="none").to_dict()["breaks"]
     assert [(one["call"], one["cause"]) for one in breaks] == [(7, "expiry")] * expires
     assert any(call.written_1h for call in records()[0].calls) == one_hour
+
+
+def test_a_one_hour_cache_is_written_at_twice_the_input_rate():
+    messages = billed(support_call(3, size=1200), model="claude-sonnet-4-5", hidden=9000, one_hour=True)
+    row = rows_of(trace(save("t.json", messages), **ROOMY))["none"]
+    usages = [message["usage"] for message in messages if "usage" in message]
+    read, written, output = (
+        sum(usage[key] for usage in usages)
+        for key in ("cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")
+    )
+    assert row["seed_usd"] == pytest.approx((0.3 * read + 2 * 3 * written + 15 * output) / 1e6, rel=0.01)
 
 
 def test_turn_gap_says_that_it_replaces_the_recorded_times(cli):

@@ -25,7 +25,7 @@ def replay_tables(replays: "Sequence[Replay]", records: Iterable[Record], *, sho
     rows = [_conversation(seed, replay, controls.get(seed)) for seed, replay in numbered]
     title = "The conversations. Where usage was recorded, the replay without compaction is set against it."
     facts = [
-        {"conversation": f"#{seed}", "facts": mask(", ".join(fact.value for fact in replay.workload.facts))}
+        {"conversation": f"#{seed}", "facts": mask(", ".join(_scored_facts(replay)))}
         for seed, replay in numbered
     ]
     usage = [row for seed, replay in numbered if seed in controls for row in _usage(seed, replay, controls[seed])]
@@ -34,6 +34,10 @@ def replay_tables(replays: "Sequence[Replay]", records: Iterable[Record], *, sho
         *([Table("facts", "The facts that each needed.", facts)] if show_facts else []),
         Table("recorded_usage", "Usage as recorded, beside the simulator's prediction.", usage, shown=[]),
     ]
+
+
+def _scored_facts(replay: "Replay") -> list[str]:
+    return [fact.value for fact in replay.workload.facts if not fact.fresh]
 
 
 def _conversation(seed: int, replay: "Replay", control: list[Call] | None) -> dict[str, object]:
@@ -46,7 +50,7 @@ def _conversation(seed: int, replay: "Replay", control: list[Call] | None) -> di
         "token_scale": replay.token_scale,
         "recorded_input": sum(one.input or 0 for one, _ in pairs) or None,
         "predicted_input": sum(ours.input or 0 for _, ours in pairs) or None,
-        "facts": len(replay.workload.facts),
+        "facts": len(_scored_facts(replay)),
         "file": mask(replay.name),
     }
 
