@@ -128,13 +128,14 @@ class Digest(ChatMiddleware):
             fixed_tokens=self._counter.text(fixed_part),
             # Gemini refuses a call that has lost its thought signature.
             drops_thinking="gemini" not in (model_of(context) or "").lower(),
-            # Anthropic reads only at breakpoints, and instructions given as plain text have none.
-            caches_only_whole_prompts="cache_control" in options and isinstance(options.get("instructions"), str),
             now=self._clock(),
         )
         _current_call.set(call)
 
         async def compact(messages: list[Message]) -> bool:
+            # Anthropic reads only at breakpoints. Plain instructions have none, unless later middleware has added one.
+            sent = context.options or {}
+            call.caches_only_whole_prompts = "cache_control" in sent and isinstance(sent.get("instructions"), str)
             prompt = self._compact(messages, call)
             # Newer frameworks store what the context holds after the call, so it gets a list of its own.
             context.messages = list(messages)

@@ -71,7 +71,7 @@ class ScriptedClient(FunctionInvocationLayer, ChatMiddlewareLayer, BaseChatClien
 
     def _answer(self, messages, options):
         self.prompts.append(list(messages))
-        text = options.get("instructions", "") + text_of(messages)
+        text = str(options.get("instructions", "")) + text_of(messages)
         tokens = len(text) / 4 + sum(map(text.count, "0123456789")) / 2 + 3 * len(messages)
         self.bills.append(self._hidden + round(self._scale * tokens))
         reply, number = self.replies.pop(0), len(self.prompts)

@@ -7,7 +7,15 @@ from collections import Counter
 from itertools import pairwise
 
 import pytest
-from agent_framework import AgentSession, CompactionProvider, ContextProvider, InMemoryHistoryProvider, Message
+from agent_framework import (
+    Agent,
+    AgentSession,
+    CompactionProvider,
+    ContextProvider,
+    InMemoryHistoryProvider,
+    Message,
+    chat_middleware,
+)
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
@@ -255,6 +263,22 @@ def test_cuts_come_sooner_when_reads_cost_more_and_lower_the_bill():
     (rare, _), (often, usd), (never, uncut_usd) = run(0.02, keep_tokens=2_000), run(0.2, keep_tokens=2_000), run(0.2)
     assert never == 0 < rare < often
     assert usd < 0.7 * uncut_usd
+
+
+def test_a_cut_waits_longer_when_it_would_take_claudes_instructions_out_of_the_cache():
+    @chat_middleware
+    async def add_breakpoint(context, call_next):
+        context.options = context.options | {"instructions": [{"text": context.options["instructions"]}]}
+        await call_next()
+
+    def paying_cuts(*later):
+        client, digest = ScriptedClient(), Digest(50_000, keep_tokens=1_000)
+        options = {"cache_control": {"type": "ephemeral"}}
+        agent = Agent(client, prose(60_000), tools=client.tools(), middleware=[digest, *later], default_options=options)
+        converse(client, lambda: agent, lookups(10))
+        return digest.counters["cuts_paying"]
+
+    assert paying_cuts() == 0 < paying_cuts(add_breakpoint)
 
 
 def test_it_stays_under_a_price_line_but_clips_nothing_for_it():
