@@ -208,4 +208,5 @@ def _cell_report(
 
 
 def _place(cell: Cell) -> tuple[object, ...]:
-    return cell.evidence, cell.provider, cell.model, cell.context_window, cell.fill or 0, cell.id
+    settings = sorted((name, str(value)) for name, value in cell.settings.items())
+    return cell.evidence, cell.provider, cell.model, cell.context_window, cell.fill or 0, settings, cell.id
