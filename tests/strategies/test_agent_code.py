@@ -234,7 +234,8 @@ def test_the_code_warns_on_another_version_than_was_measured():
 
 def test_the_code_says_how_much_of_the_window_it_leaves_for_instructions_and_tools():
     plan = plan_cell(Experiment.parse({"workload": "agentic", "context_window": 120_000}), "r")
-    assert f"allows {plan.setup.prefix_tokens:,} tokens for instructions" in code_to_ship(plan, "truncation")
+    prefix = plan.setup.cell.workload["prefix_tokens"]
+    assert f"allows {prefix:,} tokens for instructions" in code_to_ship(plan, "truncation")
 
 
 def test_only_the_baselines_and_hooks_need_cachebench_itself():

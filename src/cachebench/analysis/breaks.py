@@ -35,7 +35,7 @@ def breaks_between(conversation: Sequence[Call], cell: Cell) -> Iterator[Break]:
     if cell.settings.get("cache_lifetime") == "1h":
         lifetime = max(lifetime, _ONE_HOUR)
     # Some caches miss a share of every prefix. That is their price, and no break.
-    usual_miss = rules.get("miss_share", 0) + rules.get("pause_miss_share", 0)
+    usual_miss = rules.get("miss_share", 0)
     pin_breaks_cache = rules.get("tool_choice_breaks_cache", "claude" in cell.model.lower())
     for before, call in pairwise(conversation):
         late, sent_before = call.start - before.start > lifetime, before.input or 0
