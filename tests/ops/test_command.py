@@ -102,7 +102,10 @@ def test_two_runs_appending_to_one_file_lose_and_mangle_nothing():
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGHUP])
 def test_ctrl_c_or_a_hang_up_abandons_the_request_in_flight_and_keeps_what_was_paid_for(serve, stop):
     server = serve(intercept=lambda seen: seen.number == 40 and eventually(lambda: process.poll() is not None) and None)
-    process = spawn("live", "openai:m", "--no-prefect", *small_cell(repeats=5, concurrency=1))
+    process = spawn(
+        *("live", "openai:m", "--no-prefect", *small_cell(repeats=5, concurrency=1)),
+        preexec_fn=lambda: signal.signal(stop, signal.SIG_DFL),  # The tests may be running under nohup.
+    )
     eventually(lambda: len(server.seen) == 40)
     spent = server.totals["usd"]
     os.killpg(process.pid, stop)
