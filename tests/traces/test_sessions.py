@@ -238,3 +238,11 @@ def test_a_call_that_a_subagents_file_repeats_stays_with_its_caller():
     Path(logs, "s", "agent.jsonl").write_text(lines(claude_lines(CALLS, isSidechain=True, agentId="aside")))
     traces, _ = read_paths(logs)
     assert [(trace.subagent, inputs(trace)) for trace in traces] == [(False, BILLED[:3]), (True, BILLED[3:])]
+
+
+def test_a_claude_reply_that_shares_its_line_with_a_tool_result_is_still_billed():
+    written = claude_lines(calls_of(("Where?", "a" * 900, "b" * 900, "c" * 900, "Oslo.")))
+    last_of_each = {line["message"].get("id", line["uuid"]): line for line in written}.values()
+    content = "".join(json.dumps(line) + "\n" * ("tool_use_id" not in str(line)) for line in last_of_each)
+    (trace,), _ = read("log.jsonl", content, text=False)
+    assert inputs(trace) == BILLED

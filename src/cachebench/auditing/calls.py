@@ -1,9 +1,10 @@
 """Price each call of a conversation, and find what it failed to read from the cache, and why."""
 
-from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
 from typing import Literal, get_args
+
+from msgspec import Struct
 
 from cachebench.auditing.models import Models
 from cachebench.auditing.prediction import Predictor, shared_opening
@@ -20,8 +21,7 @@ _USUAL_RULES = CacheRules(family="unknown", minimum=1024, block=128)
 _MISS_TOLERANCE = 256
 
 
-@dataclass(slots=True)
-class AuditedCall:
+class AuditedCall(Struct, gc=False):
     """A call with a known price. Where the log has no cache reads, `cached` and `written` are predicted."""
 
     number: int

@@ -85,20 +85,20 @@ def lost_by_cause(calls: Iterable[AuditedCall]) -> dict[Cause, float]:
     return lost
 
 
-def misses_of(conversation: AuditedConversation, calls: Iterable[AuditedCall]) -> list[CacheMiss]:
-    missing = [(call, call.cause) for call in calls if call.cause]
-    models = masked([call.model for call, _ in missing]) if missing else []
+def misses_of(trace: Trace, conversation: AuditedConversation, calls: Iterable[AuditedCall]) -> list[CacheMiss]:
+    masked_models = dict(zip(trace.models, conversation.models, strict=True))
     return [
         CacheMiss(
             conversation=conversation.id,
             file=conversation.file,
             call=call.number,
             time=call.time,
-            model=model,
-            cause=cause,
+            model=masked_models.get(call.model, ""),
+            cause=call.cause,
             idle_seconds=call.idle,
             tokens=round(call.missed),
             lost_usd=call.lost_usd,
         )
-        for (call, cause), model in zip(missing, models, strict=True)
+        for call in calls
+        if call.cause
     ]

@@ -147,7 +147,7 @@ def add_up(traces: Iterable[Trace], models: Models) -> Totals:
         totals.without_output += (conversation.output_tokens or 0) < fewest
         if reports_reads(trace):
             totals.recorded.add(conversation, calls, trace.file)
-            totals.misses += misses_of(conversation, calls)
+            totals.misses += misses_of(trace, conversation, calls)
         else:
             totals.predicted.add(conversation, calls, trace.file)
     totals.misses.sort(key=lambda miss: -miss.lost_usd)

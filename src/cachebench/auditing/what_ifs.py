@@ -109,15 +109,16 @@ def _keep_warm(calls: Sequence[AuditedCall], *, subagent: bool) -> Iterator[tupl
     paused = [call for call in calls if call.rules.lifetime and call.idle > call.rules.lifetime * REFRESH_AT]
     if last.time is None or last.rules.lifetime is None:
         return
+    after_last, in_pauses = _refresh_usd(last, last.input), [_refresh_usd(call, call.previous) for call in paused]
     for limit in _REFRESH_LIMITS:
         # A sub-agent's caller knows when it has finished.
         requests = 0 if subagent else limit
-        saving = -requests * _refresh_usd(last, last.input)
-        for call in paused:
+        saving = -requests * after_last
+        for call, refresh_usd in zip(paused, in_pauses, strict=True):
             lifetime = call.rules.lifetime or 0.0
             sent = min(int(call.idle / (lifetime * REFRESH_AT)), limit)
             requests += sent
-            saving -= sent * _refresh_usd(call, call.previous)
+            saving -= sent * refresh_usd
             if _only_expired(call) and call.idle - sent * lifetime * REFRESH_AT <= lifetime:
                 saving += call.lost_usd * call.rules.hit_chance(lifetime)
         yield Change("keep_warm", limit), Effect(saving, requests)

@@ -1,7 +1,7 @@
 """One log file, opened as a stream of records for a format to read."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from itertools import chain, islice
@@ -20,7 +20,7 @@ from cachebench.traces.model import Trace
 from cachebench.traces.requests import MessagePool
 from cachebench.traces.tables import csv_rows, parquet_rows
 
-_BUFFER_BYTES = 1 << 18
+_BUFFER_BYTES = 1 << 16
 _ARCHIVES = (b"PK\3\4", b"\x1f\x8b", b"\xd0\xcf\x11\xe0", b"\x28\xb5\x2f\xfd")
 
 
@@ -56,10 +56,10 @@ class Log:
             elif isinstance(value, list):
                 yield from (one for one in value if isinstance(one, dict))
 
-    def records_as[T: msgspec.Struct](self, kind: type[T]) -> Iterator[T]:
-        """Like `records`, and several times as fast: only the fields that `kind` declares are decoded."""
+    def records_as[T: msgspec.Struct](self, kind: type[T], skip: Callable[[bytes], bool] | None = None) -> Iterator[T]:
+        """Like `records`, and faster: only the fields of `kind` are decoded, and lines to `skip` may not be at all."""
         if isinstance(self._source, JsonRecords):
-            self._source.decode = _decoder(kind).decode
+            self._source.decode, self._source.skip = _decoder(kind).decode, skip
         problems, decoded_as = [], get_origin(kind) or kind
         for value in self.values():
             if type(value) is decoded_as:

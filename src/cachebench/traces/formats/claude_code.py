@@ -19,6 +19,7 @@ from cachebench.traces.usage import read_usage
 
 _UNIQUE_ID_LENGTH = 16
 _LINES_TO_TELL_QWEN = 3
+_HEAD_BYTES, _TAIL_BYTES = 700, 3000
 
 # These folders reach gigabytes. With the fields declared, an audit decodes none of the text.
 type _Tokens = Annotated[int, Meta(ge=0, lt=MAX_TOKENS)] | None
@@ -119,7 +120,7 @@ def _read(log: Log) -> Iterator[Found]:
         return
     threads = _Threads(log)
     kind: type[_Line[Any]] = _Line[_MessageWithText] if log.text else _Line[_Message]
-    for line in log.records_as(kind):
+    for line in log.records_as(kind, None if log.text else threads.is_only_a_result):
         threads.add(line)
     for thread in (*threads.sessions, *threads.agents.values()):
         if thread.calls:
@@ -248,6 +249,17 @@ class _Threads:
         self._chains: dict[str | None, str] = {}
         self._last_chain: str | None = None
         self._replying_session: str | None = None
+
+    def is_only_a_result(self, line: bytes) -> bool:
+        """Tools' results are most of a file. They bear on the bill only as links in a side chain without an id."""
+        return (
+            line.find(b'"tool_use_id"', 0, _HEAD_BYTES) > 0
+            and line.find(b'"assistant"', 0, _HEAD_BYTES) < 0
+            and not self._chains
+            and line.endswith(b"}\n")
+            # It may have a sub-agent's usage, or a second record where two writers met.
+            and line.find(b"cache_read_input_tokens", -_TAIL_BYTES) < 0
+        )
 
     def add(self, line: _Line[Any]) -> None:
         if line.is_sidechain or line.sdk_parent_tool:
