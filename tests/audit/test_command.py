@@ -132,7 +132,8 @@ def test_memory_follows_the_longest_conversation_and_not_the_folder():
         tracemalloc.stop()
         return most
 
-    peak(1)
+    # Loading the price list while memory is traced would take half a minute.
+    cachebench.audit(claude_code(call(0, 900, 0)))
     few, many = peak(10), peak(40)
     # What remains of a call is the key that keeps a resumed session from being billed twice.
     assert (many - few) / (30 * 40) < 250

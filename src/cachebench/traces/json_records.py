@@ -74,6 +74,8 @@ class JsonRecords:
                 unread = []
             yield value
         yield from self._salvaged(unread)
+        # It may hold the reader, which holds this: a cycle that would keep the file's calls in memory.
+        self.skip = None
 
     def _salvaged(self, lines: list[tuple[int, bytes]]) -> Iterator[Any]:
         """Read lines that are not one strict value each: two on a line, one over several, NaN, or torn."""
