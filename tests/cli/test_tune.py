@@ -76,6 +76,7 @@ def test_a_wrong_sweep_is_refused_before_anything_runs(cli, sweep, mention):
     assert not Path("results").exists()
 
 
+@pytest.mark.ops
 def test_the_report_draws_the_sweeps(cli):
     tune(cli, "--sweep", "fill=0.8,0.9", html="tune.html", check_repeats=0)
     assert all(words in Path("tune.html").read_text() for words in ("Sweeps", "--fill", "def build_agent"))

@@ -113,6 +113,7 @@ def test_labels_in_a_crowded_corner_cover_neither_points_nor_each_other():
         assert (0 < label.x < 440, 0 < label.y < 300) == (True, True)
 
 
+@pytest.mark.ops
 def test_plots_are_written_as_png_and_pdf(live):
     live(plots="plots", **SHORT)
     starts = {path.name: path.read_bytes()[:4] for path in Path("plots").iterdir()}

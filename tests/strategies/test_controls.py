@@ -108,6 +108,7 @@ def slowly(condition):
     return lambda seen: time.sleep(0.5) if condition(seen) else None
 
 
+@pytest.mark.ops
 def test_a_summary_that_times_out_is_booked_and_bars_its_row(live, serve):
     serve(intercept=slowly(lambda seen: seen.is_summary))
     row = live("openai:m", strategies=USER, fill=0.9, summary_timeout_seconds=0.05).rows[USER]
@@ -115,6 +116,7 @@ def test_a_summary_that_times_out_is_booked_and_bars_its_row(live, serve):
     assert "EXCL" in row["flags"]
 
 
+@pytest.mark.ops
 def test_a_request_for_a_record_that_times_out_is_booked(live, serve):
     serve(intercept=slowly(lambda seen: "recall" in str(seen.body["tool_choice"])))
     row = live("openai:m", strategies=RECORD, forced_call_timeout_seconds=0.1).rows[RECORD]
@@ -129,6 +131,7 @@ def test_a_retry_without_the_summary_options_is_no_failure(live, serve, retry):
     assert ("EXCL" in live("openai:m", strategies=USER, fill=0.9, **flags).rows[USER]["flags"]) != retry
 
 
+@pytest.mark.ops
 def test_summaries_pause_after_failures_in_a_row(live, serve):
     serve(intercept=lambda seen: seen.is_summary and error(400, "No."))
 
@@ -145,6 +148,7 @@ def test_summaries_pause_after_failures_in_a_row(live, serve):
     assert requests(1, 1e-6) > 3
 
 
+@pytest.mark.ops
 def test_chunk_summaries_are_remembered_when_a_later_chunk_fails(live, serve):
     def first_chunk_requests(size):
         server = serve(intercept=lambda seen: seen.is_summary and "Requirement" not in seen.text and error(400, "No."))

@@ -82,6 +82,7 @@ def test_an_inserted_message_is_sent_once_and_never_between_a_call_and_its_resul
     assert sum("[Tool results:" in seen.text for seen in server.seen) > 5
 
 
+@pytest.mark.ops
 def test_the_baselines_notes_are_sent_once_on_every_later_call(serve):
     server = serve()
     cachebench.benchmark("openai:m", **SHORT | {"strategies": "managed", "workload": "memory", "concurrency": 1})

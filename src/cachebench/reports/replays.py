@@ -24,10 +24,7 @@ def replay_tables(replays: "Sequence[Replay]", records: Iterable[Record], *, sho
     numbered = list(enumerate(replays, 1))
     rows = [_conversation(seed, replay, controls.get(seed)) for seed, replay in numbered]
     title = "The conversations. Where usage was recorded, the replay without compaction is set against it."
-    facts = [
-        {"conversation": f"#{seed}", "facts": mask(", ".join(_scored_facts(replay)))}
-        for seed, replay in numbered
-    ]
+    facts = [{"conversation": f"#{seed}", "facts": mask(", ".join(_scored_facts(replay)))} for seed, replay in numbered]
     usage = [row for seed, replay in numbered if seed in controls for row in _usage(seed, replay, controls[seed])]
     return [
         Table("conversations", title, rows, shown=rows[:_ROWS_SHOWN]),
