@@ -46,8 +46,12 @@ def audit_speed() -> str:
         return f"{run['cpu_seconds']:.2f} s, {run['megabytes']:.0f} MB"
 
     rows = [
-        [f"{size['megabytes']} MB in {size['files']} files", used(size["cachebench"]), used(size["claude-cache-audit"])]
-        + [f"{size['cpu_ratio']:.2f}"]
+        [
+            f"{size['megabytes']} MB in {size['files']} files",
+            used(size["cachebench"]),
+            used(size["claude-cache-audit"]),
+            f"{size['cpu_ratio']:.2f}",
+        ]
         for size in speed["sizes"]
     ]
     headings = ["Logs", "`cachebench audit`", f"`{speed['peer']}`", "CPU time, ours to theirs"]
