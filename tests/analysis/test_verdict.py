@@ -115,6 +115,7 @@ def test_the_total_bill_decides_though_most_conversations_say_otherwise():
     assert result.outcome == ("none", False)
     assert result.rows["x"]["vs_reference_pct"] < 0 < result.rows["x"]["bill_vs_reference_pct"]
     assert result.rows["x"]["bill_vs_reference_pct"] == pytest.approx(100 * (112.8 / 87 - 1))
+    assert "too noisy for a useful interval" in result.verdict
     assert "In a typical conversation x is cheaper, but the total bill decides" in result.verdict
 
 

@@ -16,6 +16,8 @@ from cachebench.reports.wording import listed, name_of, usd
 from cachebench.settings.base import flag
 
 _MOST_NAMED = 3
+# An interval that allows a bill ten times as large says nothing.
+_USELESS_INTERVAL = 9
 _NEXT_STEPS = {
     "live": "Next, measure more seeds:",
     "tune": "Next, sweep its settings on the simulator:",
@@ -171,6 +173,8 @@ def _saving(report: CellReport, winner: Row, rival: Row) -> str:
         return ""
     interval = versus.bill_interval
     bounds = f" (95% interval {0 - interval.high:.1%} to {0 - interval.low:.1%})" if interval else ""
+    if interval and interval.high > _USELESS_INTERVAL:
+        bounds = " (too noisy for a useful interval)"
     saving = (
         f", so {'not compacting saves' if winner.is_control else 'the saving is'} {0 - versus.bill_change:.1%}{bounds}"
     )
