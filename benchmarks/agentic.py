@@ -1,20 +1,21 @@
 """Compare the agentic workload with real coding sessions: its shape, and how it ranks the strategies.
 
-Usage: make bench-agentic SESSIONS=folder   (about ten minutes on two cores)
+Usage: make bench-agentic SESSIONS=folder   (about ten minutes on one core)
 """
 
 import json
 import logging
 import sys
 import tempfile
+import time
 import warnings
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from statistics import fmean, median, quantiles
 
 from scipy.stats import spearmanr
 
 import cachebench
+from benchmarks.tables import RESULTS, figures_table, stored
 from cachebench.prompts.tokens import get_tokenizer
 from cachebench.run.tracing import Traces
 from cachebench.settings.experiment import CONTROL, Experiment
@@ -23,7 +24,6 @@ from cachebench.workloads.model import Workload
 from cachebench.workloads.script_sizes import billed_steps, fixed_tokens, prompt_sizes
 from cachebench.workloads.sources import source_for
 
-RESULTS = Path(__file__).parent / "results/agentic.json"
 CLIENTS = ("claude-code", "codex", "opencode")
 # The framework's work on a call grows with the history, so the longest sessions would take hours.
 CALLS = range(25, 66)
@@ -33,6 +33,19 @@ FILL = 1.33
 PROVIDER = "sim:claude-opus-4-5"
 SYNTHETIC = {"provider": PROVIDER, "context_window": 80_000, "fill": FILL}
 SEEDS = 4
+SHAPE_HEADINGS = {
+    "calls": ("Model calls in a session, median", ",.0f"),
+    "calls_per_turn": ("Calls for each user turn, mean", ".1f"),
+    "peak_tokens": ("Largest prompt in tokens, median", ",.0f"),
+    "prefix_pct": ("Fixed prefix, % of that prompt, median", ".0f"),
+    "result_tokens_median": ("Tool result in tokens, median", ",.0f"),
+    "result_tokens_p90": ("Its 90th percentile", ",.0f"),
+    "result_tokens_p99": ("Its 99th percentile", ",.0f"),
+    "gap_seconds_median": ("Seconds between calls, median", ".1f"),
+    "pauses_over_5_min_pct": ("Gaps over five minutes, %", ".1f"),
+    "facts_per_call": ("Facts for each call", ".2f"),
+    "passages_per_call": ("Passages for each call", ".2f"),
+}
 
 
 def shape_of(workloads: list[tuple[Workload, float]]) -> dict[str, float]:
@@ -73,6 +86,7 @@ def rows_of(path: Path | None, settings: dict) -> dict[str, dict]:
     warnings.simplefilter("ignore")
     settings = settings | {"strategies": "all"}
     results = cachebench.trace(path, **settings) if path else cachebench.benchmark(**settings)
+    print(f"{path or settings['workload']}: {time.process_time():.0f} CPU s so far", flush=True)
     return {row["strategy"]: row for row in results.to_dict()["cells"][0]["rows"]}
 
 
@@ -99,29 +113,56 @@ def main(folder: Path, store: str) -> None:
     print(json.dumps(shapes, indent=1), flush=True)
     short = [session for session in sessions if len(session[1].calls) in CALLS]
     ranked = [short[index * len(short) // SESSIONS_RANKED] for index in range(min(SESSIONS_RANKED, len(short)))]
-    with ProcessPoolExecutor() as pool:
-        pending = {
-            "real": [
-                pool.submit(rows_of, path, {"context_window": _window(replay), "results": store})
-                for path, replay in ranked
-            ],
-            **{
-                kind: [
-                    pool.submit(rows_of, None, SYNTHETIC | _one_seed(kind, seed) | {"results": store})
-                    for seed in range(SEEDS)
-                ]
-                for kind in ("agentic", "planted")
-            },
-        }
-        figures = {kind: pooled([run.result() for run in runs]) for kind, runs in pending.items()}
+    runs = {"real": [rows_of(path, {"context_window": _window(replay), "results": store}) for path, replay in ranked]}
+    for kind in ("agentic", "planted"):
+        runs[kind] = [rows_of(None, SYNTHETIC | _one_seed(kind, seed) | {"results": store}) for seed in range(SEEDS)]
+    figures = {kind: pooled(each) for kind, each in runs.items()}
     correlations = {
         kind: {figure: _correlation(figures["real"], figures[kind], figure) for figure in ("cost", "facts_pct")}
         for kind in ("agentic", "planted")
     }
     print(json.dumps(correlations, indent=1))
     counts = {"sessions": len(sessions), "sessions_ranked": len(ranked)}
-    stored = {**counts, "shapes": shapes, "rank_correlation": correlations, "strategies": figures}
-    RESULTS.write_text(json.dumps(stored, indent=1) + "\n")
+    result = {**counts, "shapes": shapes, "rank_correlation": correlations, "strategies": figures}
+    (RESULTS / "agentic.json").write_text(json.dumps(result, indent=1) + "\n")
+
+
+def shape_table() -> str:
+    result = stored("agentic")
+    rows = [
+        [heading, *(format(result["shapes"][kind][key], form) for kind in ("real", "agentic"))]
+        for key, (heading, form) in SHAPE_HEADINGS.items()
+    ]
+    return figures_table(["Measure", f"{result['sessions']} real sessions", "`agentic`, 20 seeds"], rows)
+
+
+def correlation_table() -> str:
+    correlations = stored("agentic")["rank_correlation"]
+    rows = [[f"`{kind}`", f"{one['cost']:.2f}", f"{one['facts_pct']:.2f}"] for kind, one in correlations.items()]
+    return figures_table(["Workload", "By cost", "By facts kept"], rows)
+
+
+def strategies_table() -> str:
+    figures = stored("agentic")["strategies"]
+    kinds = ("real", "agentic")
+    rows = [
+        [
+            f"`{name}`",
+            *(f"{figures[kind][name]['cost']:.2f}" for kind in kinds),
+            *(f"{figures[kind][name]['facts_pct']:.0f}%" for kind in kinds),
+        ]
+        for name in sorted(figures["real"], key=lambda name: figures["real"][name]["cost"])
+    ]
+    return figures_table(["Strategy", "Cost: real", "`agentic`", "Facts: real", "`agentic`"], rows)
+
+
+def headline() -> str:
+    result = stored("agentic")
+    ours = result["rank_correlation"]["agentic"]
+    return (
+        f"The `agentic` workload ranks the strategies with a correlation of {ours['cost']:.2f} in cost and "
+        f"{ours['facts_pct']:.2f} in facts to replays of {result['sessions_ranked']} real coding sessions."
+    )
 
 
 def _window(replay) -> int:
