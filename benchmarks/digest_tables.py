@@ -3,6 +3,7 @@
 from itertools import pairwise
 
 from benchmarks.tables import figures_table, stored
+from cachebench.settings.strategies import built_in_specs
 
 _HEADINGS = ["Cost", "Refetch", "Facts", "Passages", "Overflows", "Live turn lost"]
 _WORST = 2
@@ -35,7 +36,10 @@ def _rivals(room: str) -> str:
     shown = sorted((row for row in rows if row not in idle), key=lambda row: (bool(row["overflows"]), row["cost"]))
     floor = ["The floor", f"{results['floor']:.2f}", *[""] * (len(_HEADINGS) - 1)]
     table = figures_table(["Strategy", *_HEADINGS], [floor, *([_name(row), *_figures(row)] for row in shown)])
-    return table + (f"\n\nThe same as `none`: {', '.join(map(_name, idle))}." if idle else "")
+    measured = {row["strategy"] for row in rows}
+    missing = [f"`{name}`" for name, spec in built_in_specs().items() if not spec.baseline and name not in measured]
+    notes = {"The same as `none`": list(map(_name, idle)), "Not in the stored results": missing}
+    return table + "".join(f"\n\n{note}: {', '.join(names)}." for note, names in notes.items() if names)
 
 
 def half_room() -> str:
