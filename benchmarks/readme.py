@@ -1,11 +1,13 @@
 """The generated parts of the README."""
 
-from benchmarks import fidelity_tables, speed_tables
+from benchmarks import digest_tables, fidelity_tables, log_tables, speed_tables
 from benchmarks.tables import RESULTS
 
 
 def headlines() -> str:
     lines = [
+        f"**Saving.** {digest_tables.headline()}",
+        f"**Bills.** {log_tables.headline()} See [bills](docs/bills.md).",
         f"**Forecast.** {fidelity_tables.headline()} See [fidelity](docs/fidelity.md).",
         f"**Speed.** {speed_tables.headline()} See [speed](docs/speed.md).",
     ]
