@@ -50,10 +50,10 @@ format: install ## Format and fix what can be fixed
 docs: install ## Rewrite the generated tables in the README and docs
 	$(BIN)/python -m scripts.update_docs
 
-bench-demo: install ## Store the demo's output and chart for the README
-	$(BIN)/cachebench live --config examples/demo.toml --no-prefect --fresh --results .cache/demo \
-		--plots .cache/demo-plots > benchmarks/results/demo.txt
-	cp .cache/demo-plots/simulated-cost-and-facts.png docs/demo.png
+bench-demo: install ## Store the demo's output for the README
+	$(BIN)/python scripts/sample_logs.py runs/sample-logs
+	$(BIN)/cachebench audit runs/sample-logs > benchmarks/results/demo-audit.txt
+	$(BIN)/cachebench live --config examples/demo.toml --no-prefect --fresh --code runs/my_agent.py > benchmarks/results/demo.txt
 
 bench-fidelity: encodings ## Compare the simulator with the published results
 	$(BIN)/python -m benchmarks.fidelity

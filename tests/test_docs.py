@@ -50,9 +50,11 @@ def test_the_stored_fidelity_results_are_what_the_code_gives_today():
     assert costs == pytest.approx(expected, rel=1e-9), "run `make bench-fidelity docs`"
 
 
-def test_the_readmes_demo_is_what_the_demo_prints(cli):
-    shown = cli("live", "--config", ROOT / "examples/demo.toml", "--strategies", "truncation", "--no-prefect").out
-    figures = next(line.split() for line in shown.splitlines() if line.startswith("truncation"))
-    assert figures in [line.split() for line in (ROOT / "README.md").read_text().splitlines()], (
-        "run `make bench-demo docs`"
-    )
+def test_the_readmes_demo_is_what_the_demo_prints(cli, monkeypatch):
+    readme = (ROOT / "README.md").read_text()
+    monkeypatch.setattr(sys, "argv", ["sample_logs.py", "logs"])
+    runpy.run_path(str(ROOT / "scripts/sample_logs.py"), run_name="__main__")
+    assert cli("audit", "logs").out.splitlines()[0] in readme, "run `make bench-demo docs`"
+    shown = cli("live", "--config", ROOT / "examples/demo.toml", "--strategies", "digest", "--no-prefect").out
+    figures = next(line.split() for line in shown.splitlines() if line.startswith("digest"))
+    assert figures in [line.split() for line in readme.splitlines()], "run `make bench-demo docs`"
