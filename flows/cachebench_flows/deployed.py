@@ -95,4 +95,5 @@ def _work_pool_type() -> str:
     context = FlowRunContext.get()
     if not (context and context.flow_run and context.flow_run.work_pool_name):
         return "process"
-    return context.client.read_work_pool(context.flow_run.work_pool_name).type
+    with get_client(sync_client=True) as client:
+        return client.read_work_pool(context.flow_run.work_pool_name).type
