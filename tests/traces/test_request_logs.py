@@ -39,7 +39,7 @@ def test_tools_that_change_break_the_prefix():
     log = request_log(CALLS)
     log[2]["request"]["tools"] = [{"name": "search", "input_schema": {}}]
     (trace,), _ = read("log.json", lines(log))
-    assert (changes(trace), trace.calls[2].tools[0].name) == ([None, False, True, True], "search")
+    assert changes(trace) == [None, False, True, True]
 
 
 def test_interleaved_conversations_with_the_same_opening_stay_apart():

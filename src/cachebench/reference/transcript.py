@@ -13,6 +13,7 @@ from cachebench.workloads.model import Fact, Step, Turn, Workload
 
 _REVISION = 1
 _SYSTEM_TOKENS = 1200
+_LARGE_USER_TOKENS = 1000
 _TOOL_EVERY = 3
 _TOOL_SHARE_OF_GROWTH = 0.8
 _SMALLEST_WINDOW = 4096
@@ -28,12 +29,12 @@ def _even(turns: int, result: int) -> list[_TurnSize]:
     return [_TurnSize(60, 0 if number % _TOOL_EVERY else result, 120) for number in range(1, turns + 1)]
 
 
-def _reaching(*thousands: float, user: int = 1000) -> list[_TurnSize]:
+def _reaching(*thousands: float) -> list[_TurnSize]:
     """Size each turn so that the prompts have these sizes."""
     growth = [round((after - before) * 1000) for before, after in pairwise(thousands)]
     results = [0, *(0 if n % _TOOL_EVERY else round(g * _TOOL_SHARE_OF_GROWTH) for n, g in enumerate(growth, 2))]
-    replies = [*(g - user - result for g, result in zip(growth, results[1:], strict=True)), 120]
-    users = [round(thousands[0] * 1000) - _SYSTEM_TOKENS, *[user] * len(growth)]
+    replies = [*(g - _LARGE_USER_TOKENS - result for g, result in zip(growth, results[1:], strict=True)), 120]
+    users = [round(thousands[0] * 1000) - _SYSTEM_TOKENS, *[_LARGE_USER_TOKENS] * len(growth)]
     return [_TurnSize(*sizes) for sizes in zip(users, results, replies, strict=True)]
 
 
