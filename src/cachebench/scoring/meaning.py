@@ -9,10 +9,9 @@ from typing import NamedTuple
 from cachebench.prompts.prompt import ToolCall
 from cachebench.scoring.originals import Original, Originals
 from cachebench.scoring.passages import without_margin
-from cachebench.scoring.words import Place, Word, content, parts_of, stem_of, stems_in
+from cachebench.scoring.words import NEAR_WORDS, Place, Word, content, parts_of, stem_of, stems_in
 
 _OWN_WORDS = 2
-_NEAR_WORDS = 8
 _LABEL_WORDS = 4
 _QUOTED_CHARACTERS = 24
 _SHORTEST_REST = 12
@@ -70,10 +69,10 @@ class Mention:
                 return True
         agreeing = replaced = 0
         for was, now in zip(self.place.clause, place.clause, strict=True):
-            pairs = zip(was[:_NEAR_WORDS], now, strict=False)
+            pairs = zip(was[:NEAR_WORDS], now, strict=False)
             # A word that the conversation never had is a rewording, and not another's particular.
             same = [old.text == new.text or not self.originals.has_word(new.stem) for old, new in pairs]
-            agreeing += sum(old.text == new.text for old, new in zip(was[:_NEAR_WORDS], now, strict=False))
+            agreeing += sum(old.text == new.text for old, new in zip(was[:NEAR_WORDS], now, strict=False))
             # A difference counts only where the form goes on beyond it, or the clause ends with it.
             if len(was) == len(now) and sum(same) >= 2:
                 replaced += same.count(False)
@@ -191,7 +190,7 @@ def _words_for(place: Place, known: set[str]) -> Iterator[Word]:
     for side in place.clause:
         phrase: list[Word] = []
         is_own_phrase = True
-        for word in content(side)[:_NEAR_WORDS]:
+        for word in content(side)[:NEAR_WORDS]:
             if "," in word.gap:
                 yield from phrase
                 phrase, is_own_phrase = [], False

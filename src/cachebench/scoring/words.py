@@ -19,7 +19,7 @@ FUNCTION_WORDS = frozenset(
 )
 
 _REACH = 240
-_NEAR_WORDS = 8
+NEAR_WORDS = 8
 _WIDE_WORDS = 12
 _HEADING_REACH = 2000
 _PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+")
@@ -113,7 +113,7 @@ class Place:
 
     @cached_property
     def near(self) -> set[str]:
-        return {word.stem for side in self.clause for word in content(side)[:_NEAR_WORDS]}
+        return {word.stem for side in self.clause for word in content(side)[:NEAR_WORDS]}
 
     @cached_property
     def wide(self) -> set[str]:

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from cachebench.prompts.prompt import Prompt
 from cachebench.prompts.tokens import get_tokenizer
 from cachebench.simulator.cache import CacheUse, PromptCache
+from cachebench.simulator.cache_rules import ONE_HOUR
 from cachebench.simulator.model import AUTO, Model, Reply
-from cachebench.simulator.profile import ONE_HOUR, Profile
+from cachebench.simulator.profile import Profile
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,10 @@ from cachebench.errors import InputError
 from cachebench.pricing.rates import Rates, Tier
 from cachebench.settings.simulator import SimulatorSettings
 from cachebench.simulator.behaviour import ModelBehaviour
-from cachebench.simulator.cache_rules import FAMILIES, CacheRules, rules_of
+from cachebench.simulator.cache_rules import FAMILIES, ONE_HOUR, CacheRules, rules_of
 
 # Raised whenever the same request would get another answer, so that old and new records do not pool.
 REVISION = 2
-ONE_HOUR = 3600.0
 
 STAND_IN_MODEL = "gpt-5.6-luna"
 STAND_IN_RATES = Rates(source="the simulator's defaults", base=Tier(input=0.20, cached=0.02, output=1.20))

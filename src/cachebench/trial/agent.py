@@ -88,7 +88,7 @@ def build_context(
     """Without a `summarizer`, strategies can be built but not run."""
     return BuildContext.of(
         setup.settings,
-        summarizer or SummarizerClient(_no_meter, None),
+        summarizer or SummarizerClient(_no_meter, setup.temperature, setup.settings.summary_max_tokens),
         setup.token_scale,
         clock=clock,
         cache_lifetime=_cache_lifetime(setup),

@@ -12,7 +12,7 @@ from cachebench.trial.meter import Meter, ModelRequest
 class SummarizerClient(BufferedClient):
     """`meter` is called on first use, since most strategies never summarise."""
 
-    def __init__(self, meter: Callable[[], Meter], temperature: float | None, max_tokens: int = 1024) -> None:
+    def __init__(self, meter: Callable[[], Meter], temperature: float | None, max_tokens: int) -> None:
         super().__init__()
         self._meter = meter
         self._defaults = {"temperature": temperature, "max_tokens": max_tokens}

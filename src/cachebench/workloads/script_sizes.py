@@ -22,7 +22,7 @@ def prompt_sizes(workload: Workload, tokenizer: Tokenizer) -> Iterator[int]:
     """Yield the tokens in the prompt of each billed step."""
     usual, history = fixed_tokens(workload, tokenizer), 0
     for turn in workload.turns:
-        history += Prompt((), (*turn.before, PromptMessage("user", turn.text), *turn.after)).tokens(tokenizer)
+        history += Prompt((), turn.messages).tokens(tokenizer)
         for step in turn.script:
             if step.instructions is not None:
                 yield fixed_tokens(replace(workload, instructions=step.instructions), tokenizer) + history
