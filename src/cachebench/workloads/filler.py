@@ -3,12 +3,18 @@
 import random
 import re
 
-from cachebench.prompts.tokens import Tokenizer
+from cachebench.prompts.tokens import Tokenizer, get_tokenizer
+from cachebench.settings.agent import AgentSettings
 from cachebench.workloads.vocabulary import SENTENCES, SLOTS
 
 _FORMS = [re.split(r"[{}]", sentence) for sentence in SENTENCES]
 _HEADING = re.split(r"[{}]", "## {paper}: the {system} in {place}, {month} {small}")
 _NUMBERS = {"small": (2, 28), "large": (100, 999)}
+
+
+def sizing_tokenizer(settings: AgentSettings) -> Tokenizer:
+    """Count in the provider's tokens. `source_for` has put the model's scale into `settings`."""
+    return get_tokenizer(settings.tokenizer, settings.token_scale or 1.0)
 
 
 class Writer:

@@ -5,11 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from cachebench.errors import InputError
-from cachebench.prompts.tokens import get_tokenizer
 from cachebench.settings.experiment import CellSettings
 from cachebench.workloads import wording
 from cachebench.workloads.codes import codes
-from cachebench.workloads.filler import Writer
+from cachebench.workloads.filler import Writer, sizing_tokenizer
 from cachebench.workloads.model import Checkpoint, Fact, Label, Question, Turn, Workload
 from cachebench.workloads.sizing import check_size, predicted_tokens
 
@@ -67,10 +66,7 @@ class MemorySource:
         return {"kind": "memory", "revision": _REVISION, **sizes}
 
     def workload(self, seed: int) -> Workload:
-        story, writer = (
-            _Story(seed),
-            Writer(f"memory:{seed}", get_tokenizer(self.settings.tokenizer, self.settings.token_scale or 1.0)),
-        )
+        story, writer = _Story(seed), Writer(f"memory:{seed}", sizing_tokenizer(self.settings))
         turns, checkpoints = [], []
         for number, event in enumerate(story.events(), 1):
             label = story.tell(*event) if event else None

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Literal
 
-from cachebench.prompts.tokens import get_tokenizer
 from cachebench.settings.experiment import CellSettings
 from cachebench.workloads import wording
 from cachebench.workloads.codes import codes
-from cachebench.workloads.filler import Writer
+from cachebench.workloads.filler import Writer, sizing_tokenizer
 from cachebench.workloads.model import Correction, Fact, Lookup, Question, Turn, Workload
 
 _OPENING_PADDING = 400
@@ -35,7 +34,7 @@ class _Script:
     def __init__(self, settings: CellSettings, sizes: Sizes, seed: int) -> None:
         self._settings = settings
         self._sizes = sizes
-        self._tokenizer = get_tokenizer(settings.tokenizer, settings.token_scale or 1.0)
+        self._tokenizer = sizing_tokenizer(settings)
         self._writer = Writer(f"filler:{seed}", self._tokenizer)
         attached: tuple[Literal["image", "pdf"], ...] = () if settings.media_profile == "none" else ("image", "pdf")
         self._media = iter(attached)

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 
 from cachebench.errors import InputError
-from cachebench.prompts.tokens import get_tokenizer
 from cachebench.settings.experiment import CellSettings
+from cachebench.workloads.filler import sizing_tokenizer
 from cachebench.workloads.model import Workload
 from cachebench.workloads.planted import Sizes, planted_workload
 
@@ -72,7 +72,7 @@ def _fit(settings: CellSettings, target: int) -> Sizes:
 
 
 def predicted_tokens(settings: CellSettings, workload: Workload) -> int:
-    count = get_tokenizer(settings.tokenizer, settings.token_scale or 1.0).count_tokens
+    count = sizing_tokenizer(settings).count_tokens
     opening = count(workload.instructions) + _TOKENS_PER_TOOL_SCHEMA * len(workload.lookups)
     if settings.agent == "harness":
         opening += _HARNESS_INSTRUCTION_TOKENS
@@ -83,5 +83,5 @@ def predicted_tokens(settings: CellSettings, workload: Workload) -> int:
 
 
 def _tool_tokens(settings: CellSettings, workload: Workload) -> int:
-    count = get_tokenizer(settings.tokenizer, settings.token_scale or 1.0).count_tokens
+    count = sizing_tokenizer(settings).count_tokens
     return sum(count(lookup.result) + _TOKENS_PER_TOOL_CALL for lookup in workload.lookups)

@@ -5,12 +5,11 @@ from functools import lru_cache
 from typing import Any
 
 from cachebench.errors import InputError
-from cachebench.prompts.tokens import get_tokenizer
 from cachebench.scoring.mining import with_needs
 from cachebench.settings.experiment import CellSettings
 from cachebench.workloads.agentic import shape
 from cachebench.workloads.agentic.session import TOOLS, SessionWriter
-from cachebench.workloads.filler import Writer
+from cachebench.workloads.filler import Writer, sizing_tokenizer
 from cachebench.workloads.model import Workload
 from cachebench.workloads.script_sizes import fixed_tokens
 from cachebench.workloads.sizing import check_size
@@ -57,7 +56,7 @@ class AgenticSource:
 @lru_cache(maxsize=8)
 def _workload(source: AgenticSource, seed: int) -> Workload:
     settings = source.settings
-    tokenizer = get_tokenizer(settings.tokenizer, settings.token_scale or 1.0)
+    tokenizer = sizing_tokenizer(settings)
     handbook = source.prefix_tokens - fixed_tokens(Workload(_INSTRUCTIONS, (), (), tools=TOOLS), tokenizer)
     instructions = _INSTRUCTIONS + Writer("handbook", tokenizer).document(handbook)
     writer = SessionWriter(seed, tokenizer, largest_result=round(shape.LARGEST_RESULT_SHARE * settings.context_window))
