@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from cachebench.prompts.prompt import PromptMessage, ToolCall
 from cachebench.prompts.tokens import memo_key
+from cachebench.scoring.contradictions import Contradictions
 from cachebench.scoring.meaning import Attribution, Mention, is_same_call
 from cachebench.scoring.originals import Original, Originals, call_text
-from cachebench.scoring.rivals import Rivals
 from cachebench.scoring.text import ValueFinder, folded, lowered, places, plain
 from cachebench.scoring.words import Place, content, form_of, stems_in
 from cachebench.workloads.model import Fact, Workload
@@ -134,7 +134,7 @@ class FactReader:
             found = [place for place in found if text.tool_at(place, self._tools) == fact.tool]
         sources = self._sources.get(number, ())
         for place in _sample(found, _MOST_PLACES):
-            if text.rivals.contest(place):
+            if text.contradictions.is_contradicted(place):
                 continue
             if (excerpt := _excerpt(place)) and any(excerpt in source.text for source in sources):
                 return True
@@ -215,7 +215,7 @@ class _ChangedText:
     ) -> None:
         self.text = text
         self.lowered = lowered(text)
-        self.rivals = Rivals(text, originals)
+        self.contradictions = Contradictions(text, originals)
         self._call = call
         self._topic = topic
         self._originals = originals

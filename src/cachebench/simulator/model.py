@@ -10,7 +10,7 @@ from cachebench.prompts.prompt import Prompt, PromptMessage, ToolCall, ToolSpec
 from cachebench.prompts.tokens import Tokenizer
 from cachebench.simulator.behaviour import ModelBehaviour
 from cachebench.simulator.reading import USER, Note, notes_in, sources, written_out
-from cachebench.simulator.requests import summary_instruction
+from cachebench.simulator.summary_requests import summary_instruction
 from cachebench.workloads.filler import Writer
 
 AUTO, NO_TOOL, ANY_TOOL = "auto", "none", "required"
@@ -56,7 +56,7 @@ class Model:
     def _call(self, tool: ToolSpec, messages: Sequence[PromptMessage], request: str) -> ToolCall:
         """Call `tool`. A tool that needs text is given a record of the earlier tool results."""
         arguments = {name: self._record(tool, messages) for name in tool.parameters.get("required", ())}
-        call_id = f"call_{_digest(tool.name, request, str(len(messages))):08x}"
+        call_id = f"call_{_checksum(tool.name, request, str(len(messages))):08x}"
         return ToolCall(call_id, tool.name, json.dumps(arguments))
 
     def _record(self, spec: ToolSpec, messages: Sequence[PromptMessage]) -> str:
@@ -103,7 +103,7 @@ class Model:
         return f"{_OPENERS[manner]} {self._prose(request, room)}\n{repeated}".strip()
 
     def _prose(self, topic: str, tokens: int) -> str:
-        return Writer(f"reply:{_digest(topic)}", self._tokenizer).paragraph(tokens) if tokens > 0 else ""
+        return Writer(f"reply:{_checksum(topic)}", self._tokenizer).paragraph(tokens) if tokens > 0 else ""
 
 
 def _tool_to_call(prompt: Prompt, tool_choice: str, request: str, since: Sequence[PromptMessage]) -> ToolSpec | None:
@@ -133,13 +133,13 @@ def _manner(messages: Sequence[PromptMessage], request: str) -> int:
             for manner, opener in enumerate(_OPENERS):
                 if message.text.startswith(f"{opener} "):
                     return manner
-    return _digest(request) % len(_OPENERS)
+    return _checksum(request) % len(_OPENERS)
 
 
 def _share_of(notes: list[Note], share: float, purpose: str) -> list[Note]:
     """Choose by the value itself, so that the same seed fares the same under every strategy."""
-    return [note for note in notes if _digest(purpose, note.value) % 1000 < share * 1000]
+    return [note for note in notes if _checksum(purpose, note.value) % 1000 < share * 1000]
 
 
-def _digest(*texts: str) -> int:
+def _checksum(*texts: str) -> int:
     return zlib.crc32("\0".join(texts).encode(errors="replace"))

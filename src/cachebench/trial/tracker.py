@@ -9,7 +9,7 @@ from cachebench.prompts.prefix import PrefixIndex, first_difference
 from cachebench.prompts.prompt import Prompt, PromptMessage, ToolCall, unpaired_calls
 from cachebench.prompts.tokens import Tokenizer
 from cachebench.scoring.facts import FactReader, Held, reader_for
-from cachebench.simulator.requests import summary_instruction
+from cachebench.simulator.summary_requests import summary_instruction
 from cachebench.trial.excerpts import describe, excerpts
 from cachebench.workloads.model import Workload
 

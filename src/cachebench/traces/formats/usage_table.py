@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import Any
 
 from cachebench.errors import InputError
-from cachebench.traces.cells import Column, flags, times, token_counts
+from cachebench.traces.columns import Column, flags, times, token_counts
 from cachebench.traces.fields import TIME_KEYS, Json, first, objects, spellings
 from cachebench.traces.formats import Format, Found, Rank
 from cachebench.traces.logs import Log

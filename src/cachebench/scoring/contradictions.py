@@ -12,7 +12,7 @@ from cachebench.scoring.words import Place, form_of
 _STATEMENT = re.compile(r"(?:[^\n.!?{}]|[.!?](?=\S))+")
 
 
-class Rivals:
+class Contradictions:
     """The statements of one plain text."""
 
     def __init__(self, text: str, originals: Originals) -> None:
@@ -20,19 +20,19 @@ class Rivals:
         self._originals = originals
         self._false: dict[tuple[int, str], list[str]] = {}
 
-    def contest(self, place: Place) -> bool:
-        """Whether `place` is in a quotation, and a twin that is no quotation has another value there."""
+    def is_contradicted(self, place: Place) -> bool:
+        """Whether `place` is in a quotation, and a variant of it that is no quotation has another value there."""
         index = bisect_right(self._statements, place.start, key=re.Match.start) - 1
         if index < 0 or len(self._by_length[len(own := self._statements[index][0].strip())]) == 1:
             return False
-        return any(place.value not in twin for twin in self._false_twins(own)) and self._originals.has_text(own)
+        return any(place.value not in other for other in self._false_variants(own)) and self._originals.has_text(own)
 
-    def _false_twins(self, statement: str) -> list[str]:
-        """Twins have the same length and words, and differ only in their identifiers and numbers."""
+    def _false_variants(self, statement: str) -> list[str]:
+        """Variants have the same length and words, and differ only in their identifiers and numbers."""
         length, form = key = len(statement), form_of(statement)
         if key not in self._false:
-            twins = (other for other in self._by_length[length] if form_of(other) == form)
-            self._false[key] = [twin for twin in twins if not self._originals.has_text(twin)]
+            variants = (other for other in self._by_length[length] if form_of(other) == form)
+            self._false[key] = [variant for variant in variants if not self._originals.has_text(variant)]
         return self._false[key]
 
     @cached_property
