@@ -255,7 +255,7 @@ class ScriptableServer(SimServer):
 
     @property
     def totals(self):
-        return self.books.totals()
+        return self.usage.totals()
 
     def environment(self):
         keys = ("OPENAI_API_KEY", "AZURE_OPENAI_API_KEY", "OPENROUTER_API_KEY", "MISTRAL_API_KEY", "ANTHROPIC_API_KEY")

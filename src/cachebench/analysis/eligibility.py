@@ -59,9 +59,9 @@ class Eligibility:
         reasons = [*self._faults(row), *self.shortfalls(row.mean), *self._nothing_to_gain(row)]
         return tuple(sorted(reasons, key=lambda reason: -reason.why))
 
-    def shortfalls(self, figures: Metrics) -> list[Reason]:
-        """Return each part of the bar that `figures` miss. What was not scored cannot be missed."""
-        return [part for part, _ in self._against_bar(figures, self.control_accuracy) if _misses(part)]
+    def shortfalls(self, metrics: Metrics) -> list[Reason]:
+        """Return each part of the bar that `metrics` miss. What was not scored cannot be missed."""
+        return [part for part, _ in self._against_bar(metrics, self.control_accuracy) if _misses(part)]
 
     def margins(self, row: Row) -> dict[Why, Estimate]:
         """Estimate from the seeds how far the row is under each part of the bar. Negative is safe.
@@ -70,8 +70,8 @@ class Eligibility:
         """
         control = self.control.each("acc1") if self.control else {}
         weighted: dict[Why, list[tuple[float, float]]] = {}
-        for seed, figures in row.by_seed.items():
-            for part, weight in self._against_bar(figures, control.get(seed, self.control_accuracy)):
+        for seed, metrics in row.by_seed.items():
+            for part, weight in self._against_bar(metrics, control.get(seed, self.control_accuracy)):
                 # Meeting the bar exactly clears it.
                 weighted.setdefault(part.why, []).append((part.limit - part.value - 2 * ROUNDING, weight))
         return {why: Estimate.weighted_mean_of(pairs) for why, pairs in weighted.items()}
@@ -81,13 +81,13 @@ class Eligibility:
         expected = self.control.mean.nofetch if self.control else None
         return 0 if expected is None or row.mean.nofetch is None else row.mean.nofetch - expected
 
-    def _against_bar(self, figures: Metrics, control_accuracy: float) -> Iterator[tuple[Reason, float]]:
+    def _against_bar(self, metrics: Metrics, control_accuracy: float) -> Iterator[tuple[Reason, float]]:
         """Yield each figure that has a bar, in percent, with the number of things that it was scored on."""
-        accuracy = None if figures.acc1 is None else 100 * figures.acc1
+        accuracy = None if metrics.acc1 is None else 100 * metrics.acc1
         parts = (
-            (Why.LOW_ACCURACY, accuracy, 100 * self.bar.correctness * control_accuracy, figures.facts_total),
-            (Why.LOW_FACTS, figures.facts_pct, self.bar.facts_pct, figures.facts_total),
-            (Why.LOW_PASSAGES, figures.passages_pct, self.bar.passages_pct, figures.passages_total),
+            (Why.LOW_ACCURACY, accuracy, 100 * self.bar.correctness * control_accuracy, metrics.facts_total),
+            (Why.LOW_FACTS, metrics.facts_pct, self.bar.facts_pct, metrics.facts_total),
+            (Why.LOW_PASSAGES, metrics.passages_pct, self.bar.passages_pct, metrics.passages_total),
         )
         for why, value, limit, weight in parts:
             if value is not None and limit:

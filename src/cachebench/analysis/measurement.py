@@ -119,10 +119,10 @@ class Measurement:
 def measure(record: Record, prices: Prices, *, billed_at: Prices | None = None) -> Measurement:
     """Price the figures at `prices`, and the money spent at `billed_at` if that differs."""
     unanswered = [call.outcome for call in record.calls if call.outcome != "ok"]
-    figures = _figures(record, record.scores, prices) if record.scores else None
+    metrics = _metrics(record, record.scores, prices) if record.scores else None
     charged = bool({call.charged_usd for call in record.calls} - {None})
-    if figures and figures.run_usd is not None and billed_at in (None, prices) and not charged:
-        spent = figures.run_usd
+    if metrics and metrics.run_usd is not None and billed_at in (None, prices) and not charged:
+        spent = metrics.run_usd
     else:
         spent = spent_on(record.calls, billed_at or prices)
     # The scripted presets use the window only to set off compaction.
@@ -143,7 +143,7 @@ def measure(record: Record, prices: Prices, *, billed_at: Prices | None = None) 
         diagnostics=diagnostics_of(record, prices),
         counters=record.counters,
         dropped_options=record.dropped_options,
-        metrics=figures,
+        metrics=metrics,
         crashed=_crashed(record),
         missing=tuple(lost_facts(record)) if record.cell.workload.get("kind") == "trace" else (),
         charged=charged,
@@ -159,21 +159,21 @@ def _crashed(record: Record) -> bool:
     return bool(raised) and not last_call_failed and record.strategy != CONTROL
 
 
-def _figures(record: Record, scores: Scores, prices: Prices) -> Metrics:
+def _metrics(record: Record, scores: Scores, prices: Prices) -> Metrics:
     agent = [call for call in record.calls if call.role != "summarizer" and call.outcome == "ok"]
-    seeding = [call for call in agent if call.phase == "conversation"]
+    conversation = [call for call in agent if call.phase == "conversation"]
     summaries = [call for call in record.calls if call.role == "summarizer"]
     kept_summaries = [call for call in summaries if call.phase == "conversation" and call.outcome == "ok"]
     # A request that failed was paid for, but a clean run would not have made it.
     wasted = [call for call in record.calls if call.outcome != "ok" and call.phase == "conversation"]
     probes = [call for call in record.calls if call.phase == "probe" and call.role != "summarizer"]
-    own, summarizer = cost_of_all(seeding, prices.agent), prices.for_role("summarizer")
+    own, summarizer = cost_of_all(conversation, prices.agent), prices.for_role("summarizer")
     seed = own.total + cost_of_all(kept_summaries, summarizer).total
     probe = cost_of_all(probes, prices.agent).total
     probe += cost_of_all([call for call in summaries if call.phase == "probe"], summarizer).total
     unproven = sum(
         cost_of(call, prices).total - cost_of(call, prices, assume_cached=reusable_input(call)).total
-        for call in seeding + kept_summaries
+        for call in conversation + kept_summaries
         if call.cached is None
     )
     checkpoints = [one for one in scores.memory if one.turn is not None]
@@ -188,18 +188,18 @@ def _figures(record: Record, scores: Scores, prices: Prices) -> Metrics:
         seed_input_usd=own.input,
         probe_usd=probe,
         summarizer_usd=cost_of_all(summaries, summarizer).total,
-        refetch_usd=_refetch_usd(record, scores, seeding, prices),
+        refetch_usd=_refetch_usd(record, scores, conversation, prices),
         calls=len(agent),
         input_tokens=sum(inputs),
         cached_tokens=_cached(agent),
-        seed_input_tokens=_input(seeding),
-        seed_cached_tokens=_cached(seeding),
+        seed_input_tokens=_input(conversation),
+        seed_cached_tokens=_cached(conversation),
         output_tokens=sum([call.output or 0 for call in agent]),
         messages_left=agent[-1].messages if agent else None,
         messages_peak=max([call.messages for call in agent], default=None),
         tokens_left=agent[-1].input if agent else None,
         tokens_peak=max(inputs, default=None),
-        snapshot_tokens=seeding[-1].input if seeding else None,
+        snapshot_tokens=conversation[-1].input if conversation else None,
         billed_over_counted=_input(reported) / counted if counted else None,
         facts_total=scores.facts_total,
         facts_kept=scores.facts_kept,

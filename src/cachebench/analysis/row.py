@@ -121,7 +121,7 @@ class Row:
 
     def each(self, figure: str) -> dict[int, float]:
         """Return `figure` for each seed that has it."""
-        values = {seed: getattr(figures, figure) for seed, figures in self.by_seed.items()}
+        values = {seed: getattr(metrics, figure) for seed, metrics in self.by_seed.items()}
         return {seed: value for seed, value in values.items() if value is not None}
 
     def spread(self, figure: str) -> float | None:

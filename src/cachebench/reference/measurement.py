@@ -43,7 +43,7 @@ def measure_imported(record: ImportedRecord, prices: Prices) -> Measurement:
         diagnostics=+diagnostics,
         counters=dict(map(_counted, record.strategy_notes)),
         dropped_options=record.dropped_options,
-        metrics=None if failure else _figures(record, prices.agent, run_usd, cache_known),
+        metrics=None if failure else _metrics(record, prices.agent, run_usd, cache_known),
     )
 
 
@@ -79,7 +79,7 @@ def _cost(record: ImportedRecord, part: str, rates: Rates) -> Cost | None:
     )
 
 
-def _figures(record: ImportedRecord, rates: Rates, run_usd: float, cache_known: bool) -> Metrics:
+def _metrics(record: ImportedRecord, rates: Rates, run_usd: float, cache_known: bool) -> Metrics:
     run, probes, probed = _cost(record, "", rates), _cost(record, "probe_", rates), record.tokens("probe_")
     return Metrics(
         run_usd=run_usd,

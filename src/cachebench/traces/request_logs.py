@@ -36,7 +36,7 @@ class _Conversation:
         trace = Trace(request.conversation or request.name, request.file, request.format, request.subagent)
         self.builder = TraceBuilder(trace, text)
         self.last = request
-        self.line: list[Sent] = []
+        self.history: list[Sent] = []
         self._has_prompts = False
         self._record(request, request.messages)
 
@@ -51,18 +51,18 @@ class _Conversation:
             request.call.prefix_changed, new = False, now[len(before) :]
             if last.reply and new and new[0].role == "assistant":
                 # A client may rewrite a reply before it sends it back. What was sent is what was billed.
-                self.line[-1], new = new[0], new[1:]
+                self.history[-1], new = new[0], new[1:]
             elif last.reply:
-                self._abandon_after(len(self.line) - 2)
+                self._abandon_after(len(self.history) - 2)
             elif new and new[0].role == "assistant":
-                last.call.reply = len(self.line)
+                last.call.reply = len(self.history)
         else:
             new = self._after_edit(request, len(now) if shared is None else shared)
         self._record(request, new)
 
     def finished(self) -> Trace:
         trace = self.builder.trace
-        trace.messages = [sent.message for sent in self.line if sent.message and self._has_prompts]
+        trace.messages = [sent.message for sent in self.history if sent.message and self._has_prompts]
         if all(call.input is None for call in trace.calls):
             self._add_earlier_calls()
         trace.has_text = self._has_prompts
@@ -75,16 +75,16 @@ class _Conversation:
     def _add_earlier_calls(self) -> None:
         """With no bill to match, the replies from before the log began are as much calls as the logged ones."""
         calls = self.builder.trace.calls
-        start = next((call.reply for call in calls if call.reply is not None), len(self.line))
-        earlier = (place for place in range(1, start) if self.line[place].role == "assistant")
+        start = next((call.reply for call in calls if call.reply is not None), len(self.history))
+        earlier = (place for place in range(1, start) if self.history[place].role == "assistant")
         calls[:0] = [TraceCall(model=calls[0].model, reply=place) for place in earlier]
 
     def _after_edit(self, request: Request, shared: int) -> Sequence[Sent]:
         """Return what is new in a request that does not begin with the previous one."""
         before, now, call = self.last.messages, request.messages, request.call
-        places = {sent.key: place for place, sent in enumerate(self.line) if sent.role == "assistant"}
+        places = {sent.key: place for place, sent in enumerate(self.history) if sent.role == "assistant"}
         known = next((n for n in reversed(range(len(now))) if now[n].role == "assistant" and now[n].key in places), -1)
-        follows_last_reply = known >= 0 and places[now[known].key] == len(self.line) - 1
+        follows_last_reply = known >= 0 and places[now[known].key] == len(self.history) - 1
         call.prefix_changed = True
         if not follows_last_reply and known >= 0 and known < shared and len(now) - known <= 2:
             self._abandon_after(places[now[known].key])
@@ -104,7 +104,7 @@ class _Conversation:
         return grew and self.last.reply is not None and not any(sent.role == "assistant" for sent in request.messages)
 
     def _abandon_after(self, place: int) -> None:
-        del self.line[place + 1 :]
+        del self.history[place + 1 :]
         for call in reversed(self.builder.trace.calls):
             if call.reply is not None and call.reply <= place:
                 break
@@ -113,10 +113,10 @@ class _Conversation:
                 self.builder.abandoned()
 
     def _record(self, request: Request, new: Sequence[Sent]) -> None:
-        self.line += new
+        self.history += new
         if request.reply:
-            request.call.reply = len(self.line)
-            self.line.append(request.reply)
+            request.call.reply = len(self.history)
+            self.history.append(request.reply)
         self.builder.bill(request.call)
         if request.messages or request.instructions or request.tools:
             self.builder.sent_with(request.call, request.instructions, request.tools)
@@ -208,7 +208,7 @@ def _same_job(conversation: _Conversation, request: Request) -> bool:
     last = conversation.last
     if request.instructions == last.instructions and request.tools == last.tools:
         return True
-    replies = {sent.key for sent in conversation.line if sent.role == "assistant"}
+    replies = {sent.key for sent in conversation.history if sent.role == "assistant"}
     return request.tools == last.tools and any(sent.key in replies for sent in request.messages)
 
 

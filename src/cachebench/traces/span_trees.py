@@ -70,17 +70,17 @@ def _complete(request: Request, outer: Request) -> None:
     request.tools, request.response_id = request.tools or outer.tools, request.response_id or outer.response_id
 
 
-def _inherit(request: Request, line: list[Span]) -> None:
-    """`line` is a call's span and then its ancestors. What lies beyond a tool belongs to the agent that called it."""
-    own = line[: next((place for place, span in enumerate(line) if span.kind == "tool"), len(line))]
-    span = line[0]
-    request.run, request.subagent = span.run, len(own) < len(line)
+def _inherit(request: Request, path: list[Span]) -> None:
+    """`path` is a call's span and then its ancestors. What lies beyond a tool belongs to the agent that called it."""
+    own = path[: next((place for place, span in enumerate(path) if span.kind == "tool"), len(path))]
+    span = path[0]
+    request.run, request.subagent = span.run, len(own) < len(path)
     request.conversation = next((one.conversation for one in own if one.conversation), None)
     request.agent = next((one.agent for one in own if one.agent), None)
     if request.subagent:
         # Each use of a sub-agent is a conversation of its own, though it may carry its caller's id.
-        request.conversation, request.run = None, f"{span.run}/{line[len(own)].id}"
-        request.agent = f"{request.agent}/{line[len(own)].id}"
+        request.conversation, request.run = None, f"{span.run}/{path[len(own)].id}"
+        request.agent = f"{request.agent}/{path[len(own)].id}"
     request.instructions = request.instructions or next((one.instructions for one in own if one.instructions), None)
     request.tools = request.tools or next((one.tools for one in own if one.tools), ())
     if span.id:

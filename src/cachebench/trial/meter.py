@@ -1,4 +1,4 @@
-"""The one way out to a provider: salt the request, send it, resend it, and book every attempt.
+"""The one way out to a provider: salt the request, send it, resend it, and log every attempt.
 
 The meter sits below compaction, so it sees exactly what is sent, and a resend repeats the same
 bytes without running the strategy again.
@@ -43,7 +43,7 @@ class ModelRequest:
     """A call to make.
 
     `keep` names options that are the strategy's own, and so may not be dropped. An `overhead` call
-    serves the measurement, not the conversation, and is booked with the probes. A `discarded` answer is
+    serves the measurement, not the conversation, and is counted with the probes. A `discarded` answer is
     never read, so it does not matter how it ends.
     """
 
@@ -74,7 +74,7 @@ class Meter:
 
     async def _call(self, request: ModelRequest) -> ChatResponse:
         messages, options = salted(self._salt, request.messages, request.options)
-        diff = self._look(
+        diff = self._compare(
             request.role, Prompt.of(messages, options, self._held_by_server.get(options.get("conversation_id"), ()))
         )
         if self.connection.target.provider == SIM:
@@ -89,7 +89,7 @@ class Meter:
                 )
             finally:
                 # Without an attempt, a strategy's time limit or an interrupt cancelled the request.
-                self._book(request, diff, attempt, start=start, waited=waited)
+                self._log_call(request, diff, attempt, start=start, waited=waited)
             if isinstance(attempt.outcome, Answer):
                 return self._accept(request.role, diff, attempt.outcome.response)
             fault = attempt.outcome
@@ -100,8 +100,8 @@ class Meter:
             else:
                 wait = self._wait_after(fault, backoff)
 
-    def _look(self, role: Role, prompt: Prompt) -> PromptDiff:
-        diff = self._ledger.tracker.look(prompt, of_agent=role != "summarizer")
+    def _compare(self, role: Role, prompt: Prompt) -> PromptDiff:
+        diff = self._ledger.tracker.compare(prompt, of_agent=role != "summarizer")
         if diff.has_unpaired_calls:
             self._ledger.counters["unpaired_tool_calls"] += 1
         return diff
@@ -158,7 +158,7 @@ class Meter:
         )
         return "other" if is_silent and answer.ending == "finished" else answer.ending
 
-    def _book(
+    def _log_call(
         self, request: ModelRequest, diff: PromptDiff, attempt: Attempt | None, *, start: float, waited: float
     ) -> None:
         ledger = self._ledger

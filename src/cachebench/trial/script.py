@@ -113,7 +113,7 @@ class ScriptedTurnMiddleware(ChatMiddleware):
             await self._ledger.controller.wait(step.gap)
 
     def _note(self, text: str) -> None:
-        self._ledger.tracker.told(text)
+        self._ledger.tracker.note_given(text)
         self.needs.given(text)
 
     def _deliver(self, result: PromptMessage) -> str:

@@ -57,11 +57,11 @@ class PromptTracker:
         """The first scorer, which has no number, took a value's bare survival for the fact."""
         return cls(reader_for(workload), tokenizer, needs_meaning=scorer is not None)
 
-    def told(self, text: str) -> None:
+    def note_given(self, text: str) -> None:
         """Note what the agent was given, so that a fact dropped before it was ever sent is seen to leave."""
         self._known |= self.reader.values_in(text)
 
-    def look(self, prompt: Prompt, *, of_agent: bool) -> PromptDiff:
+    def compare(self, prompt: Prompt, *, of_agent: bool) -> PromptDiff:
         if not of_agent:
             self.unrecognised_summaries += summary_instruction(prompt) is None
             return PromptDiff(prompt, prompt.tokens(self._tokenizer), self._index.longest(prompt.segments))

@@ -36,7 +36,7 @@ class SimServer(ThreadingHTTPServer):
 
     def __init__(self, profile: Profile, rates: Rates, conditions: Conditions, port: int = 0) -> None:
         self.simulator = Simulator(profile)
-        self.books = UsageTotals(rates)
+        self.usage = UsageTotals(rates)
         self.conditions = conditions
         self.stored: dict[str, tuple[PromptMessage, ...]] = {}
         super().__init__(("127.0.0.1", port), Handler)
@@ -67,7 +67,7 @@ class Handler(BaseHTTPRequestHandler):
         if self._route == IDENTITY_PATH:
             self.send_json(200, self.server.simulator.profile.model_dump())
         elif self._route.endswith("/books"):
-            self.send_json(200, self.server.books.totals())
+            self.send_json(200, self.server.usage.totals())
         elif self._route.endswith("/models"):
             self.send_json(200, {"object": "list", "data": [{"id": "sim", "owned_by": "cachebench"}]})
         else:
@@ -86,12 +86,12 @@ class Handler(BaseHTTPRequestHandler):
                 self.answer(dialect, body)
         except (InputError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             self.close_connection = True
-            self.server.books.count("refused")
+            self.server.usage.count("refused")
             self._send_error(400, "invalid_request_error", f"The request is malformed: {error!r}.")
 
     def answer(self, dialect: Dialect, body: Json) -> None:
         conditions = self.server.conditions
-        number = self.server.books.count("requests")
+        number = self.server.usage.count("requests")
         incoming = Incoming(self._route, {name.lower(): value for name, value in self.headers.items()}, body)
         time.sleep(conditions.latency)
         if fault := conditions.fault_for(number):
@@ -102,13 +102,13 @@ class Handler(BaseHTTPRequestHandler):
             request = self._with_history(dialect.read(incoming), body)
             self._check_prompt(request.prompt, incoming)
         except Refusal as refusal:
-            self.server.books.count("refused")
+            self.server.usage.count("refused")
             self.send_json(refusal.status, dialect.error(refusal, incoming))
             return
         clock = float(self.headers.get(CLOCK_HEADER) or time.monotonic())
         reasoning = conditions.reasoning_tokens if dialect.thinks(incoming) else 0
         completion = self.server.simulator.complete(replace(request, clock=clock, reasoning_tokens=reasoning))
-        self.server.books.bill(completion)
+        self.server.usage.bill(completion)
         self._send_completion(dialect, incoming, request, completion)
 
     def _with_history(self, request: Request, body: Json) -> Request:
@@ -136,7 +136,7 @@ class Handler(BaseHTTPRequestHandler):
             raise Refusal(UNPAIRED)
 
     def _inject(self, fault: str, status: int) -> None:
-        self.server.books.count(fault)
+        self.server.usage.count(fault)
         if fault == "dropped":
             self.close_connection = True
         elif fault == "throttled":
