@@ -28,7 +28,7 @@ CLIENTS = ("claude-code", "codex", "opencode")
 # The framework's work on a call grows with the history, so the longest sessions would take hours.
 CALLS = range(25, 66)
 SESSIONS_RANKED = 12
-# Each conversation is half as large again as the room that it is given.
+# At this fill the messages take about 1.5 times the room beside the prefix, as they do in `_window`.
 FILL = 1.33
 PROVIDER = "sim:claude-opus-4-5"
 SYNTHETIC = {"provider": PROVIDER, "context_window": 80_000, "fill": FILL}

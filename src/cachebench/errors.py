@@ -1,4 +1,4 @@
-"""Every error that cachebench raises on purpose."""
+"""The errors that modules share. All that cachebench raises for its user derives from `CachebenchError`."""
 
 
 class CachebenchError(Exception):

@@ -50,7 +50,7 @@ class Eligibility:
 
     @property
     def control_accuracy(self) -> float:
-        """The control's acc1. One that overflowed has none, and the bar is then of a perfect score."""
+        """The control's acc1. A control that overflowed has none, and counts as perfect."""
         accuracy = self.control.mean.acc1 if self.control else None
         return 1.0 if accuracy is None else accuracy
 

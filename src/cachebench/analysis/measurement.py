@@ -25,7 +25,10 @@ _PLUGIN_LINE = re.compile(r"\.py, line \d+\)$")
 
 @dataclass(frozen=True, slots=True)
 class Metrics:
-    """One seed, or a mean over seeds. None is unknown. Token counts leave out the summarizer."""
+    """One seed, or a mean over seeds. None is unknown. Token counts leave out the summarizer.
+
+    A `seed_` figure covers the conversation alone. `run_usd` adds the probes and the requests that failed.
+    """
 
     run_usd: float | None = None
     seed_usd: float | None = None
@@ -125,7 +128,7 @@ def measure(record: Record, prices: Prices, *, billed_at: Prices | None = None) 
         spent = metrics.run_usd
     else:
         spent = spent_on(record.calls, billed_at or prices)
-    # The scripted presets use the window only to set off compaction.
+    # `replay`, `recall` and `summary` use the window only to set off compaction.
     window = record.cell.context_window if record.cell.workload.get("window_is_limit", True) else math.inf
     too_long = [call.role for call in record.calls if call.outcome == "overflow" or (call.input or 0) > window]
     return Measurement(

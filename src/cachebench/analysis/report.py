@@ -103,7 +103,7 @@ class Report:
 
 @dataclass
 class _CellRecords:
-    """A cell's attempts as they are read. Without a plan to say, the newest record gives prices and bar."""
+    """A cell's attempts as they are read. Prices and the bar come from the plan, or else the newest record."""
 
     cell: Cell
     prices: Prices

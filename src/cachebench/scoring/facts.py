@@ -223,7 +223,7 @@ class _ChangedText:
         self._jumbled: dict[int, bool] = {}
 
     def attribution(self, place: Place, known_tool: str | None) -> Attribution:
-        """With a `known_tool`, `tool_at` has settled whose the place is."""
+        """Give `known_tool` if `tool_at` has already found which tool the value comes from."""
         name = self._name_before(place)
         if known_tool and (name or not self._call or self._call.name != known_tool):
             return Attribution(self._call, known_tool)

@@ -27,7 +27,7 @@ _ONLY_BULLET = re.compile(r"[\W\d]*")
 
 
 class Attribution(NamedTuple):
-    """Whose a place is: the call whose result it is in, and the tool that the text last named, with what follows."""
+    """Where a value seems to come from: the call whose result holds it, or the tool last named before it."""
 
     call: ToolCall | None
     named_tool: str | None = None
@@ -97,7 +97,7 @@ class Mention:
         shared = _common_length(was_before, before) + _common_length(was_after, after)
         if shared >= _QUOTED_CHARACTERS:
             return True
-        # A short line says all that it ever did.
+        # A line shorter than that counts if it is there whole.
         line = _line(self.place)
         return bool(self.place.near) and line in " ".join(_line(place).split())
 
@@ -106,7 +106,7 @@ class Mention:
         near, known = self.place.near, self._surroundings
         shared = [word for word in _words_for(place, known) if word.stem in known]
         stems = {word.stem for word in shared}
-        # A value of several words says some of it by itself.
+        # A value of several words partly explains itself, so one shared word is enough.
         if " " in self.place.value:
             return any(word.is_plain for word in shared)
         has_close_word = len(near) < _OWN_WORDS or bool(stems & near)
@@ -114,7 +114,7 @@ class Mention:
         return len(stems) >= _OWN_WORDS and has_close_word and has_plain_word
 
     def _has_own_noun(self, place: Place) -> bool:
-        """A name made of words says whose it is, and needs only the word that introduced it: class TokenBucket."""
+        """A name made of words explains itself, and needs only the word before it, as in `class TokenBucket`."""
         was, now = (content(each.clause[0])[:1] for each in (self.place, place))
         if not (was and now and now[0].is_plain and was[0].stem == now[0].stem) or now[0].stem in _EMPTY_LABELS:
             return False

@@ -20,7 +20,7 @@ _AFTER_KEY = re.compile(r"""["']?[:=]""")
 
 
 class Original(NamedTuple):
-    """`call` is the tool call that the text answers, or is. `lead_in` is what prompted it: that call, or a question."""
+    """`call` is set for a tool call and for its result. `lead_in` is the call or the reply that the text answers."""
 
     text: str
     call: ToolCall | None = None

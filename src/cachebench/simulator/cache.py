@@ -65,7 +65,7 @@ class PromptCache:
         keys = list(prompt.segments)
         opening = _opening_segments(prompt)
         if rules.tool_choice_breaks_cache and opening < len(keys):
-            # One character, so that a prefix cache's count of the segment stays right to a token.
+            # Another tool choice must miss from here on. Swapping one character does that, and keeps the size.
             keys[opening] = chr(0x4E00 + crc32(tool_choice.encode()) % 0x5000) + keys[opening][1:]
         if rules.look_back:
             matches, size = self._at_breakpoints(entry, rules, prompt, keys, now)

@@ -1,4 +1,4 @@
-"""The simulator's parameters: each describes a provider's cache or a model's habits."""
+"""The simulator's parameters: each describes a provider's cache or a model's behaviour."""
 
 from pydantic import BaseModel, ConfigDict
 
@@ -22,6 +22,7 @@ class Profile(BaseModel):
     tokenizer: str
     token_scale: float | None = None
     cache: CacheRules
+    # This name is stored in records, and is part of a cell's id.
     habits: ModelBehaviour
 
 

@@ -1,1 +1,1 @@
-"""The strategies under test. They are the libraries' own classes, never patched."""
+"""The strategies under test. Those of other libraries are used as they are, never patched."""

@@ -1,1 +1,1 @@
-"""The user's own recorded conversations, as a workload."""
+"""The user's own recorded conversations: read for an audit, or made into a workload for a replay."""

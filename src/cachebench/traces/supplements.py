@@ -31,7 +31,7 @@ class Supplements:
         )
 
     def complete(self, trace: Trace) -> None:
-        """What a trace recorded stands."""
+        """Fill in only what the trace lacks."""
         trace.instructions = trace.instructions or self.instructions
         trace.tools = trace.tools or self.tools
 

@@ -1,4 +1,4 @@
-"""The one agent factory. A trial runs the agent that it makes, and agent_code.py prints the calls that it makes."""
+"""Build the agent. Trials and the code that agent_code.py prints both come from here, so they cannot differ."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence

@@ -94,6 +94,7 @@ class Conversation:
             unfinished=call.unfinished,
         )
         # The simulated model copies values without understanding them, so it is held to the scorer's standard.
+        # A set of facts is a bit mask, in which -1 is all of them.
         readable = sent.held.kept if self._setup.cell.evidence == "simulated" else -1
         return Answer(question, probe, sent.held, self._reader.values_in(text) & readable)
 

@@ -41,7 +41,7 @@ async def _to_the_end(stream: Any) -> Any:
 
 
 class SessionRunner:
-    """Between requests, `--session-mode` keeps everything, keeps only JSON of the session, or keeps only JSON."""
+    """Between requests, `--session-mode` can pass the session through JSON, and also rebuild the agent."""
 
     def __init__(
         self,

@@ -42,7 +42,7 @@ class Setup:
     seed_models: Mapping[int, SeedModel] = field(default_factory=dict)
 
     def for_seed(self, seed: int | None) -> "Setup":
-        """Return what one trial runs with, or with None what a shipped agent needs for any of them.
+        """Return the setup of one seed. With None, return that of the seed with the largest prefix, for shipped code.
 
         A recorded conversation keeps its own model, prices and token scale. Strategies count only messages,
         so the window that they are told leaves out `prefix_tokens`: the workload's instructions and tool schemas.

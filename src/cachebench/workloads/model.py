@@ -1,4 +1,7 @@
-"""What a workload is made of."""
+"""What a workload is made of.
+
+A trace's cell id hashes the `repr` of its workload, so adding or renaming a field here renames those cells.
+"""
 
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol

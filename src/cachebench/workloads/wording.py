@@ -1,4 +1,4 @@
-"""What the user says in the planted-facts conversation. Changing it changes `REVISION`."""
+"""What the user says in the planted-facts conversation. Raise `REVISION` when it changes."""
 
 REVISION = 1
 
