@@ -11,7 +11,7 @@ from cachebench.capabilities.records import CapabilityRecord, collecting, proble
 from cachebench.errors import CachebenchError
 from cachebench.settings.base import Positive
 from cachebench.settings.capabilities import CapabilitySettings, HistoryMode, Scenario, SessionMode
-from cachebench_flows.deployed import lasting
+from cachebench_flows.deployed import durable_location
 from cachebench_flows.form import described
 from cachebench_tasks import scenario as tasks
 
@@ -35,7 +35,7 @@ def capabilities(
     modes = {"stream": stream, "session_mode": session_mode, "history_mode": history_mode}
     options = CapabilitySettings.parse({"scenario": scenario, "media_tokens": media_tokens, **modes})
     if output and deployment.id:
-        output = lasting(output)
+        output = durable_location(output)
         get_run_logger().info("The results go to %s", output)
     with collecting(output) as records:
         for future in tasks.scenario.map(options.scenarios, unmapped(options)):

@@ -24,7 +24,7 @@ def in_home_folder(path: str | Path = "") -> str:
     return str(Path.home() / _HOME_FOLDER / path)
 
 
-def lasting(place: str | None) -> str:
+def durable_location(place: str | None) -> str:
     """Return where to write, so that it outlasts the run. A worker deletes a temporary working directory."""
     store, working, home = Store(place or "."), Path.cwd().resolve(), Path.home().resolve()
     if not store.is_shared:
@@ -44,7 +44,7 @@ def lasting(place: str | None) -> str:
 
 def results_of_run(results: str | None, run_id: str) -> str:
     """A retry keeps the run's id, and so resumes. The next scheduled run has another, and starts afresh."""
-    place = lasting(results)
+    place = durable_location(results)
     return place if Store(place).is_one_file else f"{place.rstrip('/')}/{run_id}"
 
 

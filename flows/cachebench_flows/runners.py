@@ -23,7 +23,7 @@ from cachebench_tasks.trial import with_retries
 class TaskExecutor:
     runner: TaskRunner[Any]
     task: Task[[Job], Record]
-    places: int
+    capacity: int
 
     def submit(self, job: Job) -> PrefectFuture[Any]:
         future: PrefectFuture[Any] = self.runner.submit(self.task, {"job": job})

@@ -69,8 +69,8 @@ def _slot(limit: str | None) -> Iterator[None]:
 
 
 def _outcome(measurement: Measurement) -> str:
-    figures = measurement.metrics
-    if figures is None:
+    metrics = measurement.metrics
+    if metrics is None:
         return f"overflowed ({measurement.error})"
     fit = ", over the window" if measurement.disqualified else ""
-    return f"scored; {usd(figures.seed_usd or 0)}, {figures.facts_kept:g} of {figures.facts_total} facts kept{fit}"
+    return f"scored; {usd(metrics.seed_usd or 0)}, {metrics.facts_kept:g} of {metrics.facts_total} facts kept{fit}"

@@ -11,7 +11,7 @@ from collections.abc import Collection, Sequence
 from cachebench.records.journal import Spend, TrialKey
 from cachebench.run.billing import Billing
 from cachebench.run.forecast import TrialForecast, forecast_trial
-from cachebench.run.placement import waits
+from cachebench.run.placement import calls_a_server
 from cachebench.run.plan import CellPlan, Job
 from cachebench.settings.experiment import Experiment
 
@@ -48,12 +48,12 @@ class Budget:
         room = self._cap - self._billing.usd - (held_elsewhere or 0)
         if room <= 0:
             return None
-        if (held := sum(self._left(one, self._generous(one)) for one in running) + self._generous(job)) <= room:
+        if (held := sum(self._left(one, self._upper_bound(one)) for one in running) + self._upper_bound(job)) <= room:
             return held
         if not running and held_elsewhere is None:
             held = MARGIN * self.expected(job)
         else:
-            held = sum(self._left(one, self._cautious(one)) for one in running) + self._cautious(job)
+            held = sum(self._left(one, self._with_margin(one)) for one in running) + self._with_margin(job)
         return held if held <= room else None
 
     def is_hopeless(self, job: Job) -> bool:
@@ -66,12 +66,12 @@ class Budget:
 
     def note_completed(self, job: Job) -> None:
         spend = self._billing.completed.get(job.trial)
-        if spend and spend.usd and self._cap < math.inf and not waits(job.cell.setup):
+        if spend and spend.usd and self._cap < math.inf and not calls_a_server(job.cell.setup):
             self._free_share_of_ceiling = max(self._free_share_of_ceiling, spend.usd / self._ceiling(job))
 
     def cap_needed(self, jobs: Sequence[Job]) -> float:
         """Return a cap under which all of `jobs` will be admitted, rounded up to three digits."""
-        paid = any(waits(job.cell.setup) for job in jobs)
+        paid = any(calls_a_server(job.cell.setup) for job in jobs)
         last = len(self._forecasts) + _FORECASTS_FOR_THE_REST["paid" if paid else "free"]
         by_strategy: dict[TrialKey, float] = {}
         known, known_ceilings, other_ceilings = 0.0, 0.0, 0.0
@@ -94,18 +94,18 @@ class Budget:
             return dearest
         return max(dearest, self._forecast(job.cell, job.trial).usd * self._correction(job.cell, attempts))
 
-    def _cautious(self, job: Job) -> float:
+    def _with_margin(self, job: Job) -> float:
         attempts, expected = self._billing.spends(job.trial.cell), self.expected(job)
-        if not waits(job.cell.setup) or any(map(self._is_completed, self._like(job, attempts))):
+        if not calls_a_server(job.cell.setup) or any(map(self._is_completed, self._like(job, attempts))):
             return MARGIN * expected
         if any(map(self._is_completed, attempts)):
             return _MARGIN_IN_A_MEASURED_CELL * expected
         # Nothing shows yet that the provider's cache works.
         return max(_MARGIN_IN_A_NEW_CELL * expected, self._forecast(job.cell, job.trial).uncached_usd)
 
-    def _generous(self, job: Job) -> float:
+    def _upper_bound(self, job: Job) -> float:
         """Return far more than `job` will cost, without a forecast. Where nothing is billed, less will do."""
-        is_learnt = self._free_share_of_ceiling and not waits(job.cell.setup)
+        is_learnt = self._free_share_of_ceiling and not calls_a_server(job.cell.setup)
         return self._ceiling(job) * (_MARGIN_IN_A_NEW_CELL * self._free_share_of_ceiling if is_learnt else 1)
 
     def _ceiling(self, job: Job) -> float:
@@ -128,7 +128,7 @@ class Budget:
 
     def _correction(self, cell: CellPlan, attempts: Sequence[Spend]) -> float:
         """Compare the dearest attempts, finished or not, with their forecasts over the same number of calls."""
-        if not waits(cell.setup):
+        if not calls_a_server(cell.setup):
             return 1.0
         strategies = {(entry.name, entry.fingerprint) for entry in cell.entries}
         planned = (spend for spend in attempts if (spend.strategy, spend.source) in strategies and spend.calls)

@@ -38,7 +38,7 @@ class SharedRunState:
         self._journals = {location: Journal(store) for location, store in plan.billing.stores.items()}
         self._claimed: set[TrialKey] = set()
         self._written: dict[str, Claims] = {}
-        self._rivals: dict[str, list[Claims]] = {}
+        self._other_runs: dict[str, list[Claims]] = {}
         self._lock = threading.RLock()
 
     @contextmanager
@@ -70,12 +70,12 @@ class SharedRunState:
         self._enforce_cap()
 
     @property
-    def rivals(self) -> list[Claims]:
+    def other_runs(self) -> list[Claims]:
         """The claims of other living runs that share this one's work and cap."""
-        return list({claims.launch: claims for found in list(self._rivals.values()) for claims in found}.values())
+        return list({claims.launch: claims for found in list(self._other_runs.values()) for claims in found}.values())
 
     def is_taken(self, trial: TrialKey) -> bool:
-        return any(trial in claims.trials for claims in self._rivals.get(self.billing.location_of[trial], ()))
+        return any(trial in claims.trials for claims in self._other_runs.get(self.billing.location_of[trial], ()))
 
     def claim(self, trial: TrialKey) -> bool:
         """Claim `trial` and read the store again. Return False if another run has it or has done it; then release."""
@@ -105,7 +105,7 @@ class SharedRunState:
     def _sync(self) -> None:
         with self._lock:
             own = {self.billing.location_of[trial] for trial in self._claimed}
-            for location in own | {location for location, rivals in self._rivals.items() if rivals}:
+            for location in own | {location for location, other_runs in self._other_runs.items() if other_runs}:
                 # A store that is down must not end a trial: saving its record will say so.
                 with suppress(Exception):
                     self._read(location)
@@ -134,13 +134,13 @@ class SharedRunState:
     def _read(self, location: str, *, urgent: bool = False) -> None:
         journal = self._journals[location]
         spends, found = journal.read(without=self._own)
-        others = [claims for claims in found if _is_living(claims, journal)]
-        rivals = [claims for claims in others if claims.trials and self.billing.counts(claims.run, claims.evidence)]
+        living = [claims for claims in found if _is_living(claims, journal)]
+        other_runs = [claims for claims in living if claims.trials and self.billing.counts(claims.run, claims.evidence)]
         for spend in spends:
             self.billing.add(spend)
         # A trial that has left another run's claims must be looked for among the records before it is seen as free.
-        self.billing.read_added(location, urgent=urgent or bool(others or self._rivals.get(location)))
-        self._rivals[location] = rivals
+        self.billing.read_added(location, urgent=urgent or bool(living or self._other_runs.get(location)))
+        self._other_runs[location] = other_runs
         self._enforce_cap()
 
     def _enforce_cap(self) -> None:

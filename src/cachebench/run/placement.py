@@ -30,13 +30,13 @@ def placed(experiment: Experiment, trials: Sequence[Setup], *, prefect: bool, st
     cores = min(usable_cores(), experiment.concurrency, len(trials))
     tokens = sum(trial.cell.context_window * (trial.cell.fill or 1) for trial in trials)
     large = tokens >= (_WORTH_PREFECTS_PROCESSES if prefect else _WORTH_PROCESSES)
-    if large and cores > 1 and store_is_shared and not any(map(waits, trials)):
+    if large and cores > 1 and store_is_shared and not any(map(calls_a_server, trials)):
         return experiment.model_copy(update={"runner": "processes", "concurrency": cores})
     return experiment.model_copy(update={"runner": "threads"})
 
 
-def waits(trial: Setup) -> bool:
-    """Trials on the in-process simulator never do, so threads would only fight over the interpreter."""
+def calls_a_server(trial: Setup) -> bool:
+    """A trial that does not is free, and is bound by the CPU, so more threads would not help it."""
     return trial.agent.provider != SIM or trial.summarizer.provider != SIM
 
 

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import cloudpickle
 
 from cachebench.errors import CachebenchError, RunStopped, TransientFailure
-from cachebench.run.placement import waits
+from cachebench.run.placement import calls_a_server
 from cachebench.run.plan import Job, Plan
 from cachebench.run.schedule import Outcome
 from cachebench.run.worker import attempt, become_worker, retry_delays, state_of
@@ -26,7 +26,7 @@ _WORKER_DIED = "a worker process died"
 @dataclass(frozen=True)
 class PoolExecutor:
     pool: futures.Executor
-    places: int
+    capacity: int
 
     def submit(self, job: Job) -> futures.Future[Outcome]:
         try:
@@ -45,17 +45,17 @@ class PoolExecutor:
 
 @contextmanager
 def pool_executor(plan: Plan) -> Iterator[PoolExecutor]:
-    places = plan.experiment.concurrency
+    capacity = plan.experiment.concurrency
     pool: futures.Executor
     if plan.experiment.runner == "processes":
         # Not forked: this process has threads, whose locks a fork would copy while held.
         spawn = multiprocessing.get_context("spawn")
-        pool = futures.ProcessPoolExecutor(places, spawn, initializer=_start_worker, initargs=gc.get_threshold())
+        pool = futures.ProcessPoolExecutor(capacity, spawn, initializer=_start_worker, initargs=gc.get_threshold())
     else:
-        places = places if any(waits(cell.setup) for cell in plan.cells) else 1
-        pool = futures.ThreadPoolExecutor(places)
+        capacity = capacity if any(calls_a_server(cell.setup) for cell in plan.cells) else 1
+        pool = futures.ThreadPoolExecutor(capacity)
     with pool:
-        yield PoolExecutor(pool, places)
+        yield PoolExecutor(pool, capacity)
 
 
 def _start_worker(*gc_threshold: int) -> None:

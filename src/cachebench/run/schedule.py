@@ -28,7 +28,7 @@ class Executor(Protocol):
     """Where jobs run: Prefect's task runner, or a plain pool. It retries those that fail in passing."""
 
     @property
-    def places(self) -> int:
+    def capacity(self) -> int:
         """How many jobs it takes at once."""
 
     def submit(self, job: Job) -> Future: ...
@@ -66,14 +66,14 @@ class Scheduler:
 
     @property
     def is_waiting_for_another_run(self) -> bool:
-        return not self._running and bool(self._state.rivals)
+        return not self._running and bool(self._state.other_runs)
 
     def run(
         self,
         open_executor: Callable[[Plan], AbstractContextManager[Executor]],
         on_start: Callable[[], None] = lambda: None,
     ) -> None:
-        """Submit a job only when a place is free, so that a stopped run leaves no queue to drain."""
+        """Submit a job only when the executor has room, so that a stopped run leaves no queue to drain."""
         if not self._waiting:
             return
         here = WorkerState(self._controller, self._state.add_spend)
@@ -82,7 +82,7 @@ class Scheduler:
                 self.has_started = True
                 on_start()
                 while (self._running or self._can_start) and not self._grace_is_over():
-                    if not (self._can_start and len(self._running) < executor.places and self._start_one(executor)):
+                    if not (self._can_start and len(self._running) < executor.capacity and self._start_one(executor)):
                         self._collect(executor)
             except BaseException as error:  # Prefect raises here when the run is cancelled.
                 self._controller.stop(
@@ -103,7 +103,7 @@ class Scheduler:
             return not self._waiting
         job = next(filter(self._fits, candidates), None)
         if job is None:
-            if self._can_start and not self._running and not self._state.rivals:
+            if self._can_start and not self._running and not self._state.other_runs:
                 self.stop_reason = CAP_REACHED
             return not self._can_start
         try:
@@ -138,8 +138,10 @@ class Scheduler:
     def _fits(self, job: Job) -> bool:
         if not self._can_start:
             return False
-        rivals = self._state.rivals
-        held = self.budget.hold(job, self._running, sum(claims.held_usd for claims in rivals) if rivals else None)
+        other_runs = self._state.other_runs
+        held = self.budget.hold(
+            job, self._running, sum(claims.held_usd for claims in other_runs) if other_runs else None
+        )
         if held is not None:
             self._state.held_usd = held
         return held is not None
