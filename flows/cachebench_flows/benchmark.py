@@ -1,4 +1,4 @@
-"""The benchmark flow: plan, map the trials to retrying tasks, summarise."""
+"""The benchmark flow: plan, submit the trials as retrying tasks, summarise."""
 
 from contextlib import nullcontext
 from dataclasses import replace
@@ -85,7 +85,7 @@ def benchmark(
     }
     # A command has planned already, so that bad input is refused before Prefect starts.
     caller = current_caller() or Caller(Scheduler(_plan(values, fills, check, continue_run)))
-    _map_trials(caller)
+    _submit_trials(caller)
     result = conclude(caller.scheduler, lambda plan: summary(quote(plan), has_ui=caller.has_ui))  # type: ignore[call-overload]
     if check and check.strategy and not result.problem:
         result = _checked(result, check)
@@ -119,7 +119,7 @@ def _plan(values: dict[str, Any], fills: list[float], check: Gate | None, contin
     return plan
 
 
-def _map_trials(caller: Caller) -> None:
+def _submit_trials(caller: Caller) -> None:
     """Make a task of each missing trial, as the cap and the concurrency allow."""
     logger, plan = get_run_logger(), caller.scheduler.plan
     for warning in plan.warnings:

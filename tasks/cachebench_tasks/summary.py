@@ -26,7 +26,7 @@ def summary(plan: Plan, *, has_ui: bool) -> Report:
     try:
         if has_ui:
             _attach(report, plan)
-    except Exception as error:  # The records are stored, so the run must not fail for want of a picture of them.
+    except Exception as error:  # The records are stored, so a missing artifact must not fail the run.
         logger.warning("The summary could not be attached to the run (%s).", type(error).__name__)
     return report
 

@@ -89,7 +89,7 @@ class Adjustments:
         if _TOOLS_WITH_REASONING.search(complaint) and "reasoning" not in self.dropped:
             return "reasoning"
         if "max_completion_tokens" in complaint and "max_tokens" in sent and _UNKNOWN_CAP.search(complaint):
-            # Older compatible servers know the cap only by its first name.
+            # Older compatible servers know the cap only as max_tokens.
             return "max_completion_tokens"
         field = self._extra_fields.stop_sending(complaint)
         return field and f"message.{field}"

@@ -69,7 +69,7 @@ def keep_extra_fields(response: ChatResponse, message: Json) -> None:
 
 
 class ExtraFields:
-    """The client's `message_preparer`. It puts the kept fields back, and stands in for those that a call lacks.
+    """The client's `message_preparer`. It puts the kept fields back, and adds placeholders where a call has none.
 
     A tool call that the harness or a strategy wrote has none.
     """
@@ -97,7 +97,7 @@ class ExtraFields:
         return prepared
 
     def supply_missing(self, complaint: str) -> bool:
-        """Start to stand in for the field that `complaint` asks for. Return whether that is a change."""
+        """Start to send a placeholder for the field that `complaint` asks for. Return whether that is a change."""
         before = self._signs_calls, self._needs_reasoning
         if re.search(r"missing|must be passed|required", complaint):
             self._signs_calls |= "thought_signature" in complaint

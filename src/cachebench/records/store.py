@@ -148,7 +148,7 @@ class Store:
             _sync_folder(target.parent)
 
     def overwrite(self, path: str, content: bytes, *, durable: bool) -> None:
-        """Replace a small file's content with as much again. On a disk this needs no free space."""
+        """Replace a small file's content with content of the same size. On a disk this needs no free space."""
         if self.is_local and Path(path).exists():
             with Path(path).open("r+b") as file:
                 _write(file, content, durable=durable)

@@ -104,7 +104,7 @@ class Budget:
         return max(_MARGIN_IN_A_NEW_CELL * expected, self._forecast(job.cell, job.trial).uncached_usd)
 
     def _upper_bound(self, job: Job) -> float:
-        """Return far more than `job` will cost, without a forecast. Where nothing is billed, less will do."""
+        """Return far more than `job` will cost, without a forecast. Finished free trials lower the bound."""
         is_learnt = self._free_share_of_ceiling and not calls_a_server(job.cell.setup)
         return self._ceiling(job) * (_MARGIN_IN_A_NEW_CELL * self._free_share_of_ceiling if is_learnt else 1)
 
