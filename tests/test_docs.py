@@ -34,7 +34,7 @@ def test_the_offline_commands_run(cli, page, monkeypatch):
     for source, name in re.findall(r"```python\n(# (\S+\.py)\n.*?)```", text, re.DOTALL):
         Path(name).write_text(source)
     for line in "".join(re.findall(r"```sh offline\n(.*?)```", text, re.DOTALL)).splitlines():
-        program, *arguments = shlex.split(line)
+        program, *arguments = shlex.split(line, comments=True)
         if program == "python":
             monkeypatch.setattr(sys, "argv", arguments)
             runpy.run_path(arguments[0], run_name="__main__")

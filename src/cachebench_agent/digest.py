@@ -122,6 +122,10 @@ class Digest(ChatMiddleware):
         options = context.options or {}
         if options.get("store", getattr(context.client, "STORES_BY_DEFAULT", False)):
             self._warn('Digest cannot compact history that the service stores: set default_options={"store": False}.')
+        if getattr(context.client, "OTEL_PROVIDER_NAME", None) == "anthropic" and "cache_control" not in options:
+            self._warn(
+                'Claude caches nothing unless asked: set default_options={"cache_control": {"type": "ephemeral"}}.'
+            )
         fixed_part = instructions_of(options) + json.dumps(tools_of(options), default=str)
         call = _Call(
             session_state=context.session.state if context.session else None,

@@ -60,3 +60,11 @@ def test_a_strict_server_accepts_every_prompt_that_digest_sends(serve, model, se
     assert server.totals["completed"] == 12
     assert digest.counters["cuts_forced"] >= 2
     assert digest.counters["clips"] >= 1
+
+
+@pytest.mark.parametrize(("options", "warns"), [({}, True), ({"cache_control": {"type": "ephemeral"}}, False)])
+def test_claude_without_cache_control_gets_a_warning(serve, caplog, options, warns):
+    serve(model="claude-sonnet-5-5")
+    agent = Agent(AnthropicClient(model="claude-sonnet-5-5"), middleware=[Digest(BUDGET)], default_options=options)
+    asyncio.run(agent.run("Hello."))
+    assert ("caches nothing unless asked" in caplog.text) == warns

@@ -50,7 +50,7 @@ def test_json_and_csv_have_the_same_conversations(cli, sample):
 
 
 def replayed(cli, audit):
-    result = cli(*shlex.split(audit.next_command)[1:], "--no-prefect", "--strategies=truncation", "--format=json")
+    result = cli(*shlex.split(audit.next_command)[1:], "--no-prefect", "--format=json")
     assert result.code == 0, result.err
     [cell] = json.loads(result.out)["cells"]
     return cell, {row["strategy"]: row["run_usd"] for row in cell["rows"]}
@@ -78,7 +78,9 @@ def test_the_closing_command_tests_the_other_lifetime_and_the_replay_agrees(cli)
 def test_usage_without_text_gets_no_command_that_would_fail():
     rows = [call(10 * n, 5000 + 3000 * n, n and 2000 + 3000 * n) for n in range(60)]
     assert cachebench.audit(table(*rows)).next_command is None
-    assert cachebench.audit("usage.csv", claude_code(*rows[:2])).next_command == "cachebench trace session.jsonl"
+    assert cachebench.audit("usage.csv", claude_code(*rows[:2])).next_command.startswith(
+        "cachebench trace session.jsonl --strategies"
+    )
 
 
 def test_a_log_without_usage_is_counted_and_sent_on_to_trace(cli):

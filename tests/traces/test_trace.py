@@ -154,6 +154,42 @@ def test_a_one_hour_cache_is_written_at_twice_the_input_rate():
     assert row["seed_usd"] == pytest.approx((0.3 * read + 2 * 3 * written + 15 * output) / 1e6, rel=0.01)
 
 
+def test_the_reply_reserve_holds_every_conversations_longest_reply_or_says_that_it_does_not():
+    for number in range(3):
+        messages = support_call(2, seed=str(number))
+        messages[-1]["content"] += " word" * 800 * (number == 0)
+        save(f"many/{number}.json", messages)
+    trace("many", **ROOMY)
+    longest = max(call.output for record in records() for call in record.calls)
+    assert records()[0].cell.settings["max_output_tokens"] >= longest > 1000
+    with pytest.warns(UserWarning, match="would cut it at 100"):
+        trace("many", max_output_tokens=100, **ROOMY)
+
+
+def test_output_that_the_log_undercounts_is_billed_by_its_text_with_a_warning():
+    messages = billed(support_call(2), model="claude-sonnet-4-5")
+    messages[-1]["content"] += " word" * 2000
+    with pytest.warns(UserWarning, match="the log undercounts them"):
+        trace(save("t.json", messages), **ROOMY)
+    assert records()[0].calls[-1].output > 2000
+
+
+@pytest.mark.parametrize(("lifetime", "price"), [("5m", 3.75), ("1h", 6.0)])
+def test_digest_is_told_the_write_price_of_the_cache_in_use(lifetime, price):
+    name = save("t.json", billed(support_call(8, size=1000), model="claude-sonnet-4-5"))
+    (table,) = trace(name, strategies="digest", cache_lifetime=lifetime, context_window=6000, min_correctness=0).tables
+    assert f"write_price={price}" in table.python
+    assert "In a window that held it, it would cost" in table.verdict
+
+
+def test_rows_on_different_conversations_are_not_compared_by_their_means():
+    for turns in (2, 6):
+        save(f"many/{turns}.json", support_call(turns))
+    trace("many", strategies="sliding_window", **ROOMY)
+    next(Path("results").rglob("*-none-seed2-*")).unlink()
+    assert "Rows cover different conversations" in str(cachebench.read_results("results"))
+
+
 def test_turn_gap_says_that_it_replaces_the_recorded_times(cli):
     name = save("t.json", billed(support_call(3, size=1200), model="claude-sonnet-4-5"))
     result = cli("trace", name, "--strategies", "none", "--turn-gap", 600, *JSON)

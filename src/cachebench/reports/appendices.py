@@ -66,6 +66,7 @@ def _settings_compared(comparison: Comparison) -> Table:
         rows.append(
             {
                 "strategy": row.strategy,
+                "seeds": len(row.by_seed),
                 report.cost_figure: row.cost,
                 "spread_pct": None if spread is None else 100 * spread,
                 "facts": row.mean.facts_kept,

@@ -107,9 +107,14 @@ def summary_of(explanation: Explanation) -> str:
     record = explanation.record
     outcome = record.status if record.error is None else f"{record.status}: {record.error}"
     unit = "conversation" if record.cell.workload.get("kind") == "trace" else "seed"
+    scores, passages = record.scores, ""
+    if scores and scores.passages_total:
+        passages = (
+            f" Of {counted(scores.passages_total, 'passage')}, {scores.passages_total - scores.passages_kept} lost."
+        )
     return (
         f"{record.strategy}, {unit} {record.seed} ({outcome}): {counted(len(record.calls), 'call')}, "
-        f"{counted(len(explanation.breaks), 'cache break')}, {counted(len(explanation.lost), 'fact')} lost."
+        f"{counted(len(explanation.breaks), 'cache break')}, {counted(len(explanation.lost), 'fact')} lost.{passages}"
     )
 
 

@@ -78,8 +78,8 @@ def candidates_table(tuning: Tuning) -> Table:
     """Programs get every candidate, by cost. People get the winner first, and each distinct setting once."""
     title = (
         f"{tuning.report.cells[0].cell.evidence.upper()}  To qualify, a setting must fit and lose at most "
-        f"{tuning.max_loss_pct:g}% of the facts. seed$ is the cost of one conversation. The control, none, "
-        "never compacts."
+        f"{tuning.max_loss_pct:g}% of the facts. seed$ is the cost of one conversation, as a mean of "
+        f"{len(tuning.report.cells[0].seeds)}. The control, none, never compacts."
     )
     shown: dict[str, dict[str, Any]] = {}
     for candidate in sorted(tuning.candidates, key=lambda one: _status(tuning, one)):
@@ -183,7 +183,8 @@ def _check(winner: Winner) -> str:
     if winner.checked is None:
         return f"It is unchecked, since there was no {unit} to check it on."
     seeds = counted(len(winner.checked.report.seeds), unit)
-    return f"On {seeds} that did not choose it, it {_performance(winner.checked)}."
+    other_sizes = "" if winner.candidate.report.seeds_are_alike else " Their sizes differ, so compare only the losses."
+    return f"On {seeds} that did not choose it, it {_performance(winner.checked)}.{other_sizes}"
 
 
 def _name(candidate: Candidate) -> str:
@@ -192,6 +193,8 @@ def _name(candidate: Candidate) -> str:
 
 def _performance(candidate: Candidate) -> str:
     loss = "had no facts to lose" if candidate.loss_pct is None else f"loses {candidate.loss_pct:.1f}% of the facts"
+    if (passages := candidate.row.mean.passages_pct) is not None:
+        loss += f" and {100 - passages:.0f}% of the passages"
     return f"costs {usd(candidate.row.cost)} a conversation and {loss}"
 
 

@@ -129,6 +129,16 @@ def _recommendation(report: CellReport, winner: Row) -> Iterator[str]:
         yield "No other row is eligible."
     if not report.eligibility.control_fits:
         yield "Without compaction the conversation does not fit."
+        yield from _against_a_larger_window(report, winner)
+
+
+def _against_a_larger_window(report: CellReport, winner: Row) -> Iterator[str]:
+    control = report.control
+    if control is None or control.by_seed.keys() != winner.by_seed.keys() or winner.cost_is_upper_bound:
+        return
+    if (change := report.versus(winner, control).bill_change) is not None:
+        difference = f"{abs(change):.1%} {'less' if change < 0 else 'more'}"
+        yield f"In a window that held it, it would cost {usd(control.cost)}, and {winner.strategy} costs {difference}."
 
 
 def _why_not_compact(report: CellReport, control: Row) -> str:

@@ -195,6 +195,12 @@ def _warnings(source: TraceSource, experiment: Experiment, given: Collection[str
             f"The recordings name {', '.join(sorted(unknown)):.200}, whose cache rules or prices are unknown, so those "
             f"of {parse_target(SIM).model} stand in: give --provider sim:MODEL, or --sim-cache and the price flags."
         )
+    outputs = (max(one.longest_reply_tokens, *(call.output or 0 for call in one.calls)) for one in source.replays)
+    if (longest := max(outputs)) > experiment.max_output_tokens:
+        yield (
+            f"The longest recorded reply has {longest:,} tokens, with any reasoning. It is replayed whole, but the "
+            f"code that ships a winner would cut it at {experiment.max_output_tokens:,}: raise --max-output-tokens."
+        )
     if crowded := [one.name for one in source.replays if one.prefix_tokens >= experiment.input_budget]:
         yield (
             f"{_some_of(crowded)}: the instructions and tool schemas alone fill the window, so no strategy can fit. "

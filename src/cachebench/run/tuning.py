@@ -22,7 +22,8 @@ from cachebench.settings.workload import Window
 _CONFIRMING_SEEDS = 3
 # A generated conversation needs room for its facts, which a short recording's window may not have.
 _SMALLEST_WINDOW = {"planted": 16_000, "agentic": 60_000}
-_OVERFLOWING_FILL = 1.33
+# Enough for strategies to act, and no more than it takes to overflow.
+_LEAST_FILL, _MOST_FILL = 0.6, 1.33
 
 
 def tune(
@@ -175,10 +176,11 @@ class _Search:
         derived = (
             {"max_output_tokens", "record_target_tokens"} - self._settings.model_fields_set - candidate.point.keys()
         )
+        fill = max(replay.peak_tokens for replay in replays) / experiment.context_window
         return {name: Experiment.model_fields[name].default for name in derived} | {
             "workload": workload,
             "context_window": max(experiment.context_window, _SMALLEST_WINDOW[workload]),
-            "fill": _OVERFLOWING_FILL,
+            "fill": round(min(max(fill, _LEAST_FILL), _MOST_FILL), 2),
         }
 
 

@@ -15,6 +15,7 @@ from cachebench.workloads.script_sizes import billed_steps, fixed_tokens, prompt
 
 # Both tokenizers count this as one token, and it holds no fact.
 _PADDING = " pad"
+_RECOUNTED = "replies billed by their text, since the log undercounts them, so that a replay costs more than an audit"
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,8 @@ def replay_of(
     scale, hidden = (calibration.scale, calibration.hidden_tokens) if calibration else (usual_scale, 0)
     replies = [round(scale * tokenizer.count_tokens(step.reply.rendered())) for step in billed_steps(visible)]
     outputs = billed_outputs(playback.calls, replies) if calibration else [None] * len(replies)
+    recounted = (call.output is not None and ours is None for call, ours in zip(playback.calls, outputs, strict=True))
+    trace.remarks[_RECOUNTED] += sum(recounted) if calibration else 0
     openings = {visible.instructions, *(step.instructions or "" for step in billed_steps(visible))}
     prefix = max(fixed_tokens(replace(visible, instructions=text), tokenizer) for text in openings)
     return Replay(

@@ -75,10 +75,8 @@ class TraceSource:
         return max(round(window - median(replay.prefix_tokens for replay in self.replays)), window // 20)
 
     def suggested_reserve(self, window: int) -> int:
-        """Return room for a typical conversation's longest reply."""
-        return max(
-            min(round(median(replay.longest_reply_tokens for replay in self.replays)), self.room(window) // 3), 1
-        )
+        """Return room for the longest reply, since the code that ships a winner caps replies at this."""
+        return max(min(max(replay.longest_reply_tokens for replay in self.replays), self.room(window) // 3), 1)
 
     @cached_property
     def _digest(self) -> str:

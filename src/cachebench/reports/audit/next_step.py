@@ -15,6 +15,8 @@ from cachebench.settings.base import flag
 
 # Enough for a supported verdict, and few enough to replay in minutes.
 _FILES_REPLAYED = 3
+# One of each kind: dropping, summarising and excerpting. All of them would take seven times as long.
+_STRATEGIES = "truncation,summarization,digest"
 
 
 class NextStep(NamedTuple):
@@ -31,10 +33,10 @@ def next_step(totals: Totals, settings: AuditSettings) -> NextStep | None:
         if effect.saving_usd > 0 and (tested := _settings_that_test(change)) and (files := _replayable(best, totals)):
             if "cache_lifetime" in tested:
                 given.pop("sim_cache_lifetime", None)
-            what = "what each strategy saves and forgets" if change.kind == "compact" else "what compaction adds"
+            what = "what three strategies save and forget" if change.kind == "compact" else "what compaction adds"
             return NextStep(f"Test {name_of(change)}, and see {what}", _command(files, given | tested))
     if files := _replayable((file for file, _ in totals.files_with_text.most_common()), totals):
-        return NextStep("See what each compaction strategy would save and forget", _command(files, given))
+        return NextStep("See what three compaction strategies would save and forget", _command(files, given))
     return None
 
 
@@ -58,4 +60,4 @@ def _replayable(files: Iterable[str], totals: Totals) -> list[str]:
 def _command(files: Iterable[str], settings: dict[str, object]) -> str:
     paths = (f"./{file}" if file.startswith("-") else file for file in files)
     flags = (word for name, value in settings.items() for word in (flag(name), str(value).removesuffix(".0")))
-    return mask(shlex.join(["cachebench", "trace", *paths, *flags]))
+    return mask(shlex.join(["cachebench", "trace", *paths, "--strategies", _STRATEGIES, *flags]))

@@ -33,7 +33,7 @@ def _cache(context: BuildContext) -> dict[str, Any]:
     known: dict[str, Any] = {"cache_lifetime": context.cache_lifetime}
     if context.prices is not None:
         tier = context.prices.base
-        write = (tier.write_1h if context.settings.cache_lifetime == "1h" else None) or tier.write or tier.input
+        write = tier.write_rate(one_hour=context.settings.cache_lifetime == "1h")
         known |= {"read_price": min(tier.cached, write), "write_price": write, "price_line": context.prices.long_above}
     return {name: value for name, value in known.items() if value is not None and (value or name != "cache_lifetime")}
 
