@@ -1,6 +1,6 @@
 """Run the published cells on the simulator, and store every row beside its published figures.
 
-Usage: make bench-fidelity   (about twelve minutes on two cores; give the module a folder to keep its records)
+Usage: make bench-fidelity   (about twenty minutes on two cores; give the module a folder to keep its records)
 """
 
 import json

@@ -153,5 +153,5 @@ def headline() -> str:
     return (
         f"Against {sum(len(cell['rows']) for cell in _grid())} published rows from a real model, the median error is "
         f"{span('seed_usd')}% on cost and {span('facts_kept')} of 53 facts, by fill. On the rows that could win it is "
-        f"{median(errors):.0f}% at the median, and {max(errors):.0f}% at worst."
+        f"{median(errors):.1f}% at the median, and {max(errors):.0f}% at worst."
     )
