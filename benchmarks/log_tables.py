@@ -61,7 +61,7 @@ def audit_speed() -> str:
 def headline() -> str:
     errors = stored("bills")["cache_rules"]["held_out"].values()
     return (
-        f"On {sum(one['sessions'] for one in errors)} real sessions that the cache rules were not fitted on, the "
+        f"On {sum(one['sessions'] for one in errors)} held-out real sessions, the "
         f"predicted total was within {max(abs(one['error_pct']) for one in errors):.1f}% of the bill for GPT, Claude "
-        "and Gemini alike. One session can be much further off."
+        "and Gemini alike. The form of the rules was chosen with them in view, and one session can be far off."
     )
