@@ -70,8 +70,8 @@ def _compare(group: list[CellReport]) -> Comparison:
     rows = [(report, row) for report in group for row in report.rows if row.by_seed]
     rows.sort(key=lambda entry: (not entry[1].eligible, entry[1].standing))
     leaders = [row for _, row in rows[:2] if row.eligible]
-    alike = group[0].seeds_are_alike or len({frozenset(row.by_seed) for row in leaders}) == 1
-    clear = len(leaders) == 2 and alike and _clearly_ahead(leaders[0], leaders[1], group[0].cost_figure)
+    comparable = len(leaders) == 2 and group[0].means_compare(leaders)
+    clear = comparable and _clearly_ahead(leaders[0], leaders[1], group[0].cost_figure)
     return Comparison(group, rows, leaders[0] if clear else None)
 
 

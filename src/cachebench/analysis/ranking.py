@@ -1,6 +1,6 @@
 """Judge a cell's rows, put them in order, and compare them with each other."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean
@@ -39,6 +39,10 @@ class Ranking:
     @property
     def seeds_are_alike(self) -> bool:
         return self.cell.workload.get("kind") != "trace"
+
+    def means_compare(self, rows: Iterable[Row]) -> bool:
+        """Recorded conversations differ in size, so the rows' means compare only if they cover the same ones."""
+        return self.seeds_are_alike or len({frozenset(row.by_seed) for row in rows if row.by_seed}) <= 1
 
     @property
     def scored_during_the_work(self) -> bool:

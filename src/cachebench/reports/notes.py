@@ -44,7 +44,7 @@ def _limits(report: CellReport) -> Iterator[str]:
         yield f"The summaries and records came from {cell.summarizer}, and were really paid for: see summ$."
     if advice := token_scale_advice(report):
         yield advice
-    if not report.seeds_are_alike and len({frozenset(row.by_seed) for row in report.rows if row.by_seed}) > 1:
+    if not report.means_compare(report.rows):
         yield "Rows cover different conversations, so their seed$ cannot be compared. bill uses those that two share."
     if report.mixed_prices:
         yield "Records were billed at different rates. The table uses the latest; the sum spent, their own."
