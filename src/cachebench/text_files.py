@@ -17,7 +17,7 @@ def encoding_of(start: bytes) -> str:
 
 
 def numbered_lines(file: IO[bytes], name: str) -> Iterator[tuple[int, str]]:
-    """Yield each line with its number. Only CR and LF end a line: U+2028 is text."""
+    """Yield each line, with its LF, and its number. Only CR and LF end a line: U+2028 is text."""
     encoding = encoding_of(file.read(4))
     file.seek(0)
     # Undecodable bytes are kept as surrogates, so that the caller can tell a torn line from a wrong file.
@@ -26,7 +26,10 @@ def numbered_lines(file: IO[bytes], name: str) -> Iterator[tuple[int, str]]:
         if len(line) >= MAX_LINE_CHARACTERS:
             raise InputError(f"{name}, line {number}: the line is over {MAX_LINE_CHARACTERS:,} characters.")
         # Files joined with `cat` carry a byte-order mark at each join.
-        yield number, line.removeprefix("\ufeff").removesuffix("\n")
+        yield number, line.removeprefix("\ufeff")
+        # The file ended here. What a writer has added since is the rest of this line, and not another.
+        if not line.endswith("\n"):
+            return
 
 
 def read_text(path: str, *, max_bytes: int) -> str:

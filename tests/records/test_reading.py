@@ -1,11 +1,14 @@
 import json
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 from cachebench.analysis.measurement import measure
 from cachebench.records.decoding import decode_for_measuring
 from cachebench.records.schema import FORMAT
+from cachebench.records.store import read_all
 from tests.made_records import cell, record, row, write
 from tests.support import ROOT, records
 
@@ -53,6 +56,32 @@ def test_a_torn_line_is_skipped_with_a_warning_and_the_next_record_starts_a_fres
 def test_a_line_may_be_torn_anywhere(report, kept):
     result = report(f"{LINES[0]}\n".encode() + LINES[2].encode()[:kept])
     assert (result.code, "line 2" in result.err) == (0, True)
+
+
+def half_written():
+    """Write a record and half of the next, and return what writes the other half."""
+    Path("r.jsonl").write_text(f"{LINES[0]}\n{LINES[1][:100]}")
+
+    def finish(*_):
+        with Path("r.jsonl").open("a") as file:
+            file.write(f"{LINES[1][100:]}\n")
+
+    return finish
+
+
+def test_the_rest_of_a_line_that_comes_during_the_reading_is_not_read_as_another_line():
+    assert list(read_all(["r.jsonl"], warn=half_written())) == RECORDS[:1]
+    assert records("r.jsonl") == RECORDS[:2]
+
+
+@pytest.mark.parametrize("location", ["r.jsonl", "."])
+def test_a_line_that_a_run_is_still_appending_is_not_called_torn(location):
+    finish, warnings = half_written(), []
+    with ThreadPoolExecutor() as pool, FileLock("r.jsonl.lock"):
+        reading = pool.submit(list, read_all([location], warnings.append))
+        wait([reading], timeout=0.2)
+        finish()
+    assert (reading.result()[0], warnings) == (RECORDS[0], [])
 
 
 def edited(change):

@@ -16,14 +16,19 @@ type Warn = Callable[[str], None]
 type AnyRecord = Record | ImportedRecord
 
 
-def read_records(file: IO[bytes], name: str, warn: Warn, *, for_measuring: bool = False) -> Iterator[AnyRecord]:
+def read_records(
+    file: IO[bytes], name: str, warn: Warn, *, for_measuring: bool = False, has_grown: Callable[[], bool] | None = None
+) -> Iterator[AnyRecord]:
     """Yield the records in `file`. A torn line, which a kill can leave, is skipped with a warning.
 
+    A last line is not torn, but still being written, if the file `has_grown` past it.
     Reading `for_measuring` is much quicker, and gives records that cannot be edited or written out again.
     """
     for number, line in numbered_lines(file, name):
+        if has_grown and not line.endswith("\n") and has_grown():
+            return
         # A power cut can leave a run of NULs where a line was to be.
-        if text := line.strip("\0 \t"):
+        if text := line.strip("\0 \t\n"):
             quick = decode_for_measuring(text) if for_measuring else None
             record = quick or _parse(text, name, f"{name}, line {number}", warn)
             if record is not None:

@@ -6,6 +6,7 @@ import re
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -137,13 +138,13 @@ class Store:
             return
         target = Path(path)
         target.parent.mkdir(parents=True, exist_ok=True)
-        partial = target.with_name(f".{uuid.uuid4().hex}.partial")
+        unfinished = target.with_name(f".{uuid.uuid4().hex}.partial")
         try:
-            with partial.open("wb") as file:
+            with unfinished.open("wb") as file:
                 _write(file, content, durable=durable)
-            partial.replace(target)
+            unfinished.replace(target)
         finally:
-            partial.unlink(missing_ok=True)
+            unfinished.unlink(missing_ok=True)
         if durable:
             _sync_folder(target.parent)
 
@@ -167,20 +168,18 @@ class Store:
         for path in paths:
             name = self.name if path == self.path else f"{self.name.rstrip('/')}{path.removeprefix(self.path)}"
             with self.reading(name), self.files.open(path, "rb") as file:
-                yield from read_records(file, name, warn, for_measuring=for_measuring)
-
-    def _lock(self) -> BaseFileLock:
-        return FileLock(f"{self.path}.lock", timeout=_LOCK_SECONDS)
+                has_grown = partial(_has_grown, path, file) if self.is_local else None
+                yield from read_records(file, name, warn, for_measuring=for_measuring, has_grown=has_grown)
 
     def _size(self) -> int:
         """Return the file's size between two appends, which is at the end of a line."""
-        with self.reading(), self._lock():
+        with self.reading(), _append_lock(self.path):
             return Path(self.path).stat().st_size
 
     def _append(self, line: bytes) -> None:
         path = Path(self.path)
         path.parent.mkdir(parents=True, exist_ok=True)
-        with self._lock():
+        with _append_lock(self.path):
             with path.open("a+b") as file:
                 file.seek(0)
                 if not encoding_of(file.read(4)).startswith("utf-8"):
@@ -210,6 +209,20 @@ def cause_of(error: BaseException) -> str:
     """Describe a storage error in a few words, with no secret in them."""
     cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
     return mask(" ".join(cause.split())).rstrip(".")
+
+
+def _append_lock(path: str) -> BaseFileLock:
+    return FileLock(f"{path}.lock", timeout=_LOCK_SECONDS)
+
+
+def _has_grown(path: str, file: IO[bytes]) -> bool:
+    """Whether the file no longer ends where `file` stands, once any append under way is over."""
+    lock = _append_lock(path)
+    # A reader leaves no lock file behind, and may have no right to open one.
+    if Path(lock.lock_file).exists():
+        with suppress(OSError), lock:
+            pass
+    return os.fstat(file.fileno()).st_size != file.tell()
 
 
 def _is_records(path: str) -> bool:
