@@ -15,13 +15,15 @@ from agent_framework import ChatContext, ChatMiddleware, ChatResponse, FunctionT
 from cachebench_agent.calls import SENT_KEY, input_tokens, instructions_of, model_of, on_response, tools_of
 from cachebench_agent.cut import Cut, History
 from cachebench_agent.fetch import fetch_tool
-from cachebench_agent.notes import write_digest
+from cachebench_agent.notes import Allowance, write_digest
 from cachebench_agent.stand_ins import originals, with_stand_ins
 from cachebench_agent.state import SESSION_KEY, RecentStates, State
 from cachebench_agent.tokens import TokenCounter
 
 # Of the room for messages, a cut leaves at most this share, so that cuts stay rare.
 _KEPT_SHARE = 0.6
+# A conversation with much that is worth keeping may keep up to this many times `keep_tokens`.
+_MOST_KEPT_TIMES = 2
 # Of what a cut leaves, the digest gets this share and the tail the rest.
 _DIGEST_SHARE = 0.6
 # A step too large for the tail squeezes the digest down to this share of the room, and is then clipped.
@@ -68,7 +70,8 @@ class Digest(ChatMiddleware):
 
     Args:
         max_input_tokens: The largest prompt to send, instructions and tools included.
-        keep_tokens: How much of the conversation a cut leaves, if the budget allows. Less is cheaper, and forgets more.
+        keep_tokens: How much of the conversation a cut leaves, if the budget allows, or up to twice this if much is
+            worth keeping. Less is cheaper, and forgets more.
         read_price: The price of a cached input token, in any unit. Only its ratio to `write_price` matters.
         write_price: The price of an input token that is not yet cached. Without prices, a read costs 8% of a write.
         cache_lifetime: Seconds of silence after which the cache is gone, so that a cut costs nothing.
@@ -209,7 +212,7 @@ class Digest(ChatMiddleware):
         if cut := self._plan(call, reason, tokens) if reason else None:
             state.cut, state.avoidable_cost, call.cut_because = cut, 0.0, reason
             prompt = history.prompt(cut, drops_thinking=call.drops_thinking)
-            tokens = self._counter.messages(prompt)
+            tokens = state.left_by_cut = self._counter.messages(prompt)
         state.last_call, call.counted = call.now, call.fixed_tokens + tokens
         return prompt
 
@@ -222,16 +225,17 @@ class Digest(ChatMiddleware):
         line = min(self.price_line or self.max_input_tokens, self.max_input_tokens)
         return line if self._room(call, line) * call.state.calibration.scale > line / 4 else self.max_input_tokens
 
-    def _kept(self, call: _Call) -> float:
+    def _kept(self, call: _Call, times: float = 1) -> float:
         room = self._room(call, self._soft_limit(call))
-        return max(min(self.keep_tokens / call.state.calibration.scale, room * _KEPT_SHARE), 0)
+        return max(min(times * self.keep_tokens / call.state.calibration.scale, room * _KEPT_SHARE), 0)
 
     def _reason_to_cut(self, call: _Call, tokens: int) -> _Reason | None:
         state = call.state
         unbilled = max(call.fixed_tokens + tokens - state.calibration.counted, 0)
         if tokens + unbilled * _ESTIMATE_ERROR > self._room(call, self._soft_limit(call) * 0.99):
             return "forced"
-        kept = self._kept(call)
+        # The next cut will find at least as much worth keeping as the last did.
+        kept = max(self._kept(call), min(state.left_by_cut if state.cut else 0, self._kept(call, _MOST_KEPT_TIMES)))
         removable = max(tokens - kept, 0)
         # The rule for renting against buying: cut once the reads that a cut would have saved equal its price.
         state.avoidable_cost += removable * self.read_price
@@ -259,10 +263,12 @@ class Digest(ChatMiddleware):
         room = self._room(call, self.max_input_tokens) / (1 + _ESTIMATE_ERROR)
         allowed = min(max(kept - undigested, kept * _DIGEST_SHARE), max(room - undigested, room * _LEAST_DIGEST_SHARE))
         cut.clip_characters = _SHORTEST_CLIP_CHARACTERS
-        allowed = min(allowed, room - size(cut))
+        usual = min(allowed, room - size(cut))
+        most = min(self._kept(call, _MOST_KEPT_TIMES), tokens * (1 - _LEAST_REMOVED_SHARE), room) - undigested
+        allowance = Allowance(usual, max(usual, most)).less(_DIGEST_FRAME_TOKENS)
         cut.clip_characters = None
         cut.user_words, cut.notes = write_digest(
-            history, cut, int(allowed) - _DIGEST_FRAME_TOKENS, self._counter.count, can_fetch=bool(self._fetch_tool)
+            history, cut, allowance, self._counter.count, can_fetch=bool(self._fetch_tool)
         )
         if size(cut) > room:
             fits, too_long = _SHORTEST_CLIP_CHARACTERS, int(max(room, 0) * 8)

@@ -26,7 +26,19 @@ _GAP = "…"
 _LONG_PATH = re.compile(r"(?<![\w:/.@~-])(?:/[\w.@-]+){4,}")
 # Below this worth for each token, an excerpt is left out even when there is room for it.
 _LEAST_WORTH = 0.15
+# From this worth for each token, an excerpt is kept even when the digest has its usual size already.
+_HIGH_WORTH = 1.0
 _USER_SHARE = 0.6
+
+
+class Allowance(NamedTuple):
+    """The tokens that a digest may take: `usual`, and up to `most` for excerpts of high worth."""
+
+    usual: float
+    most: float
+
+    def less(self, tokens: float) -> "Allowance":
+        return Allowance(self.usual - tokens, self.most - tokens)
 
 
 class DigestText(NamedTuple):
@@ -35,9 +47,9 @@ class DigestText(NamedTuple):
 
 
 def write_digest(
-    history: History, cut: Cut, tokens: int, count: Callable[[str], int], *, can_fetch: bool = False
+    history: History, cut: Cut, allowance: Allowance, count: Callable[[str], int], *, can_fetch: bool = False
 ) -> DigestText:
-    """Return at most `tokens` of text that stands for the messages which `cut` removes."""
+    """Return the text that stands for the messages which `cut` removes."""
     instructions, request = history.kept_whole(cut)
     removed = set(range(history.replies[cut.first_kept])).difference(instructions, request)
     entries = entries_of(history.messages)
@@ -50,13 +62,13 @@ def write_digest(
     current = [f"#{entry.number} user: {_CURRENT_REQUEST}" for entry in entries if entry.place in request][:1]
     opening = _NOTES_OPENING.format(advice=_FETCH if can_fetch else _READ_AGAIN)
     excerpts = [excerpt for entry in old for excerpt in relevance.excerpts(entry)]
-    selection.fill(excerpts, tokens - sum(map(count, (_WORDS_OPENING, opening, *current))))
+    selection.fill(excerpts, allowance.less(sum(map(count, (_WORDS_OPENING, opening, *current)))))
     # Costs were reckoned line by line. Should the whole count more, the least valuable excerpts go.
     while kept := [entry for entry in old if entry.number in selection.kept]:
         words = list(selection.quote(entry for entry in kept if entry.kind == "user"))
         notes = list(selection.quote(entry for entry in kept if entry.kind != "user"))
         text = DigestText("\n".join([_WORDS_OPENING, *words, *current]), "\n".join([opening, *notes]) if notes else "")
-        if (excess := sum(map(count, text)) - tokens) <= 0:
+        if (excess := sum(map(count, text)) - allowance.most) <= 0:
             return text
         selection.give_up(excess)
     return DigestText(_NOTHING_KEPT if old else "", "")
@@ -85,11 +97,11 @@ class _Selection:
         """What the prompt shows whole need not be quoted."""
         self._held.update(values, (line.text.strip() for line in self._lines[entry.number]))
 
-    def fill(self, excerpts: Sequence[Excerpt], tokens: int) -> None:
-        left, left_for_user = tokens, tokens * _USER_SHARE
+    def fill(self, excerpts: Sequence[Excerpt], allowance: Allowance) -> None:
+        spent = spent_on_user = 0
         queue = [(-self._rate(excerpt), order) for order, excerpt in enumerate(excerpts)]
         heapq.heapify(queue)
-        while queue and left > 0:
+        while queue:
             excerpt = excerpts[order := heapq.heappop(queue)[1]]
             # Its rate has fallen if excerpts that were kept since hold the same values.
             if (rate := self._rate(excerpt)) < _LEAST_WORTH:
@@ -97,16 +109,19 @@ class _Selection:
             if queue and rate < -queue[0][0]:
                 heapq.heappush(queue, (-rate, order))
                 continue
+            limit = allowance.most if rate >= _HIGH_WORTH else allowance.usual
+            if spent >= limit:
+                return
             choice, is_user = self._choice(excerpt), excerpt.entry.kind == "user"
-            if choice.cost <= (min(left, left_for_user) if is_user else left):
+            if spent + choice.cost <= limit and not (is_user and spent_on_user + choice.cost > limit * _USER_SHARE):
                 self.kept.setdefault(choice.entry, set()).update(choice.lines)
                 self._held.update(excerpt.holds)
                 self._paths.update(_LONG_PATH.findall(excerpt.entry.heading))
                 self._choices.append(choice)
-                left -= choice.cost
-                left_for_user -= choice.cost * is_user
+                spent += choice.cost
+                spent_on_user += choice.cost * is_user
 
-    def give_up(self, tokens: int) -> None:
+    def give_up(self, tokens: float) -> None:
         while tokens > 0 and self._choices:
             choice = self._choices.pop()
             self.kept[choice.entry] -= choice.lines

@@ -15,6 +15,8 @@ _REMEMBERED_CALLS = 2_000
 @dataclass
 class State:
     last_call: float | None = None
+    left_by_cut: int = 0
+    """The tokens of messages that the last cut left."""
     avoidable_cost: float = 0.0
     """What has been paid, since the last cut, to read tokens that a cut would have removed."""
     cut_loses_fixed_part: bool = False

@@ -252,6 +252,20 @@ def test_a_pause_longer_than_the_cache_makes_a_cut_free():
     assert (counters(299), counters(301)) == (Counter(), Counter(cuts_free=1))
 
 
+def test_a_cut_keeps_up_to_twice_as_much_only_when_that_much_is_worth_keeping():
+    def after_a_pause(seals_each):
+        seals = [[f"SL-{7000 + 10 * n + m}" for m in range(seals_each)] for n in range(40)]
+        results = ["\n".join([prose(600, n), *(f"seal = {seal}" for seal in own)]) for n, own in enumerate(seals)]
+        turns = [Turn("Check the crates.", [Step([result]) for result in results]), Turn("Back again.", pause=4000)]
+        client, _, counters = play(turns, 50_000, keep_tokens=2_000, read_price=0, write_price=1)
+        assert counters == Counter(cuts_free=1)
+        return client.bills[-1], sum(seal in text_of(client.prompts[-1]) for own in seals for seal in own)
+
+    (plain, _), (rich, kept) = after_a_pause(0), after_a_pause(8)
+    assert plain < 2_200 < 2_500 < rich < 4_000
+    assert kept == 320
+
+
 def test_cuts_come_sooner_when_reads_cost_more_and_lower_the_bill():
     def run(read_price, **options):
         client, _, counters = play(lookups(30, 1_000), 50_000, read_price=read_price, write_price=1, **options)

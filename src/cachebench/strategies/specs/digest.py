@@ -11,7 +11,7 @@ from cachebench.strategies.context import BuildContext
 class DigestOptions(Group):
     """Digest."""
 
-    digest_keep_tokens: Positive = setting(24_000, "How much of the conversation a cut leaves, if the budget allows.")
+    digest_keep_tokens: Positive = setting(24_000, "How much of the conversation a cut usually leaves.")
     digest_fetch: bool = setting(False, "Give the agent a tool that fetches back what a cut left out.")
 
 
