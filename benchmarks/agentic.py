@@ -1,6 +1,6 @@
 """Compare the agentic workload with real coding sessions: its shape, and how it ranks the strategies.
 
-Usage: make bench-agentic SESSIONS=folder   (about ten minutes on one core)
+Usage: make bench-agentic SESSIONS=folder   (about 13 minutes on one core)
 """
 
 import json
@@ -33,11 +33,14 @@ FILL = 1.33
 PROVIDER = "sim:claude-opus-4-5"
 SYNTHETIC = {"provider": PROVIDER, "context_window": 80_000, "fill": FILL}
 SEEDS = 4
+RECORD_WRITERS = ("tool_summary_anchored", "tool_and_user_summary_anchored")
 SHAPE_HEADINGS = {
     "calls": ("Model calls in a session, median", ",.0f"),
     "calls_per_turn": ("Calls for each user turn, mean", ".1f"),
     "peak_tokens": ("Largest prompt in tokens, median", ",.0f"),
     "prefix_pct": ("Fixed prefix, % of that prompt, median", ".0f"),
+    "early_pct": ("Share of the conversation that comes in the first quarter of calls, %, median", ".0f"),
+    "arguments_pct": ("Share that is the arguments of calls, %, median", ".0f"),
     "result_tokens_median": ("Tool result in tokens, median", ",.0f"),
     "result_tokens_p90": ("Its 90th percentile", ",.0f"),
     "result_tokens_p99": ("Its 99th percentile", ",.0f"),
@@ -54,14 +57,27 @@ def shape_of(workloads: list[tuple[Workload, float]]) -> dict[str, float]:
     steps = [(step, scale) for workload, scale in workloads for step in billed_steps(workload)]
     results = [scale * ours.count_tokens(text) for step, scale in steps for text in step.results]
     gaps = [step.gap for step, _ in steps if step.gap]
-    peaks = [max(prompt_sizes(workload, ours)) for workload, _ in workloads]
+    sizes = [list(prompt_sizes(workload, ours)) for workload, _ in workloads]
+    peaks = list(map(max, sizes))
     calls = [len(list(billed_steps(workload))) for workload, _ in workloads]
     each = [workload for workload, _ in workloads]
+    fixed = [fixed_tokens(workload, ours) for workload in each]
+    early = [own[len(own) // 4] - prefix for own, prefix in zip(sizes, fixed, strict=True)]
+    arguments = [
+        sum(ours.count_tokens(call.arguments) for step in billed_steps(one) for call in step.reply.calls)
+        for one in each
+    ]
+
+    def conversation_pct(parts: list[int]) -> float:
+        return median(100 * part / (peak - prefix) for part, peak, prefix in zip(parts, peaks, fixed, strict=True))
+
     return {
         "calls": median(calls),
         "calls_per_turn": sum(calls) / sum(len(workload.turns) for workload in each),
         "peak_tokens": median(scale * peak for (_, scale), peak in zip(workloads, peaks, strict=True)),
-        "prefix_pct": median(100 * fixed_tokens(one, ours) / peak for one, peak in zip(each, peaks, strict=True)),
+        "prefix_pct": median(100 * prefix / peak for prefix, peak in zip(fixed, peaks, strict=True)),
+        "early_pct": conversation_pct(early),
+        "arguments_pct": conversation_pct(arguments),
         "result_tokens_median": median(results),
         "result_tokens_p90": quantiles(results, n=10)[-1],
         "result_tokens_p99": quantiles(results, n=100)[-1],
@@ -137,9 +153,17 @@ def shape_table() -> str:
 
 
 def correlation_table() -> str:
-    correlations = stored("agentic")["rank_correlation"]
-    rows = [[f"`{kind}`", f"{one['cost']:.2f}", f"{one['facts_pct']:.2f}"] for kind, one in correlations.items()]
-    return figures_table(["Workload", "By cost", "By facts kept"], rows)
+    result = stored("agentic")
+    figures = result["strategies"]
+    others = {name: row for name, row in figures["real"].items() if name not in RECORD_WRITERS}
+    rows = [
+        [
+            f"`{kind}`",
+            *(f"{r:.2f}" for r in (one["cost"], _correlation(others, figures[kind], "cost"), one["facts_pct"])),
+        ]
+        for kind, one in result["rank_correlation"].items()
+    ]
+    return figures_table(["Workload", "By cost", "By cost, without the two that write records", "By facts kept"], rows)
 
 
 def strategies_table() -> str:

@@ -16,7 +16,7 @@ CELL = {"repeats": 1, "probe_repeats": 1, "combined_repeats": 0, "max_output_tok
 WORKLOADS = {
     "planted": {"context_window": 20_000, "fill": 0.2, "tool_turns": 3, "sim_echo_share": 0},
     "memory": {"context_window": 20_000, "fill": 0.2},
-    "agentic": {"context_window": 30_000, "fill": 0.8, "seed_offset": 5},
+    "agentic": {"context_window": 30_000, "fill": 0.8, "seed_offset": 9},
 }
 
 

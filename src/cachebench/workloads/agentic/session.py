@@ -22,9 +22,10 @@ def _tool(name: str, description: str, *arguments: str) -> ToolSpec:
 
 
 TOOLS = (
-    _tool("shell", "Run a command in the project's folder.", "command"),
+    _tool("shell", "Run a command in the project's folder.", "command", "purpose"),
     _tool("read", "Print a file with its line numbers.", "path"),
     _tool("edit", "Replace some exact lines of a file.", "path", "old", "new"),
+    _tool("write", "Create a file.", "path", "text"),
     _tool("search", "List the lines of the project that match a pattern.", "pattern"),
 )
 
@@ -45,7 +46,7 @@ class SessionWriter:
         self._count = tokenizer.count_tokens
         self._largest_result = largest_result
         self._ids = count(1)
-        self._room = 0
+        self._room = self._room_after_exploring = 0
         # For each kind of value, those of each result so far.
         self._shown: defaultdict[str, list[list[str]]] = defaultdict(list)
         self._read: list[tuple[str, list[str]]] = []
@@ -53,6 +54,7 @@ class SessionWriter:
     def turns(self, tokens: int) -> tuple[Turn, ...]:
         """Return a conversation whose last prompt has about `tokens`."""
         self._room, turns = tokens, list[Turn]()
+        self._room_after_exploring = round(tokens * (1 - shape.EXPLORING_SHARE))
         while self._room > 0:
             request = self._request()
             steps = []
@@ -64,6 +66,10 @@ class SessionWriter:
             turns.append(Turn(request, script=tuple(steps)))
         return tuple(turns)
 
+    @property
+    def _phase(self) -> shape.Phase:
+        return shape.EXPLORING if self._room > self._room_after_exploring else shape.WORKING
+
     def _request(self) -> str:
         ticket, function = self._codebase.ticket(), self._codebase.function()
         self._shown["ticket"].append([ticket])
@@ -73,10 +79,12 @@ class SessionWriter:
         return text
 
     def _tool_step(self) -> Step:
-        # Calls of one reply cannot use each other's results, so parallel ones are all reads.
         has_room = self._room > 2 * self._largest_result
-        parallel = has_room and self._shown["path"] and self._chance.random() < shape.PARALLEL_SHARE
-        uses = [self._read_file(), self._read_file()] if parallel else [self._use_a_tool()]
+        if has_room and self._shown["path"] and self._chance.random() < self._phase.parallel_share:
+            # Calls of one reply cannot use each other's results, and neither of these tools uses what a read shows.
+            uses = [self._use("read"), self._use(self._choose_tool("read", "shell"))]
+        else:
+            uses = [self._use(self._choose_tool(*self._phase.tool_weights))]
         calls = tuple(ToolCall(f"call{next(self._ids):05d}", use.name, json.dumps(use.arguments)) for use in uses)
         text = self._say(shape.NARRATION_TOKENS) if self._chance.random() < shape.NARRATED_SHARE else ""
         return self._step(PromptMessage("assistant", text, calls), [use.result for use in uses])
@@ -93,12 +101,16 @@ class SessionWriter:
         self._spend(reply, *(PromptMessage("tool", result) for result in results))
         return Step(reply, "script", tuple(results), gap=round(shape.LOOP_SECONDS.draw(self._chance), 1))
 
-    def _use_a_tool(self) -> _ToolUse:
-        (name,) = self._chance.choices(list(shape.TOOL_WEIGHTS), list(shape.TOOL_WEIGHTS.values()))
+    def _choose_tool(self, *names: str) -> str:
+        return self._chance.choices(names, [self._phase.tool_weights[name] for name in names])[0]
+
+    def _use(self, name: str) -> _ToolUse:
         if name == "search" or not self._shown["path"]:
             return self._search()
         if name == "shell":
             return self._shell()
+        if name == "write":
+            return self._write()
         return self._edit() if name == "edit" and self._read else self._read_file()
 
     def _search(self) -> _ToolUse:
@@ -124,6 +136,11 @@ class SessionWriter:
         arguments = {"path": path, "old": "\n".join(old), "new": "\n".join(new)}
         return _ToolUse("edit", arguments, f"{path} was changed from line {start + 1}.")
 
+    def _write(self) -> _ToolUse:
+        path, comments = self._codebase.path(), (Line(self._codebase.comment(), "") for _ in count())
+        text = "\n".join(line.text for line in self._take(comments, shape.WRITTEN_FILE_TOKENS))
+        return _ToolUse("write", {"path": path, "text": text}, f"{path} was created.")
+
     def _shell(self) -> _ToolUse:
         kind, listing, inspecting, lines = self._chance.choice(
             (
@@ -133,18 +150,23 @@ class SessionWriter:
             )
         )
         command = inspecting.format(self._recall(kind)) if self._shown[kind] else listing
-        return _ToolUse("shell", {"command": command}, "\n".join(self._output("shell", kind, lines())))
+        arguments = {"command": command, "purpose": self._say(shape.PURPOSE_TOKENS)}
+        return _ToolUse("shell", arguments, "\n".join(self._output("shell", kind, lines())))
 
     def _output(self, tool: str, kind: str, endless: Iterable[Line]) -> list[str]:
         """Take a result's worth of lines, and note the values that they show."""
-        room = min(shape.RESULT_TOKENS[tool].draw(self._chance), self._largest_result, self._room)
+        lines = self._take(endless, self._phase.result_tokens[tool])
+        self._shown[kind].append([line.value for line in lines])
+        return [line.text for line in lines]
+
+    def _take(self, endless: Iterable[Line], size: shape.LogNormal) -> list[Line]:
+        room = min(size.draw(self._chance), self._largest_result, self._room)
         lines = []
         for line in endless:
             lines.append(line)
             if (room := room - self._count(line.text) - 1) <= 0:
                 break
-        self._shown[kind].append([line.value for line in lines])
-        return [line.text for line in lines]
+        return lines
 
     def _recall(self, kind: str) -> str:
         return self._chance.choice(self._reach_back(self._shown[kind]))

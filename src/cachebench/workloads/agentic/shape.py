@@ -12,17 +12,37 @@ class LogNormal(NamedTuple):
         return self.median * chance.lognormvariate(0, self.sigma)
 
 
+class Phase(NamedTuple):
+    """How often each tool is used and how many tokens it returns, and the share of replies with two calls."""
+
+    tool_weights: dict[str, int]
+    result_tokens: dict[str, LogNormal]
+    parallel_share: float
+
+
+# An agent begins by reading widely, so the first quarter of its calls bring this share of the conversation.
+EXPLORING_SHARE = 0.4
+EXPLORING = Phase(
+    {"shell": 50, "read": 25, "search": 15, "edit": 10},
+    {"shell": LogNormal(220, 1.8), "read": LogNormal(1240, 1.3), "search": LogNormal(180, 1.6)},
+    parallel_share=0.25,
+)
+WORKING = Phase(
+    {"shell": 54, "read": 12, "search": 8, "edit": 24, "write": 2},
+    {"shell": LogNormal(150, 1.7), "read": LogNormal(820, 1.0), "search": LogNormal(180, 1.6)},
+    parallel_share=0.12,
+)
+
 PREFIX_SHARE = 0.3
 USUAL_TOKENS = 110_000
 CALLS_PER_TURN = LogNormal(8, 0.9)
-PARALLEL_SHARE = 0.14
 NARRATED_SHARE = 0.4
-TOOL_WEIGHTS = {"shell": 40, "read": 24, "edit": 20, "search": 16}
 
 REQUEST_TOKENS = LogNormal(25, 1.1)
 NARRATION_TOKENS = LogNormal(25, 0.6)
+PURPOSE_TOKENS = LogNormal(45, 0.7)
 REPORT_TOKENS = LogNormal(150, 0.7)
-RESULT_TOKENS = {"shell": LogNormal(100, 1.7), "read": LogNormal(950, 1.3), "search": LogNormal(180, 1.6)}
+WRITTEN_FILE_TOKENS = LogNormal(3000, 1.0)
 EDITED_LINES = LogNormal(8, 1.0)
 # Agents' tools cut a result off at about this share of the window.
 LARGEST_RESULT_SHARE = 0.09
