@@ -4,7 +4,7 @@ import asyncio
 import shutil
 
 import pytest
-from agent_framework import Message
+from agent_framework import FunctionTool, Message, chat_middleware
 
 import cachebench
 from cachebench.pricing.lists import listed_rates
@@ -88,3 +88,20 @@ def test_the_audit_equals_the_servers_books_and_the_replay_predicts_them(serve, 
     assert (conversation["calls"], audit["usd"]) == (books["completed"], pytest.approx(books["usd"]))
     (table,) = cachebench.trace(path, strategies="none", context_window=100_000).tables
     assert table.rows[0].seed_usd == pytest.approx(books["usd"], rel=0.02)
+
+
+def test_a_replay_offers_each_call_its_own_tools_and_so_predicts_the_misses_that_they_cause(serve, tmp_path):
+    @chat_middleware
+    async def offer_another_tool_on_every_second_turn(context, call_next):
+        if sum(message.role == "user" for message in context.messages) % 2 == 0:
+            other = FunctionTool(name="weigh", description=prose(4_000), func=lambda: "1 kg")
+            context.options = context.options | {"tools": [other, *context.options["tools"]]}
+        await call_next()
+
+    model, path = "gpt-5.4-mini", tmp_path / "calls.jsonl"
+    server = serve(model=model, tokenizer="tiktoken", rates=listed_rates(model, None))
+    talk(model, [offer_another_tool_on_every_second_turn, Recorder(path)], [6_000, 300, 9_000, 2_000])
+
+    assert len({len(seen.body["tools"]) for seen in server.seen}) == 2
+    (table,) = cachebench.trace(path, strategies="none", context_window=100_000, max_output_tokens=500).tables
+    assert table.rows[0].seed_usd == pytest.approx(server.totals["usd"], rel=0.03)

@@ -173,9 +173,11 @@ def _messages(workload: Workload) -> Iterator[tuple[PromptMessage, bool]]:
 
 def _fixed_part(workload: Workload) -> str:
     """Return what is in the prompt whatever a strategy does: the instructions and the tool schemas."""
-    changing = (step.instructions for turn in workload.turns for step in turn.script if step.instructions)
+    steps = [step for turn in workload.turns for step in turn.script]
+    changing = (step.instructions for step in steps if step.instructions)
+    tools = {id(tool): tool for own in (workload.tools, *(step.tools for step in steps)) for tool in own or ()}.values()
     system = (message.text for message, _ in _messages(workload) if message.role == "system")
-    schemas = (f"{tool.name} {tool.description} {json.dumps(tool.parameters, default=str)}" for tool in workload.tools)
+    schemas = (f"{tool.name} {tool.description} {json.dumps(tool.parameters, default=str)}" for tool in tools)
     texts = dict.fromkeys([workload.instructions, *changing, *system, *schemas])
     return "\n".join(dict.fromkeys(line for text in texts for line in text.split("\n")))
 

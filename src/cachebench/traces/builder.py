@@ -71,6 +71,7 @@ class TraceBuilder:
         else:
             call.prefix_changed = bool(call.prefix_changed) or (instructions, tools) != self._last_sent
             call.instructions = None if instructions == trace.instructions else instructions or ""
+            call.tools = None if tools == trace.tools else tools
         self._last_sent = (instructions, tools)
 
 

@@ -29,6 +29,8 @@ class TraceCall:
     """Whether the instructions, tools or earlier messages differ from the previous call's."""
     instructions: str | None = None
     """What this call sent in place of `Trace.instructions`, if it sent something else."""
+    tools: tuple[ToolSpec, ...] | None = None
+    """Likewise, in place of `Trace.tools`."""
     key: int | None = field(default=None, compare=False, repr=False)
     """A hash that is the same in every file that has this call, where the log has the means to tell."""
 

@@ -120,7 +120,9 @@ def _step(reply: _Reply, previous_time: float | None) -> Step:
     if call is None:
         return Step(reply.message, "none", reply.texts)
     gap = None if call.time is None or previous_time is None else max(call.time - previous_time, 0.0)
-    return Step(reply.message, "script", reply.texts, gap=gap, instructions=call.instructions)
+    # A reply that calls a tool was offered some, even if the log leaves them out.
+    tools = None if reply.message.calls and not call.tools else call.tools
+    return Step(reply.message, "script", reply.texts, gap=gap, instructions=call.instructions, tools=tools)
 
 
 def _turn(said: list[PromptMessage], steps: list[Step], trace: Trace) -> Turn:

@@ -164,7 +164,7 @@ def _finished(trace: Trace, text: bool) -> Trace:
             trace.remarks["cache counts left out, being larger than their prompts"] += 1
             call.cached = call.written = call.written_1h = None
         if not text:
-            call.reply = call.instructions = None
+            call.reply = call.instructions = call.tools = None
     if not text:
         trace.messages, trace.instructions, trace.tools, trace.prompt_times = [], None, (), {}
     trace.remarks = +trace.remarks

@@ -65,8 +65,7 @@ def replay_of(
     outputs = billed_outputs(playback.calls, replies) if calibration else [None] * len(replies)
     recounted = (call.output is not None and ours is None for call, ours in zip(playback.calls, outputs, strict=True))
     trace.remarks[_RECOUNTED] += sum(recounted) if calibration else 0
-    openings = {visible.instructions, *(step.instructions or "" for step in billed_steps(visible))}
-    prefix = max(fixed_tokens(replace(visible, instructions=text), tokenizer) for text in openings)
+    prefix = max(fixed_tokens(visible, tokenizer, step) for step in billed_steps(visible))
     return Replay(
         name=trace.name,
         workload=_as_billed(visible, _PADDING * hidden, iter(outputs), recorded_times),

@@ -75,6 +75,9 @@ class ScriptedTurnMiddleware(ChatMiddleware):
             self.instructions = self._workload.instructions if own is None else own
             if own is not None:
                 options["instructions"] = own
+            if (recorded := self._script[0].tools) is not None:
+                of_strategy = (tool for tool in options.get("tools") or () if not isinstance(tool, _PlaybackTool))
+                options["tools"] = [*map(self._playback_tool, recorded), *of_strategy]
         if ended or self._ledger.phase == "probe":
             options["tool_choice"] = "none"
         elif options.get("tool_choice") != "none":  # The framework's way to end an endless tool loop.

@@ -47,7 +47,7 @@ class Step:
     `billing` says what becomes of the request: the model answers it and is ignored, the simulator
     bills it as if it had given this reply, or it is not sent. `needs` names the facts that it uses,
     and `quotes` gives its passages by their place in the workload's. `gap` is the pause before the call,
-    `instructions` replace the workload's for it, and `output_tokens` is what its reply was really billed.
+    `instructions` and `tools` replace the workload's for it, and `output_tokens` is what its reply was billed.
     """
 
     reply: PromptMessage
@@ -57,6 +57,7 @@ class Step:
     gap: float | None = None
     quotes: tuple[int, ...] = ()
     instructions: str | None = None
+    tools: tuple[ToolSpec, ...] | None = None
     output_tokens: int | None = None
 
 

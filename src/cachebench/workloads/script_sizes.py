@@ -1,7 +1,6 @@
 """The sizes of a scripted workload's prompts, if nothing compacts them."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from cachebench.prompts.prompt import Prompt, PromptMessage
 from cachebench.prompts.tokens import Tokenizer
@@ -12,10 +11,11 @@ def billed_steps(workload: Workload) -> Iterator[Step]:
     return (step for turn in workload.turns for step in turn.script if step.billing != "none")
 
 
-def fixed_tokens(workload: Workload, tokenizer: Tokenizer) -> int:
-    """Count the instructions and tool schemas, which open every prompt."""
-    opening = (PromptMessage("system", workload.instructions),) if workload.instructions else ()
-    return Prompt(workload.tools, opening).tokens(tokenizer)
+def fixed_tokens(workload: Workload, tokenizer: Tokenizer, step: Step | None = None) -> int:
+    """Count the instructions and tool schemas that open every prompt, or those of one `step`."""
+    instructions = workload.instructions if step is None or step.instructions is None else step.instructions
+    tools = workload.tools if step is None or step.tools is None else step.tools
+    return Prompt(tools, (PromptMessage("system", instructions),) if instructions else ()).tokens(tokenizer)
 
 
 def prompt_sizes(workload: Workload, tokenizer: Tokenizer) -> Iterator[int]:
@@ -24,8 +24,8 @@ def prompt_sizes(workload: Workload, tokenizer: Tokenizer) -> Iterator[int]:
     for turn in workload.turns:
         history += Prompt((), turn.messages).tokens(tokenizer)
         for step in turn.script:
-            if step.instructions is not None:
-                yield fixed_tokens(replace(workload, instructions=step.instructions), tokenizer) + history
+            if step.instructions is not None or step.tools is not None:
+                yield fixed_tokens(workload, tokenizer, step) + history
             elif step.billing != "none":
                 yield usual + history
             results = (PromptMessage("tool", text) for text in step.results)
