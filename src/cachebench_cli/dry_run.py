@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 
 from cachebench.english import counted
+from cachebench.reports.commands import spend_cap
 from cachebench.reports.table import Table
 from cachebench.reports.wording import describe_prices, usd
 from cachebench.run.billing import Billing
@@ -66,6 +67,8 @@ def _closing(result: Forecast, experiment: Experiment, billing: Billing) -> Iter
     if result.usd and experiment.max_spend is not None and billing.usd + result.usd > experiment.max_spend:
         needed = rounded_up(billing.usd + MARGIN * result.usd)
         yield f"That is above --max-spend, so the run would stop early: it needs {needed:g}."
+    if result.usd and experiment.max_spend is None and setup.cell.evidence == "live":
+        yield f"To run it, put --max-spend {rounded_up(billing.usd + spend_cap(result.usd)):g} in place of --dry-run."
     if setup.settings.wait_for_pauses and not setup.agent.simulator:
         turns = setup.source.workload(result.plan.seeds[0]).turns
         if seconds := sum(step.gap or 0 for turn in turns for step in turn.script):

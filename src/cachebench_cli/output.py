@@ -16,6 +16,7 @@ from cachebench.reports.layout import tables_as_text
 from cachebench.reports.markdown import render_markdown, tables_as_markdown
 from cachebench.reports.table import Table
 from cachebench.reports.text import render_text
+from cachebench.reports.tuning import Section
 from cachebench.secrets import mask
 from cachebench.settings.output import Output
 from cachebench_cli.console import emit, say, warn
@@ -104,7 +105,7 @@ def draw(
     report: Report,
     output: Output,
     extra: Sequence[Table] = (),
-    preface: Sequence[tuple[str, str]] = (),
+    preface: Sequence[Section] = (),
     code: Mapping[str, str] | None = None,
 ) -> None:
     if output.html:

@@ -1,12 +1,13 @@
 """Every kind of printed command is run as a shell would read it."""
 
+import re
 import shlex
 import subprocess
 
 import pytest
 
 import cachebench
-from cachebench.reports.commands import measure_again
+from cachebench.reports.commands import as_flags, measure_again
 from cachebench.reports.layout import wrapped_command
 from cachebench.reports.reading import read_report
 from cachebench.settings.prices import Reading
@@ -41,6 +42,20 @@ def test_the_confirmation_of_a_forecast_gives_the_same_verdict_under_the_same_ba
     confirmed = run(forecast["next_command"].replace("PROVIDER:MODEL", "openai:m"), *flags).cell
     assert (confirmed["evidence"], confirmed["min_correctness"]) == ("live", 0.1)
     assert confirmed["verdict"]["strategy"] == forecast["strategy"] == "truncation"
+
+
+def test_a_replays_winner_is_priced_and_then_confirmed_on_a_generated_conversation(cli, run, serve):
+    with pytest.warns(UserWarning, match="no tool schemas"):
+        cachebench.trace(ROOT / "examples/support-chat.json", strategies="digest", min_correctness=0.1, results="t")
+    command = cachebench.read_results("t").to_dict()["cells"][0]["verdict"]["next_command"]
+    server = serve(disguised=True)
+    command = shlex.join([*shlex.split(command), *as_flags(PRICES | {"repeats": 1, "probe_repeats": 1})])
+    command = command.replace("PROVIDER:MODEL", "openai:m")
+    (cap,) = re.findall(r"put (--max-spend \S+) in place of --dry-run", cli(*shlex.split(command)[1:]).words)
+    assert server.seen == []
+    confirmed = run(command.replace("--dry-run", cap)).cell
+    assert (confirmed["evidence"], confirmed["min_correctness"]) == ("live", 0.1)
+    assert confirmed["verdict"]["strategy"] == "digest"
 
 
 def test_measuring_more_seeds_finishes_under_its_cap_and_buys_only_what_is_missing(run, serve):

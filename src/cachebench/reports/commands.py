@@ -4,14 +4,15 @@ import math
 import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from cachebench.analysis.decision import Doubt, nearest_miss
 from cachebench.analysis.reasons import TUNABLE
 from cachebench.analysis.report import CellReport
 from cachebench.analysis.row import Row
+from cachebench.analysis.stand_in import CHOSEN_FROM_RECORDINGS, stand_in_for
 from cachebench.pricing.rates import FROM_FLAGS, Prices, Tier
-from cachebench.records.schema import Cell
+from cachebench.records.schema import Cell, Origin
 from cachebench.reports.caveats import cheapest_unwritten
 from cachebench.reports.flags import rests_on_simulated_writing
 from cachebench.reports.wording import setting_text
@@ -30,6 +31,11 @@ _USUAL_SEEDS = 3
 _OPTIONS_SWEPT = 2
 
 
+class NextStep(NamedTuple):
+    kind: Literal["confirm", "confirm_on_stand_in", "measure_more", "sweep", "explain"]
+    command: str
+
+
 def command_for(
     cell: Cell,
     strategies: Sequence[str],
@@ -42,22 +48,25 @@ def command_for(
     return _line(_words(cell, strategies, prices, provider, extra))
 
 
-def next_command(report: CellReport) -> str | None:
+def next_step(report: CellReport) -> NextStep | None:
     """Return the step that would teach the most: confirm, settle a doubt, sweep, or look at one trial."""
-    decision = report.decision
+    decision, winner = report.decision, report.decision.winner
     if decision.obstacle or not report.rows or not report.paired:
         return None
     # With the control alone in the running, paying for more of it would settle nothing.
     contested = any(not row.is_control for row in (*report.candidates, *decision.unfinished))
     if contested and _runs_live(report.cell):
-        if decision.winner and report.cell.evidence == "simulated" and not decision.unfinished:
-            return _confirm(report)
+        if winner and report.cell.evidence == "simulated" and not decision.unfinished:
+            return NextStep("confirm", _confirm(report))
         if not decision.supported and (command := _measure_more(report)):
-            return command
-    if decision.winner is None and (command := _sweep(report)):
-        return command
-    subject = decision.winner if decision.winner and not decision.winner.is_control else nearest_miss(report)
-    return explain_command(report, subject or decision.alternative or report.rows[0])
+            return NextStep("measure_more", command)
+    if winner is None and (command := _sweep(report)):
+        return NextStep("sweep", command)
+    subject = winner if winner and not winner.is_control else None
+    if subject and (command := _confirm_on_stand_in(report)):
+        return NextStep("confirm_on_stand_in", command)
+    command = explain_command(report, subject or nearest_miss(report) or decision.alternative or report.rows[0])
+    return NextStep("explain", command) if command else None
 
 
 def explain_command(report: CellReport, row: Row, seed: int | None = None) -> str | None:
@@ -124,6 +133,16 @@ def _confirm(report: CellReport) -> str:
     rows = _runnable([report.control, *report.candidates[:_FINALISTS]])
     extra = _bar(report) | {"max_spend": spend_cap(_USUAL_SEEDS * _run_usd(rows))}
     return _line(_words(report.cell, _names(rows), None, ANY_PROVIDER, extra))
+
+
+def _confirm_on_stand_in(report: CellReport) -> str | None:
+    """The recordings' costs say nothing of the stand-in's, so the command is a dry run, which names a cap."""
+    if not (stand_in := stand_in_for(report.cell)):
+        return None
+    kept = {name: value for name, value in report.cell.settings.items() if name not in CHOSEN_FROM_RECORDINGS}
+    cell = report.cell.model_copy(update={"settings": kept | stand_in, "origin": Origin()})
+    rows = _runnable([report.control, *report.candidates[:_FINALISTS]])
+    return _line(_words(cell, _names(rows), None, ANY_PROVIDER, _bar(report) | {"dry_run": True}))
 
 
 def _measure_more(report: CellReport) -> str | None:

@@ -27,6 +27,7 @@ from cachebench.reports.ranking import (
 from cachebench.reports.reasons import reasons_of
 from cachebench.reports.stories import MOST_SEEDS_TOLD, packed, trials_of
 from cachebench.reports.table import Table
+from cachebench.reports.tuning import Section
 from cachebench.reports.verdict import verdict_of
 from cachebench.reports.wording import describe_cell_prices, listed, setting_text, spent_sentence
 
@@ -34,7 +35,7 @@ from cachebench.reports.wording import describe_cell_prices, listed, setting_tex
 def render_html(
     report: Report,
     extra: Sequence[Table] = (),
-    preface: Sequence[tuple[str, str]] = (),
+    preface: Sequence[Section] = (),
     code: Mapping[str, str] | None = None,
 ) -> str:
     """`preface` is what a command has to say first: paragraphs, each with any code that follows it."""

@@ -21,8 +21,6 @@ from cachebench.reports.verdict import nearest_miss_of
 from cachebench.reports.wording import listed, usd
 from cachebench.settings.verdict import DEFAULT_BAR
 
-_WIRING = "To wire it in, with one agent for each session:"
-
 
 @dataclass(frozen=True)
 class Advice:
@@ -40,8 +38,11 @@ class Advice:
 
 
 class Section(NamedTuple):
+    """`code` is a command, unless it `is_python`."""
+
     text: str
     code: str = ""
+    is_python: bool = False
 
 
 def advice_of(tuning: Tuning) -> list[Advice]:
@@ -65,7 +66,7 @@ def render_tuning(tuning: Tuning, *, markdown: bool = False, code_file: str | No
     table = candidates_table(tuning)
     if markdown:
         blocks = [table_as_markdown(table)]
-        for text, code in sections_of(tuning):
+        for text, code, _ in sections_of(tuning):
             blocks += [for_markdown(text), "\n".join(map(as_markdown_code, code.splitlines()))]
     else:
         one_winner = sum(bool(choice.winner) for choice in tuning.choices) == 1
@@ -96,7 +97,9 @@ def sections_of(tuning: Tuning) -> list[Section]:
         if choice.winner and advice.command:
             where = "further seeds" if choice.winner.confirmation.provider else "a real model"
             price = usd(choice.winner.confirmation.forecast_usd)
-            sections.append(Section(_WIRING, choice.winner.python))
+            sections.append(
+                Section("To wire it in, with one agent for each session:", choice.winner.python, is_python=True)
+            )
             sections.append(Section(f"To confirm it on {where}, for about {price} at these rates:", advice.command))
     return sections
 
@@ -132,8 +135,8 @@ def _captioned(table: Table) -> Table:
 
 
 def _for_terminal(section: Section, code_file: str | None) -> str:
-    text, code = section
-    if text != _WIRING:
+    text, code, is_python = section
+    if not is_python:
         return command(text, code) if code else paragraph(text)
     return how_to_ship(code_file) if code_file else "\n".join([text, "", *map(for_terminal, code.splitlines())])
 

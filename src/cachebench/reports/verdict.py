@@ -10,7 +10,14 @@ from cachebench.analysis.row import Row
 from cachebench.analysis.statistics import MOST_SEEDS
 from cachebench.english import counted
 from cachebench.reports.caveats import caveats_of, cell_caveats
-from cachebench.reports.commands import ANY_PROVIDER, next_command, sweeps_for, usd_for_seeds, with_worse_summarizer
+from cachebench.reports.commands import (
+    ANY_PROVIDER,
+    NextStep,
+    next_step,
+    sweeps_for,
+    usd_for_seeds,
+    with_worse_summarizer,
+)
 from cachebench.reports.reasons import reasons_of
 from cachebench.reports.wording import listed, name_of, usd
 from cachebench.settings.base import flag
@@ -19,8 +26,11 @@ _MOST_NAMED = 3
 # An interval that allows a bill ten times as large says nothing.
 _USELESS_INTERVAL = 9
 _NEXT_STEPS = {
-    "live": "Next, measure more seeds:",
-    "tune": "Next, sweep its settings on the simulator:",
+    "confirm": f"Next, confirm it on your own model, named in place of {ANY_PROVIDER}:",
+    "confirm_on_stand_in": f"Next, price a run on your own model, named in place of {ANY_PROVIDER}. It confirms "
+    "this on a generated conversation, since recordings are never sent:",
+    "measure_more": "Next, measure more seeds:",
+    "sweep": "Next, sweep its settings on the simulator:",
     "explain": "Next, see one trial call by call:",
 }
 _OBSTACLES = {
@@ -42,7 +52,7 @@ class Verdict:
     finding: str
     support: str
     caveats: list[str]
-    next_command: str | None
+    next_step: NextStep | None
     worse_summarizer_command: str | None
 
     @property
@@ -56,20 +66,16 @@ class Verdict:
         return rest[:1].upper() + rest[1:]
 
     @property
-    def next_step(self) -> str:
-        """The words that introduce `next_command`."""
-        if ANY_PROVIDER in (self.next_command or ""):
-            return f"Next, confirm it on your own model, named in place of {ANY_PROVIDER}:"
-        return _NEXT_STEPS[self.next_command.split()[1]] if self.next_command else ""
+    def next_command(self) -> str | None:
+        return self.next_step.command if self.next_step else None
 
     @property
     def commands(self) -> list[tuple[str, str]]:
         """Each command, after the words that introduce it."""
-        labelled = {
-            self.next_step: self.next_command,
-            "To see the verdict with a worse summarizer:": self.worse_summarizer_command,
-        }
-        return [(label, command) for label, command in labelled.items() if command]
+        labelled = [(_NEXT_STEPS[self.next_step.kind], self.next_step.command)] if self.next_step else []
+        if self.worse_summarizer_command:
+            labelled.append(("To see the verdict with a worse summarizer:", self.worse_summarizer_command))
+        return labelled
 
     @property
     def text(self) -> str:
@@ -83,7 +89,7 @@ def verdict_of(report: CellReport) -> Verdict:
         finding=" ".join(_recommendation(report, winner) if winner else _no_recommendation(report)),
         support=" ".join(_support(report, winner) if winner else ()),
         caveats=[*(caveats_of(report, winner) if winner else ()), *cell_caveats(report)],
-        next_command=next_command(report),
+        next_step=next_step(report),
         worse_summarizer_command=with_worse_summarizer(report),
     )
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from cachebench.analysis.eligibility import Bar
 from cachebench.analysis.report import Report
+from cachebench.analysis.stand_in import CHOSEN_FROM_RECORDINGS, stand_in_for
 from cachebench.analysis.tuning import Candidate, Choice, Confirmation, Point, Tuning, Winner
 from cachebench.errors import InputError
 from cachebench.records.reading import Warn
@@ -20,10 +21,6 @@ from cachebench.settings.tuning import TuneSettings
 from cachebench.settings.workload import Window
 
 _CONFIRMING_SEEDS = 3
-# A generated conversation needs room for its facts, which a short recording's window may not have.
-_SMALLEST_WINDOW = {"planted": 16_000, "agentic": 60_000}
-# Enough for strategies to act, and no more than it takes to overflow.
-_LEAST_FILL, _MOST_FILL = 0.6, 1.33
 
 
 def tune(
@@ -157,31 +154,17 @@ class _Search:
         setup = plan.setup
         # On a real model, the seeds that were bought already would only be read back.
         offset = 0 if setup.agent.simulator else max((*self._seeds, *self._held_out))
-        values = experiment.model_dump() | (self._generated_stand_in(experiment, candidate) if self._traces else {})
-        values |= {name: Experiment.model_fields[name].default for name in candidate.point.keys() - candidate.settings}
+        unwanted = candidate.point.keys() - candidate.settings
+        if self._traces:
+            unwanted |= CHOSEN_FROM_RECORDINGS - self._settings.model_fields_set - candidate.point.keys()
+        values = experiment.model_dump() | stand_in_for(setup.cell)
+        values |= {name: Experiment.model_fields[name].default for name in unwanted}
         values |= {"strategies": [candidate.row.strategy], "repeats": _CONFIRMING_SEEDS, "seed_offset": offset}
         confirming = Experiment.parse(values)
         run = plan_cell(confirming, "forecast", offline=True, origin=Origin())
         price = forecast(replace(run, setup=replace(run.setup, prices=setup.prices)), confirming).usd
         provider = None if setup.agent.simulator else setup.agent.name
         return Confirmation(run.setup.cell, run.strategies, provider, setup.prices, offset, price)
-
-    def _generated_stand_in(self, experiment: Experiment, candidate: Candidate) -> dict[str, object]:
-        """Recordings cannot be sent to a real model, so their setting is confirmed on a conversation like them."""
-        assert self._traces is not None
-        replays = self._traces.source.replays
-        steps = [step for replay in replays for turn in replay.workload.turns for step in turn.script]
-        tool_loop = 2 * sum(bool(step.reply.calls) for step in steps) > len(steps)
-        workload = "agentic" if tool_loop and experiment.context_window >= _SMALLEST_WINDOW["agentic"] else "planted"
-        derived = (
-            {"max_output_tokens", "record_target_tokens"} - self._settings.model_fields_set - candidate.point.keys()
-        )
-        fill = max(replay.peak_tokens for replay in replays) / experiment.context_window
-        return {name: Experiment.model_fields[name].default for name in derived} | {
-            "workload": workload,
-            "context_window": max(experiment.context_window, _SMALLEST_WINDOW[workload]),
-            "fill": round(min(max(fill, _LEAST_FILL), _MOST_FILL), 2),
-        }
 
 
 def _distinct(points: Iterable[Point]) -> list[Point]:

@@ -49,6 +49,7 @@ class TraceSource:
     def description(self) -> dict[str, Any]:
         providers = sorted({conversation.provider for conversation in self.conversations})
         fits = {one.recorded.fits(one.replay.peak_tokens) for one in self.conversations}
+        steps = [step for replay in self.replays for turn in replay.workload.turns for step in turn.script]
         return {
             "kind": "trace",
             "revision": _REVISION,
@@ -56,6 +57,8 @@ class TraceSource:
             "digest": self._digest,
             "models": [provider.partition(":")[2] or provider for provider in providers],
             "own_prices": len(providers) > 1,
+            "peak_tokens": self.largest_prompt_tokens,
+            "mostly_tool_calls": 2 * sum(bool(step.reply.calls) for step in steps) > len(steps),
             "squeezed": self.squeezed,
             "fitted_recorded_window": False if False in fits else None if None in fits else True,
         }
