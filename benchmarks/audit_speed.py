@@ -9,13 +9,12 @@ import json
 import os
 import platform
 import re
-import subprocess
 import sys
 import tempfile
 from itertools import count
 from pathlib import Path
 
-from benchmarks.speed import OURS, ROOT, timed
+from benchmarks.speed import OURS, ROOT, installed, timed
 
 RESULTS = ROOT / "benchmarks/results/audit-speed.json"
 PEER = "claude-cache-audit==0.1.0"
@@ -36,19 +35,12 @@ def copy_until(megabytes: int, originals: list[Path], projects: Path) -> None:
             (project / f"{copy}-{original.name}").write_bytes(ID_ENDS.sub(rb"\g<1>%04x" % copy, original.read_bytes()))
 
 
-def install_peer(folder: Path) -> str:
-    uv = os.environ.get("UV", "uv")
-    subprocess.run([uv, "venv", "--quiet", "--python", sys.executable, str(folder)], check=True)
-    subprocess.run([uv, "pip", "install", "--quiet", "--python", str(folder / "bin/python"), PEER], check=True)
-    return str(folder / "bin/claude-cache-audit")
-
-
 def main(sessions: Path) -> None:
     originals = sorted((sessions / "claude-code").glob("*.jsonl"))
     if not originals:
         sys.exit(f"{sessions / 'claude-code'} has no logs.")
     sizes = []
-    with tempfile.TemporaryDirectory() as temporary:
+    with tempfile.TemporaryDirectory() as temporary, installed(PEER) as programs:
         folder = Path(temporary)
         projects, home = folder / "logs/projects", folder / "empty-home"
         home.mkdir()
@@ -56,7 +48,7 @@ def main(sessions: Path) -> None:
         variables = {"HOME": str(home), "CLAUDE_CONFIG_DIR": "", "PYTHONDONTWRITEBYTECODE": ""}
         commands = {
             "cachebench": [OURS, "audit", str(projects)],
-            "claude-cache-audit": [install_peer(folder / "peer"), "--all", "--config-dir", str(projects.parent)],
+            "claude-cache-audit": [f"{programs}/claude-cache-audit", "--all", "--config-dir", str(projects.parent)],
         }
         for megabytes in MEGABYTES:
             copy_until(megabytes, originals, projects)

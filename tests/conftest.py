@@ -9,7 +9,7 @@ from hypothesis import settings
 from tests.support import QUIET_PREFECT, Result, ScriptableServer
 
 os.environ.update(QUIET_PREFECT)
-gc.set_threshold(50_000, 20, 20)  # As the command does.
+gc.set_threshold(20_000, 2, 2)  # As the command does.
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

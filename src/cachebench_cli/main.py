@@ -1,5 +1,6 @@
 """Choose the command, and turn errors into a sentence and an exit status."""
 
+import atexit
 import gc
 import logging
 import os
@@ -78,7 +79,10 @@ def run(arguments: Sequence[str]) -> int:
 
 def main() -> None:
     # A trial or a report makes millions of short-lived objects, and the default collects every few hundred.
-    gc.set_threshold(50_000, 20, 20)
+    # Older generations stay frequent, or finished trials would pile up in memory.
+    gc.set_threshold(20_000, 2, 2)
+    # Python's last collection would take a tenth of a second, to free what the exit frees anyway.
+    atexit.register(gc.freeze)
     sys.exit(run(_with_command(sys.argv[0], sys.argv[1:])))
 
 

@@ -5,8 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from cachebench.prompts.prompt import PromptMessage
 from cachebench.providers.routes import ROUTES
 from cachebench.secrets import mask
+from cachebench.trial.excerpts import describe, excerpts
 from tests.providers.single_call import ask
 from tests.support import PRICES, TINY, error, run_cell
 
@@ -96,6 +98,12 @@ def test_a_key_in_a_trace_reaches_no_record_or_report(cli):
     reports = "".join(cli("report", "results", "--format", name).out for name in ("html", "json", "markdown"))
     assert "OPS-48213" in everything_written(result)
     assert BODY[:12] not in everything_written(result) + reports
+
+
+def test_an_excerpt_holds_no_piece_of_a_key_wherever_the_key_stands():
+    for spaces in range(330, 410):
+        message = PromptMessage("tool", f"first{' ' * spaces}AIza{'Q7' * 18} last")
+        assert not any("AIza" in quoted for quoted in (describe([message], 0), *excerpts([message], [])))
 
 
 def test_a_key_that_a_model_repeats_is_masked_in_the_record(serve):

@@ -48,7 +48,7 @@ class PrefixIndex:
         live = [other for other in node.segments if node.children[other].used >= since]
         position = bisect_left(live, segment)
         neighbours = live[max(position - 1, 0) : position + 1]
-        shared = max((_shared_length(segment, other) for other in neighbours), default=0)
+        shared = max((shared_length(segment, other) for other in neighbours), default=0)
         if not shared:
             return 0
         # A cut word can count more tokens than the whole one.
@@ -63,7 +63,8 @@ def first_difference[T](previous: Sequence[T], current: Sequence[T]) -> int | No
     return None
 
 
-def _shared_length(left: str, right: str) -> int:
+def shared_length(left: str, right: str) -> int:
+    """Return how many characters the two begin with alike."""
     shared, too_long = 0, min(len(left), len(right)) + 1
     while too_long - shared > 1:
         middle = (shared + too_long) // 2

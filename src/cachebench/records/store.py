@@ -23,6 +23,7 @@ from cachebench.text_files import encoding_of
 
 _SUFFIX = ".jsonl"
 _LOCK_SECONDS = 60
+_BUFFER_BYTES = 1 << 18
 # An object store charges for each look.
 _POLL_SECONDS_HERE, _POLL_SECONDS_REMOTE = 0.2, 2.0
 
@@ -167,9 +168,13 @@ class Store:
     def _read_files(self, paths: Iterable[str], warn: Warn, for_measuring: bool = True) -> Iterator[AnyRecord]:
         for path in paths:
             name = self.name if path == self.path else f"{self.name.rstrip('/')}{path.removeprefix(self.path)}"
-            with self.reading(name), self.files.open(path, "rb") as file:
+            with self.reading(name), self._open(path) as file:
                 has_grown = partial(_has_grown, path, file) if self.is_local else None
                 yield from read_records(file, name, warn, for_measuring=for_measuring, has_grown=has_grown)
+
+    def _open(self, path: str) -> IO[bytes]:
+        # fsspec's wrapper around a local file makes reading its lines several times slower.
+        return Path(path).open("rb", buffering=_BUFFER_BYTES) if self.is_local else self.files.open(path, "rb")
 
     def _size(self) -> int:
         """Return the file's size between two appends, which is at the end of a line."""

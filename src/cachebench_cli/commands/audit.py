@@ -1,7 +1,5 @@
 """cachebench audit"""
 
-import atexit
-import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -42,8 +40,6 @@ def command(
     """Say where the money in your logs went, what cache misses cost, and what a change would save. Needs no key."""
     from cachebench.reports.audit.result import audit_logs
 
-    # Python's last collection would take a tenth of a second, to free what the exit frees anyway.
-    atexit.register(gc.freeze)
     options = AuditOptions.parse(flags)
     if options.html:
         _check_page(options.html)
