@@ -9,6 +9,8 @@ from agent_framework import Content, Message
 MEDIA = frozenset({"data", "uri", "hosted_file"})
 ATTRIBUTION_KEY = "_attribution"
 
+_as_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
+
 
 def provider_of(message: Message) -> str | None:
     """Return the id of the history or context provider that loaded the message, or None for a run's own."""
@@ -20,7 +22,7 @@ def arguments_text(call: Content) -> str:
     """Return a call's arguments as JSON text, whether they came as text or as an object."""
     if isinstance(call.arguments, str):
         return call.arguments or "{}"
-    return json.dumps(call.arguments or {}, ensure_ascii=False, default=str)
+    return _as_json(call.arguments or {})
 
 
 def arguments_of(call: Content) -> Mapping[str, Any]:
@@ -43,4 +45,4 @@ def result_text(result: Content) -> str:
 
 def other_text(content: Content) -> str:
     """Return as JSON a content that has no plain text, such as the result of a tool that the provider runs."""
-    return json.dumps(content.to_dict(), ensure_ascii=False, default=str)
+    return _as_json(content.to_dict())
