@@ -23,6 +23,7 @@ Facts = Annotated[
 ]
 
 _DEFAULTS = {"strategies": "all"}
+_FROM_THE_RECORDINGS = ("provider", "cache_lifetime", "context_window", "max_output_tokens", "record_target_tokens")
 _NOT_FOR_TRACES = {*WorkloadSettings.model_fields, *SizeSettings.model_fields} - {
     "max_output_tokens",
     "assumed_reply_tokens",
@@ -42,9 +43,7 @@ class TraceOptions(TraceSettings, RunOptions):
     pass
 
 
-@takes_settings(
-    TraceOptions, without=_NOT_FOR_TRACES, defaults=_DEFAULTS | {"context_window": None, "max_output_tokens": None}
-)
+@takes_settings(TraceOptions, without=_NOT_FOR_TRACES, defaults=_DEFAULTS | dict.fromkeys(_FROM_THE_RECORDINGS))
 def command(
     files: Annotated[list[str], Parameter(help="Recorded conversations, or folders of them.", negative=[])],
     /,
