@@ -133,7 +133,7 @@ def local_model() -> str:
 def headline() -> str:
     whole, half, truncation = _row("all", "digest"), _row("half", "digest"), _row("half", "truncation")
     return (
-        f"On {whole['sessions']} real sessions that did not set its options, replayed on the simulator, our own `digest` "
+        f"On {whole['sessions']} real sessions, replayed on the simulator, our own `digest` "
         f"costs {whole['cost']:.2f} of no compaction, and keeps {whole['facts_pct']:.0f}% of the facts and "
         f"{whole['passages_pct']:.0f}% of the passages that the agent went on to use. With half the room it costs "
         f"{half['cost']:.2f} and keeps {half['facts_pct']:.0f}% of the facts, against {truncation['cost']:.2f} and "
