@@ -1,7 +1,7 @@
 import pytest
 
 from tests.browser import browser_page
-from tests.support import error, finish, spawn
+from tests.support import error, eventually, finish, spawn
 
 pytestmark = pytest.mark.ops
 
@@ -16,6 +16,12 @@ def outage_for(trials):
         return keys.index(key) + 1 in trials and len(seen.body["messages"]) > 6 and error(503, "Down.")
 
     return intercept
+
+
+def is_left_of(one, other):
+    """An element has no box while Prefect's page draws it again."""
+    left, right = one.bounding_box(), other.bounding_box()
+    return left and right and left["x"] + left["width"] <= right["x"]
 
 
 def test_retry_in_the_ui_on_another_worker_runs_only_the_failed_seeds(stack, provider):
@@ -34,8 +40,7 @@ def test_retry_in_the_ui_on_another_worker_runs_only_the_failed_seeds(stack, pro
         assert stack.ended(run_id, attempt=2).state.name == "Completed"
         verdicts = stack.artifacts(run_id, "verdict")
         page.goto(f"{stack.origin}/v2/artifacts/artifact/{verdicts[1].id}")
-        table, side_panel = page.get_by_role("table").bounding_box(), page.get_by_text("Start time").bounding_box()
-        assert table["x"] + table["width"] <= side_panel["x"]
+        eventually(lambda: is_left_of(page.get_by_role("table"), page.get_by_text("Start time")), timeout=60)
 
     report = finish(spawn("report", f"s3://results/night/{run_id}", "--format", "json", env=stack.env))
     assert [(row["seeds"], row["failed_seeds"]) for row in report.rows.values()] == [(2, 0), (2, 0)]
