@@ -65,7 +65,9 @@ def replay_of(
     outputs = billed_outputs(playback.calls, replies) if calibration else [None] * len(replies)
     recounted = (call.output is not None and ours is None for call, ours in zip(playback.calls, outputs, strict=True))
     trace.remarks[_RECOUNTED] += sum(recounted) if calibration else 0
-    prefix = max(fixed_tokens(visible, tokenizer, step) for step in billed_steps(visible))
+    # All the steps without a prefix of their own have the same one, so it is counted once.
+    distinct = {id(step) if step.has_own_prefix else None: step for step in billed_steps(visible)}
+    prefix = max(fixed_tokens(visible, tokenizer, step) for step in distinct.values())
     return Replay(
         name=trace.name,
         workload=_as_billed(visible, _PADDING * hidden, iter(outputs), recorded_times),

@@ -60,6 +60,10 @@ class Step:
     tools: tuple[ToolSpec, ...] | None = None
     output_tokens: int | None = None
 
+    @property
+    def has_own_prefix(self) -> bool:
+        return self.instructions is not None or self.tools is not None
+
 
 @dataclass(frozen=True)
 class Label:

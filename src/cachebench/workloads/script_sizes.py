@@ -24,7 +24,7 @@ def prompt_sizes(workload: Workload, tokenizer: Tokenizer) -> Iterator[int]:
     for turn in workload.turns:
         history += Prompt((), turn.messages).tokens(tokenizer)
         for step in turn.script:
-            if step.instructions is not None or step.tools is not None:
+            if step.has_own_prefix:
                 yield fixed_tokens(workload, tokenizer, step) + history
             elif step.billing != "none":
                 yield usual + history
