@@ -1,4 +1,4 @@
-"""Recordings cannot be sent to a real model, so a result on them is confirmed on a generated conversation like them."""
+"""Recordings cannot be run live, so a result on them is confirmed on a generated conversation like them."""
 
 from cachebench.records.schema import Cell
 

@@ -94,7 +94,7 @@ def with_worse_summarizer(report: CellReport) -> str | None:
         return None
     if "sim_record_share" in cell.origin.flags or not (cell.origin.command or _runs_live(cell)):
         return None
-    rows = _runnable([report.control, *report.candidates[:_FINALISTS], cheapest_unwritten(report)])
+    rows = _runnable([*_finalists(report), cheapest_unwritten(report)])
     extra = {**_bar(report), **_seeds(report, len(report.seeds)), "sim_record_share": WORSE_RECORD_SHARE}
     return _line(_words(cell, _names(rows), report.prices, None, extra))
 
@@ -130,7 +130,7 @@ def as_flags(settings: Mapping[str, object]) -> Iterator[str]:
 
 
 def _confirm(report: CellReport) -> str:
-    rows = _runnable([report.control, *report.candidates[:_FINALISTS]])
+    rows = _finalists(report)
     extra = _bar(report) | {"max_spend": spend_cap(_USUAL_SEEDS * _run_usd(rows))}
     return _line(_words(report.cell, _names(rows), None, ANY_PROVIDER, extra))
 
@@ -141,7 +141,7 @@ def _confirm_on_stand_in(report: CellReport) -> str | None:
         return None
     kept = {name: value for name, value in report.cell.settings.items() if name not in CHOSEN_FROM_RECORDINGS}
     cell = report.cell.model_copy(update={"settings": kept | stand_in, "origin": Origin()})
-    rows = _runnable([report.control, *report.candidates[:_FINALISTS]])
+    rows = _finalists(report)
     return _line(_words(cell, _names(rows), None, ANY_PROVIDER, _bar(report) | {"dry_run": True}))
 
 
@@ -176,6 +176,10 @@ def _sweep(report: CellReport) -> str | None:
 def _cap_on_top(report: CellReport, forecast_usd: float) -> float:
     """A cap counts all that the store has been billed already, on other rows too."""
     return round(math.ceil(100 * report.store_spent_usd) / 100 + spend_cap(forecast_usd), 2)
+
+
+def _finalists(report: CellReport) -> list[Row]:
+    return _runnable([report.control, *report.candidates[:_FINALISTS]])
 
 
 def _in_doubt(report: CellReport) -> list[Row]:

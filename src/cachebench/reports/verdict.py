@@ -28,7 +28,7 @@ _USELESS_INTERVAL = 9
 _NEXT_STEPS = {
     "confirm": f"Next, confirm it on your own model, named in place of {ANY_PROVIDER}:",
     "confirm_on_stand_in": f"Next, price a run on your own model, named in place of {ANY_PROVIDER}. It confirms "
-    "this on a generated conversation, since recordings are never sent:",
+    "this on a generated conversation, since recordings cannot be run live:",
     "measure_more": "Next, measure more seeds:",
     "sweep": "Next, sweep its settings on the simulator:",
     "explain": "Next, see one trial call by call:",
