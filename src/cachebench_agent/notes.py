@@ -178,7 +178,7 @@ def _quoted(lines: Sequence[Line], kept: Collection[int]) -> Iterator[str]:
         line = lines[index]
         follows = index == previous + 1
         if line.part != part:
-            if part and lines[previous + 1].part == part:
+            if lines[previous + 1].part != line.part:
                 yield f" {_GAP}"
             yield f"\n{line.part}:" if part or line.part != RETURNED else f" {RETURNED}:"
             follows = index == 0 or lines[index - 1].part != line.part

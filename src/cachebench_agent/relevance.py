@@ -6,12 +6,12 @@ Worth is in tokens: an excerpt that is worth 40 deserves to be kept, other thing
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
 
 from cachebench_agent.transcript import RETURNED, Entry, Line
-from cachebench_agent.values import Values, values_in
+from cachebench_agent.values import Values, ids_in, values_in
 
 _FILE = re.compile(r"[\w-][\w.-]{0,80}\.[A-Za-z][A-Za-z0-9]{0,5}\b(?!\(|\.\w)")
 _RULE = re.compile(
@@ -40,7 +40,7 @@ _ANSWER_CHARACTERS = 240
 # Worth for each token of a file's text. It is copied again mostly while it is new, or the file is being edited.
 _FILE_TEXT = 0.3
 _TEXT_HALF_LIFE = 20
-# A document that the user points to, such as a plan, is part of the task, and does not age.
+# What the user points to, such as a plan or a ticket, is part of the task, and does not age.
 _BRIEF = 3.0
 _BLOCK_LINES = 8
 _SHORTEST_DISTINCT_LINE = 16
@@ -72,6 +72,12 @@ def _writes(entry: Entry) -> bool:
     return any(part != RETURNED and "\n" in text for part, text in entry.parts.items())
 
 
+def _first_lookups(entries: Sequence[Entry], ids: set[str]) -> set[int]:
+    """Return the numbers of the calls that first asked about each of `ids`."""
+    calls = (entry for entry in reversed(entries) if entry.kind == "call" and not _writes(entry))
+    return set({id: call.number for call in calls for id in ids_in(call.heading) & ids}.values())
+
+
 class Relevance:
     """Judges old entries by what the whole conversation, its tail included, has done since."""
 
@@ -88,6 +94,7 @@ class Relevance:
         requests = [entry for entry in entries if entry.kind == "user"]
         asks = [entry for entry in requests if entry.number not in self._long_messages or entry is requests[-1]]
         self._briefs = {name for entry in asks for name in _FILE.findall(entry.parts[""]) if _DOCUMENT.search(name)}
+        self._first_lookups = _first_lookups(entries, {id for entry in asks for id in ids_in(entry.parts[""])})
         self._last_edit: dict[str, int] = {}
         self._replaced: dict[str, int] = {}
         self._times_shown: Counter[str] = Counter()
@@ -134,6 +141,11 @@ class Relevance:
             yield from _blocks(entry, lines, 4.0 if is_task else 2.0 * 0.3**pasted_since)
         else:
             yield Excerpt(entry, range(len(lines)), worth_per_token=rate / 2)
+        if is_long and is_task:
+            # Some agents send each command's output as a user message. Those must not crowd out the task.
+            start, end = (_lines_within(side, _SHORT_MESSAGE_CHARACTERS) for side in (lines, reversed(lines)))
+            yield Excerpt(entry, range(start), worth_per_token=rate / 2)
+            yield Excerpt(entry, range(len(lines) - end, len(lines)), worth_per_token=rate / 2)
         opening = next((index for index, line in enumerate(lines) if index and not line.continues), len(lines))
         yield Excerpt(entry, range(min(opening, 3)), worth_per_token=rate)
         if not lines[-1].continues:
@@ -147,9 +159,7 @@ class Relevance:
     def _of_reply(self, entry: Entry, lines: Sequence[Line]) -> Iterator[Excerpt]:
         """A turn's last reply holds its conclusions. Remarks between calls matter only while they are recent."""
         weight = self._recency(entry.number) if entry.ends_turn else 0.4 * self._decay(entry.number, 30)
-        sizes = accumulate(len(line.text) for line in lines)
-        opening = max(sum(size <= _ANSWER_CHARACTERS for size in sizes), 1)
-        yield Excerpt(entry, range(opening), worth_per_token=_ANSWER * weight)
+        yield Excerpt(entry, range(_lines_within(lines, _ANSWER_CHARACTERS)), worth_per_token=_ANSWER * weight)
         yield from _blocks(entry, lines, _REPLY * weight)
 
     def _of_call(self, entry: Entry, lines: Sequence[Line]) -> Iterator[Excerpt]:
@@ -174,9 +184,10 @@ class Relevance:
         rate = _FILE_TEXT * (0.1 + self._decay(entry.number, _TEXT_HALF_LIFE)) * (1.0 if files else 0.2)
         rate += _FILE_TEXT * self._decay(edited, _TEXT_HALF_LIFE) * bool(edited)
         short_rate = 0.6 * self._recency(entry.number) * min(1.0, 600 / max(len(entry.parts.get(RETURNED, "")), 1))
-        least_rate = _BRIEF if files and files <= self._briefs else 0.0
+        brief_lines = self._brief_lines(entry, files)
         wrapper = self.values.wrapper_lines(entry)
         for block in _blocks(entry, lines, 0.0, start=len(wrapper) if len(entry.parts) == 1 else 0):
+            least_rate = _BRIEF if block.lines.start < brief_lines else 0.0
             block_rate = max(rate * (1 + self.values.used_in(entry, block.lines)) ** 0.7, least_rate)
             holds = {}
             for line in (lines[index] for index in block.lines if index not in wrapper):
@@ -185,6 +196,18 @@ class Relevance:
                     line_rate = block_rate * math.sqrt(min(self._times_shown[content], 4))
                     holds[content] = max(line_rate, short_rate * (line.part == RETURNED)) * len(line.text) / 3
             yield Excerpt(entry, block.lines, holds=holds)
+
+    def _brief_lines(self, entry: Entry, files: set[str]) -> int:
+        """Return how many lines belong to the task: all of a named document, or the opening of a named record."""
+        lines = self._lines[entry.number]
+        if files and files <= self._briefs:
+            return len(lines)
+        return _lines_within(lines, _SHORT_MESSAGE_CHARACTERS) if entry.number in self._first_lookups else 0
+
+
+def _lines_within(lines: Iterable[Line], characters: int) -> int:
+    """Return how many of the first lines fit in `characters`, or one if none does."""
+    return max(sum(size <= characters for size in accumulate(len(line.text) for line in lines)), 1)
 
 
 def _blocks(entry: Entry, lines: Sequence[Line], rate: float, start: int = 0) -> Iterator[Excerpt]:

@@ -47,6 +47,12 @@ def values_in(text: str) -> list[str]:
     return values
 
 
+def ids_in(text: str) -> set[str]:
+    """Return the values that name a record, such as a ticket or an order, in lower case."""
+    ids = (value for value in values_in(text) if _is_id(value) and "/" not in value)
+    return {value.lower() for value in ids if not _QUANTITY.fullmatch(value)}
+
+
 def _is_id(value: str) -> bool:
     return bool("@" in value or _DIGIT.search(value))
 
