@@ -49,12 +49,12 @@ def values_in(text: str) -> list[str]:
 
 def ids_in(text: str) -> set[str]:
     """Return the values that name a record, such as a ticket or an order, in lower case."""
-    ids = (value for value in values_in(text) if _is_id(value) and "/" not in value)
-    return {value.lower() for value in ids if not _QUANTITY.fullmatch(value)}
+    return {value.lower() for value in values_in(text) if _is_id(value) and not _QUANTITY.fullmatch(value)}
 
 
 def _is_id(value: str) -> bool:
-    return bool("@" in value or _DIGIT.search(value))
+    """A path is not an id, even with digits in it."""
+    return "/" not in value and bool("@" in value or _DIGIT.search(value))
 
 
 def _is_code(value: str) -> bool:
@@ -97,7 +97,7 @@ class Values:
     def worth(self, value: str, share: float = 1.0) -> float:
         """`share` discounts a value that has only been shown."""
         is_quantity = bool(_QUANTITY.fullmatch(value))
-        floor = _ID_FLOOR if _is_id(value) and "/" not in value else _NAME_FLOOR
+        floor = _ID_FLOOR if _is_id(value) else _NAME_FLOOR
         recency = floor + (1 - floor) * math.pow(0.5, (self._newest - self._last_seen[value]) / _HALF_LIFE)
         worth = _SHOWN * recency * (_USED if value in self._used else share)
         return worth * (_QUANTITY_SHARE if is_quantity else math.sqrt(min(self._mentions[value], 6)))
