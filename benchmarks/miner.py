@@ -19,13 +19,13 @@ from scipy.stats import binomtest
 
 from benchmarks.tables import RESULTS, figures_table, stored
 from cachebench.errors import InputError
-from cachebench.prompts.prompt import PromptMessage
 from cachebench.run.tracing import Traces
 from cachebench.scoring.facts import FactReader
 from cachebench.scoring.text import in_context
 from cachebench.settings.experiment import Experiment
 from cachebench.settings.traces import TraceSettings
 from cachebench.workloads.model import Fact, Workload
+from cachebench_agent.conversation import Message
 
 LABELS = RESULTS / "miner-labels.json"
 # Another number draws another sample. Use a new one after tuning the miner on this.
@@ -87,7 +87,7 @@ def credit_for_summaries(folder: Path) -> Counter[str]:
         reader = FactReader(workloads_in(path)[0]) if summaries else None
         for summary in summaries:
             shuffled = " ".join(random.Random(1).sample(words := summary.split(), len(words)))
-            held, jumbled = (reader.read(PromptMessage("user", text), None, None) for text in (summary, shuffled))
+            held, jumbled = (reader.read(Message("user", text), None, None) for text in (summary, shuffled))
             counts.update(
                 summaries=1, bare=held.bare.bit_count(), kept=held.kept.bit_count(), shuffled=jumbled.kept.bit_count()
             )

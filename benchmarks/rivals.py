@@ -7,14 +7,16 @@ import json
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
 
-from agent_framework import ChatMiddleware, Message
+from agent_framework import ChatMiddleware
+from agent_framework import Message as FrameworkMessage
 
-from cachebench.prompts.prompt import PromptMessage, ToolCall, flatten
+from cachebench.prompts.prompt import flatten
 from cachebench.settings.strategies import StrategySpec
 from cachebench.strategies.bundle import StrategyBundle
 from cachebench.trial.messages import as_message
+from cachebench_agent.conversation import Message, ToolCall
 
-type Edit = Callable[[list[PromptMessage]], list[PromptMessage]]
+type Edit = Callable[[list[Message]], list[Message]]
 
 
 class _OnEachCall(ChatMiddleware):
@@ -22,7 +24,7 @@ class _OnEachCall(ChatMiddleware):
         self._edit = edit
 
     async def process(self, context, call_next) -> None:
-        async def compact(messages: list[Message]) -> bool:
+        async def compact(messages: list[FrameworkMessage]) -> bool:
             before = flatten(messages)
             after = self._edit(before)
             if after != before:
@@ -33,7 +35,7 @@ class _OnEachCall(ChatMiddleware):
         await call_next()
 
 
-def _counter(context) -> Callable[[Iterable[PromptMessage]], int]:
+def _counter(context) -> Callable[[Iterable[Message]], int]:
     count = cache(lambda message: context.tokenizer.count_tokens(message.rendered()))
     return lambda messages: sum(map(count, messages))
 
@@ -71,7 +73,7 @@ def cliff(context, share: float, keep_recent: int) -> Edit:
     return edit
 
 
-def _as_chat(message: PromptMessage) -> dict:
+def _as_chat(message: Message) -> dict:
     calls = [
         {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
         for call in message.calls
@@ -80,9 +82,9 @@ def _as_chat(message: PromptMessage) -> dict:
     return {"role": message.role, "content": message.text} | {key: value for key, value in extras.items() if value}
 
 
-def _from_chat(message: dict) -> PromptMessage:
+def _from_chat(message: dict) -> Message:
     calls = tuple(ToolCall(call["id"], **call["function"]) for call in message.get("tool_calls", ()))
-    return PromptMessage(message["role"], message["content"] or "", calls, message.get("tool_call_id", ""))
+    return Message(message["role"], message["content"] or "", calls, message.get("tool_call_id", ""))
 
 
 def context_editing(context, share: float, keep: int, clears_inputs: bool, least: float = 0) -> Edit:

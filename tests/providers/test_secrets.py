@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from cachebench.prompts.prompt import PromptMessage
 from cachebench.providers.routes import ROUTES
 from cachebench.secrets import mask
 from cachebench.trial.excerpts import describe, excerpts
+from cachebench_agent.conversation import Message
 from tests.providers.single_call import ask
 from tests.support import PRICES, TINY, error, run_cell
 
@@ -102,7 +102,7 @@ def test_a_key_in_a_trace_reaches_no_record_or_report(cli):
 
 def test_an_excerpt_holds_no_piece_of_a_key_wherever_the_key_stands():
     for spaces in range(330, 410):
-        message = PromptMessage("tool", f"first{' ' * spaces}AIza{'Q7' * 18} last")
+        message = Message("tool", f"first{' ' * spaces}AIza{'Q7' * 18} last")
         assert not any("AIza" in quoted for quoted in (describe([message], 0), *excerpts([message], [])))
 
 

@@ -4,9 +4,9 @@ import json
 from pathlib import Path
 
 import cachebench
-from cachebench.prompts.prompt import PromptMessage, ToolCall
 from cachebench.scoring.mining import with_needs
 from cachebench.workloads.model import Step, Turn, Workload
+from cachebench_agent.conversation import Message, ToolCall
 from tests.traces.layouts import Said, Used, chat
 
 CHEATS = "tests.scoring.cheats"
@@ -51,7 +51,7 @@ def plugins(*names):
 
 def mined(result, reply, *, request="Go on.", instructions="", said_before="Looking.", **options):
     """A tool gives `result` on the first turn, and the agent writes `reply` on the second."""
-    call = Step(PromptMessage("assistant", said_before, (ToolCall("1", "fetch", "{}"),)), "script", (result,))
-    first = Turn("Have a look.", script=(call, Step(PromptMessage("assistant", "Done."), "script")))
-    second = Turn(request, script=(Step(PromptMessage("assistant", reply), "script"),))
+    call = Step(Message("assistant", said_before, (ToolCall("1", "fetch", "{}"),)), "script", (result,))
+    first = Turn("Have a look.", script=(call, Step(Message("assistant", "Done."), "script")))
+    second = Turn(request, script=(Step(Message("assistant", reply), "script"),))
     return with_needs(Workload(instructions, (first, second), ()), **options)

@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from cachebench.prompts.prompt import PromptMessage
 from cachebench.prompts.tokens import get_tokenizer
 from cachebench.scoring.live_turn import LiveTurn
 from cachebench.workloads.filler import Writer
+from cachebench_agent.conversation import Message
 from tests.scoring.conversations import plugins, replay
 from tests.traces.layouts import Said, Used
 
@@ -18,10 +18,10 @@ RESULT = Writer("result", get_tokenizer("estimator")).document(1500)
 
 def counted(instructions=INSTRUCTIONS, request=REQUEST, result=RESULT, *, arrived=RESULT):
     turn = LiveTurn()
-    turn.begin(REQUEST, [PromptMessage("user", REQUEST)])
+    turn.begin(REQUEST, [Message("user", REQUEST)])
     turn.mark_read()
-    turn.arrive(PromptMessage("tool", arrived, answers_call="1"))
-    sent = PromptMessage("system", instructions), PromptMessage("user", request), PromptMessage("tool", result, (), "1")
+    turn.arrive(Message("tool", arrived, answers_call="1"))
+    sent = Message("system", instructions), Message("user", request), Message("tool", result, (), "1")
     turn.check(sent, INSTRUCTIONS)
     return set(+turn.counters) - {"changed_on_arrival"}
 

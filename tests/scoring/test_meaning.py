@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from cachebench.prompts.prompt import PromptMessage, ToolCall
 from cachebench.scoring.facts import FactReader
+from cachebench_agent.conversation import Message, ToolCall
 from tests.scoring.conversations import SOURCE, mined, order
 
 ORDERS = json.dumps([order(0), order(1)])
@@ -17,7 +17,7 @@ def reading(original, value, now, *, in_place=False):
     reader = FactReader(mined(original, f"{value}"))
     (bit,) = reader.bits.values()
     call = ToolCall("1", "fetch", "{}") if in_place else None
-    held = reader.read(PromptMessage("tool" if in_place else "assistant", now), call, None)
+    held = reader.read(Message("tool" if in_place else "assistant", now), call, None)
     return bool(held.kept & bit), bool(held.bare & bit)
 
 

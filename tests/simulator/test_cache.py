@@ -3,15 +3,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cachebench.prompts.prefix import PrefixIndex
-from cachebench.prompts.prompt import Prompt, PromptMessage, ToolSpec
+from cachebench.prompts.prompt import Prompt
 from cachebench.prompts.tokens import Tokenizer
 from cachebench.settings.simulator import SimulatorSettings
 from cachebench.simulator.cache import PromptCache
 from cachebench.simulator.cache_rules import rules_of
 from cachebench.simulator.engine import Request, Simulator
 from cachebench.simulator.profile import profile_for
+from cachebench_agent.conversation import Message, ToolSpec
 
-OPENING = PromptMessage("system", "You are an assistant who reads very long letters.")
+OPENING = Message("system", "You are an assistant who reads very long letters.")
 
 
 def simulator(model, **overrides):
@@ -19,7 +20,7 @@ def simulator(model, **overrides):
 
 
 def send(provider, *texts, tools=(), **request):
-    messages = (OPENING, *(PromptMessage("user", text) for text in texts))
+    messages = (OPENING, *(Message("user", text) for text in texts))
     return provider.complete(Request(Prompt(tools, messages), **request))
 
 
@@ -107,7 +108,7 @@ def test_each_part_of_a_prefix_ages_from_its_own_last_use():
 
 
 def prompt(*texts):
-    return Prompt((), (OPENING, *(PromptMessage("user", text) for text in texts)))
+    return Prompt((), (OPENING, *(Message("user", text) for text in texts)))
 
 
 def cache(model, **differences):
@@ -122,8 +123,8 @@ def test_an_entry_lasts_as_long_as_the_request_that_stored_it_asked():
 
 @pytest.mark.parametrize("marked", [True, False])
 def test_claude_reads_the_opening_after_a_cut_only_if_it_was_marked(marked):
-    claude, instructions = cache("claude-sonnet-5"), PromptMessage("system", tokens(500))
-    prompts = (Prompt((), (instructions, PromptMessage("user", text))) for text in ("long", "cut"))
+    claude, instructions = cache("claude-sonnet-5"), Message("system", tokens(500))
+    prompts = (Prompt((), (instructions, Message("user", text))) for text in ("long", "cut"))
     assert [claude.use(one, "auto", 0, marks_opening=marked).read >= 2000 for one in prompts] == [False, marked]
 
 

@@ -2,18 +2,19 @@ import json
 
 import pytest
 
-from cachebench.prompts.prompt import Prompt, PromptMessage, ToolCall, ToolSpec
+from cachebench.prompts.prompt import Prompt
 from cachebench.prompts.tokens import get_tokenizer
 from cachebench.simulator.behaviour import ModelBehaviour
 from cachebench.simulator.model import Model
+from cachebench_agent.conversation import Message, ToolCall, ToolSpec
 
 CODES = [f"AB-{number:04d}" for number in range(48)]
 RECORDER = ToolSpec("keep_notes", "Aim for about 500 tokens.", {"required": ["notes"]})
 TOOLS = (ToolSpec("get_stock", "Stock.", {}), RECORDER)
 FETCHED = (
-    PromptMessage("user", "Call get_stock now."),
-    PromptMessage("assistant", "", (ToolCall("1", "get_stock", "{}"),)),
-    PromptMessage("tool", " ".join(f"item={code}" for code in CODES) + " All are in stock." * 400, answers_call="1"),
+    Message("user", "Call get_stock now."),
+    Message("assistant", "", (ToolCall("1", "get_stock", "{}"),)),
+    Message("tool", " ".join(f"item={code}" for code in CODES) + " All are in stock." * 400, answers_call="1"),
 )
 
 
@@ -35,10 +36,10 @@ def test_it_obeys_tool_choice(choice, called):
 
 
 def test_it_answers_from_the_source_that_is_asked_for_and_from_nothing_else():
-    question = PromptMessage("user", "What did get_stock return?")
+    question = Message("user", "What did get_stock return?")
     assert codes_in(reply(*FETCHED, question).text) == 48
     assert codes_in(reply(question).text) == 0
-    assert codes_in(reply(PromptMessage("assistant", " ".join(CODES)), question).text) == 0
+    assert codes_in(reply(Message("assistant", " ".join(CODES)), question).text) == 0
 
 
 @pytest.mark.parametrize(("share", "fewest", "most"), [(0, 0, 0), (0.5, 15, 33), (1, 48, 48)])
@@ -51,16 +52,16 @@ def test_replies_and_records_keep_their_share_of_the_values(share, fewest, most)
 
 @pytest.mark.parametrize(("instruction", "kept"), [("Summarise this in five sentences.", 10), ("Summarise this.", 48)])
 def test_a_summary_of_five_sentences_cannot_keep_every_code(instruction, kept):
-    transcript = PromptMessage("user", f"1. [tool] get_stock: {FETCHED[2].text}")
-    assert codes_in(reply(PromptMessage("system", instruction), transcript, tools=()).text) == kept
+    transcript = Message("user", f"1. [tool] get_stock: {FETCHED[2].text}")
+    assert codes_in(reply(Message("system", instruction), transcript, tools=()).text) == kept
 
 
 def test_conversations_differ_in_reply_length_and_each_keeps_its_own():
     lengths = []
     for number in range(20):
-        opening = PromptMessage("user", f"Hello from desk {number}.")
+        opening = Message("user", f"Hello from desk {number}.")
         first = reply(opening).text
-        second = reply(opening, PromptMessage("assistant", first), PromptMessage("user", "And more.")).text
+        second = reply(opening, Message("assistant", first), Message("user", "And more.")).text
         assert len(second) == pytest.approx(len(first), rel=0.03)
         lengths.append(len(first) / 4)
     assert (min(lengths), max(lengths)) == pytest.approx((300, 500), rel=0.03)

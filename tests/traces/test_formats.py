@@ -12,8 +12,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from cachebench.errors import InputError
-from cachebench.prompts.prompt import PromptMessage, ToolCall
 from cachebench.traces import formats
+from cachebench_agent.conversation import Message, ToolCall
 from tests.traces.logs import LOGS, MODEL, calls_of
 from tests.traces.reading import inputs, read, texts
 
@@ -27,10 +27,10 @@ NOT_LOGGED["agent-framework-dotnet"] = ("model",)
 
 def messages_of(calls):
     for call in calls:
-        yield from call.if_asked(PromptMessage("user", call.asked))
+        yield from call.if_asked(Message("user", call.asked))
         tool = ToolCall(call.id, "search", json.dumps(call.arguments))
-        yield PromptMessage("assistant", call.said, tuple(call.if_tool(tool)))
-        yield from call.if_tool(PromptMessage("tool", call.found, answers_call=call.id))
+        yield Message("assistant", call.said, tuple(call.if_tool(tool)))
+        yield from call.if_tool(Message("tool", call.found, answers_call=call.id))
 
 
 @pytest.mark.parametrize("log", LOGS)

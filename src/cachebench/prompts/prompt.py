@@ -7,53 +7,30 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Self
+
+from cachebench_agent.conversation import Message, Request, ToolCall, ToolSpec, arguments_text
 
 # Reading logs uses these types too, and should not wait for the framework to load.
 if TYPE_CHECKING:
-    from agent_framework import Message
+    from agent_framework import Message as FrameworkMessage
 
     from cachebench.prompts.tokens import Tokenizer
 
 
-class ToolCall(NamedTuple):
-    id: str
-    name: str
-    arguments: str
-
-
-class ToolSpec(NamedTuple):
-    name: str
-    description: str
-    parameters: Mapping[str, Any]
-
-
-class PromptMessage(NamedTuple):
-    role: str
-    text: str
-    calls: tuple[ToolCall, ...] = ()
-    answers_call: str = ""
-
-    def rendered(self) -> str:
-        calls = "".join(f"\n{call.name}({call.arguments})" for call in self.calls)
-        return f"<{self.role}>\n{self.text}{calls}\n"
-
-
 @dataclass(frozen=True)
-class Prompt:
-    """Tool schemas, then messages: the order in which providers cache them."""
+class Prompt(Request):
+    """A request with the text that is counted and cached."""
 
-    tools: tuple[ToolSpec, ...]
-    messages: tuple[PromptMessage, ...]
     _rendered: tuple[str, ...] = field(default=(), compare=False, repr=False)
 
     @classmethod
-    def of(cls, messages: Sequence[Message], options: Mapping[str, Any], held: Sequence[PromptMessage] = ()) -> Self:
+    def of(cls, messages: Sequence[FrameworkMessage], options: Mapping[str, Any], held: Sequence[Message] = ()) -> Self:
         """Flatten a request that follows what the server `held`. Reasoning and media are not prompt text."""
         from agent_framework import FunctionTool
 
         instructions = options.get("instructions")
-        opening = [PromptMessage("system", instructions)] if instructions else []
+        opening = [Message("system", instructions)] if instructions else []
         tools = [tool for tool in options.get("tools") or () if isinstance(tool, FunctionTool)]
         return cls(
             tools=tuple(
@@ -81,9 +58,9 @@ class Prompt:
         return sum(map(tokenizer.count_tokens, self.segments))
 
 
-def flatten(messages: Sequence[Message]) -> list[PromptMessage]:
+def flatten(messages: Sequence[FrameworkMessage]) -> list[Message]:
     """Return one entry for each message, and for each tool result."""
-    flat: list[PromptMessage] = []
+    flat: list[Message] = []
     for message in messages:
         texts: list[str] = []
         calls: list[ToolCall] = []
@@ -91,25 +68,18 @@ def flatten(messages: Sequence[Message]) -> list[PromptMessage]:
             if content.type == "text":
                 texts.append(content.text or "")
             elif content.type == "function_call":
-                calls.append(ToolCall(content.call_id or "", content.name or "", as_json(content.arguments)))
+                calls.append(ToolCall(content.call_id or "", content.name or "", arguments_text(content.arguments)))
             elif content.type == "function_result":
                 # Clients send the items when there are any, so a stale `result` must not be scored.
                 items = [item.text or "" for item in content.items or () if item.type == "text"]
                 text = "\n".join(items) if content.items else str(content.result or "")
-                flat.append(PromptMessage("tool", text, answers_call=content.call_id or ""))
+                flat.append(Message("tool", text, answers_call=content.call_id or ""))
         if texts or calls:
-            flat.append(PromptMessage(str(message.role), "\n".join(texts), tuple(calls)))
+            flat.append(Message(str(message.role), "\n".join(texts), tuple(calls)))
     return flat
 
 
-def as_json(arguments: object) -> str:
-    """Return a tool call's arguments as JSON text, whether they came as text or as an object."""
-    if isinstance(arguments, str):
-        return arguments or "{}"
-    return json.dumps(arguments or {}, ensure_ascii=False, default=str)
-
-
-def unpaired_calls(messages: Sequence[PromptMessage]) -> bool:
+def unpaired_calls(messages: Sequence[Message]) -> bool:
     """Whether a tool call lacks its result, or a result its call. Providers refuse both."""
     waiting: Counter[str] = Counter()
     for message in messages:

@@ -15,8 +15,9 @@ from cachebench.providers.clients import ClientConfig, build_client
 from cachebench.providers.faults import Fault, fault_from
 from cachebench.providers.response_recorder import Exchange
 from cachebench.providers.routes import token_scale
-from cachebench.providers.usage import NO_USAGE, Usage, simulated_usage, upstream_of, usage_of
+from cachebench.providers.usage import NO_USAGE, simulated_usage, upstream_of, usage_of
 from cachebench.simulator.server import IDENTITY_HEADER
+from cachebench_agent.conversation import Usage
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from agent_framework import ChatResponse
 
 from cachebench.providers.response_recorder import Exchange
 from cachebench.providers.routes import Route
 from cachebench.simulator.client import WRITTEN_1H
+from cachebench_agent.conversation import Usage
 
 # The names that servers give each count, at any depth of their usage object.
 _INPUT = ("prompt_tokens", "input_tokens", "prompt_eval_count", "promptTokenCount")
@@ -29,18 +30,6 @@ _CACHED = (
 _WRITTEN = ("cache_write_tokens", "cache_creation_input_tokens", "cache_creation_tokens")
 _WRITTEN_1H = ("ephemeral_1h_input_tokens",)
 _HOLDERS = ("usage", "usageMetadata", "timings")
-
-
-class Usage(NamedTuple):
-    """`input` includes cache reads and writes, and `output` includes reasoning. None is unreported."""
-
-    input: int | None = None
-    cached: int | None = None
-    written: int | None = None
-    written_1h: int | None = None
-    output: int | None = None
-    charged_usd: float | None = None
-    estimated: bool = False
 
 
 NO_USAGE = Usage()

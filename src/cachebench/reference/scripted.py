@@ -3,13 +3,13 @@
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from cachebench.prompts.prompt import PromptMessage, ToolCall
 from cachebench.prompts.tokens import get_tokenizer
 from cachebench.settings.experiment import CellSettings
 from cachebench.workloads import wording
 from cachebench.workloads.filler import Writer
 from cachebench.workloads.model import Step, Turn, Workload
 from cachebench.workloads.planted import Sizes, planted_workload
+from cachebench_agent.conversation import Message, ToolCall
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class ScriptedSource:
 
         def scripted(number: int, turn: Turn) -> Turn:
             bulk = turn.text.startswith(wording.FILLER)
-            reply = PromptMessage("assistant", writer.document(settings.filler_tokens) if bulk else "Noted.")
+            reply = Message("assistant", writer.document(settings.filler_tokens) if bulk else "Noted.")
             after = tool_exchange(number, turn.lookup.tool, turn.lookup.result) if turn.lookup else ()
             return Turn(wording.BRIEFING if bulk else turn.text, after=after, script=(Step(reply, billing),))
 
@@ -47,6 +47,6 @@ class ScriptedSource:
         )
 
 
-def tool_exchange(number: int, tool: str, result: str) -> tuple[PromptMessage, PromptMessage]:
+def tool_exchange(number: int, tool: str, result: str) -> tuple[Message, Message]:
     call = ToolCall(f"call{number:05d}", tool, "{}")
-    return PromptMessage("assistant", "", (call,)), PromptMessage("tool", result, answers_call=call.id)
+    return Message("assistant", "", (call,)), Message("tool", result, answers_call=call.id)

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from cachebench.prompts.prompt import PromptMessage
 from cachebench.prompts.tokens import get_tokenizer
 from cachebench.reference.scripted import tool_exchange
 from cachebench.workloads.codes import codes
 from cachebench.workloads.filler import Writer
 from cachebench.workloads.model import Fact, Step, Turn, Workload
+from cachebench_agent.conversation import Message
 
 _REVISION = 1
 _SYSTEM_TOKENS = 1200
@@ -81,9 +81,9 @@ class TranscriptSource:
 
         for number, size in enumerate(sizes, 1):
             text = with_code("opening", size.user) if number == 1 else writer.document(size.user)
-            before = (PromptMessage("system", writer.document(_SYSTEM_TOKENS)),) if number == 1 else ()
+            before = (Message("system", writer.document(_SYSTEM_TOKENS)),) if number == 1 else ()
             after = tool_exchange(number, "read_log", with_code(f"turn.{number}", size.result)) if size.result else ()
             needs = tuple(fact.id for fact in facts) if number == len(sizes) else ()
-            step = Step(PromptMessage("assistant", writer.document(size.reply)), "model", needs=needs)
+            step = Step(Message("assistant", writer.document(size.reply)), "model", needs=needs)
             turns.append(Turn(text, before=before, after=after, script=(step,)))
         return Workload("", tuple(turns), tuple(facts), discarded_reply_tokens=self.response_max_tokens)

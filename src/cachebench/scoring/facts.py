@@ -8,7 +8,6 @@ from functools import cached_property, lru_cache
 from itertools import islice
 from typing import NamedTuple
 
-from cachebench.prompts.prompt import PromptMessage, ToolCall
 from cachebench.prompts.tokens import memo_key
 from cachebench.scoring.contradictions import Contradictions
 from cachebench.scoring.meaning import Attribution, Mention, is_same_call
@@ -16,6 +15,7 @@ from cachebench.scoring.originals import Original, Originals, call_text
 from cachebench.scoring.text import ValueFinder, folded, lowered, places, plain
 from cachebench.scoring.words import Place, content, form_of, stems_in
 from cachebench.workloads.model import Fact, Workload
+from cachebench_agent.conversation import Message, ToolCall
 
 # A value that is on every line of a listing is judged by a sample of those lines.
 _MOST_MENTIONS = 48
@@ -94,14 +94,14 @@ class FactReader:
             self._found[key] = self._finder.find(folded(text)) if self.facts else []
         return self._found[key]
 
-    def read(self, message: PromptMessage, call: ToolCall | None, topic: str | None) -> Held:
+    def read(self, message: Message, call: ToolCall | None, topic: str | None) -> Held:
         """`call` is the one that `message` answers, and `topic` the tool that was last spoken of before it."""
         held = self._read(message.text, call, topic)
         for made in message.calls:
             held = held.joined(self._read(call_text(made), None, topic))
         return held
 
-    def topic_after(self, message: PromptMessage, topic: str | None) -> str | None:
+    def topic_after(self, message: Message, topic: str | None) -> str | None:
         """A reply to "call the stock tool" is about that tool, even once the call itself is gone."""
         if not self._tools or message.role != "user":
             return topic

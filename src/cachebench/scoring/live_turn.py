@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import Literal
 
-from cachebench.prompts.prompt import PromptMessage
 from cachebench.prompts.tokens import memo_key
 from cachebench.scoring.text import UNSPACED, folded
+from cachebench_agent.conversation import Message
 
 type Fate = Literal["whole", "clipped", "lost"]
 
@@ -37,12 +37,12 @@ class LiveTurn:
         self.counters: Counter[str] = Counter()
         self._instructions: list[str] = []
         self._request = ""
-        self._unread: list[PromptMessage] = []
-        self._last_prompt: Sequence[PromptMessage] = ()
+        self._unread: list[Message] = []
+        self._last_prompt: Sequence[Message] = ()
         self._has_begun = False
         self._fates: dict[tuple[object, ...], bool] = {}
 
-    def begin(self, request: str, messages: Iterable[PromptMessage]) -> None:
+    def begin(self, request: str, messages: Iterable[Message]) -> None:
         """Start a turn. System messages count as instructions if they open the conversation."""
         self._request = request
         for message in messages:
@@ -51,13 +51,13 @@ class LiveTurn:
             self._unread.append(message)
         self._has_begun = True
 
-    def arrive(self, message: PromptMessage) -> None:
+    def arrive(self, message: Message) -> None:
         self._unread.append(message)
 
     def mark_read(self) -> None:
         self._unread = []
 
-    def check(self, messages: Sequence[PromptMessage], instructions: str | None) -> None:
+    def check(self, messages: Sequence[Message], instructions: str | None) -> None:
         """Judge a prompt that was sent, which should hold `instructions` too. After it, nothing is unread."""
         unread, self._unread = self._unread, []
         already_sent, self._last_prompt = self._last_prompt, messages
@@ -77,7 +77,7 @@ class LiveTurn:
         self.counters["unread_result_lost"] += fates.count("lost")
         self.counters["results_clipped"] += fates.count("clipped")
 
-    def _holds(self, text: str, messages: Sequence[PromptMessage]) -> bool:
+    def _holds(self, text: str, messages: Sequence[Message]) -> bool:
         if not text or any(message.role != "tool" and text in message.text for message in messages):
             return True
         return any(self._is_restated(text, message.text) for message in messages if 2 * len(message.text) >= len(text))
@@ -89,7 +89,7 @@ class LiveTurn:
         return self._fates[key]
 
 
-def _is_unchanged(message: PromptMessage, messages: Sequence[PromptMessage], newest: Sequence[PromptMessage]) -> bool:
+def _is_unchanged(message: Message, messages: Sequence[Message], newest: Sequence[Message]) -> bool:
     """The harness puts a salt before a leading system message."""
     if message.role == "system":
         return any(sent.role == "system" and sent.text.endswith(message.text) for sent in messages)
@@ -98,7 +98,7 @@ def _is_unchanged(message: PromptMessage, messages: Sequence[PromptMessage], new
     return any(sent[:3] == message[:3] for sent in newest if message.role != "tool" or _may_answer(sent, message))
 
 
-def _is_extended(request: str, messages: Sequence[PromptMessage]) -> bool:
+def _is_extended(request: str, messages: Sequence[Message]) -> bool:
     """Words that go on from the request, in its own message, read as the user's and can countermand it."""
     last = next((sent.text for sent in reversed(messages) if sent.role == "user"), "")
     return bool(request) and last.startswith(request) and bool(_words(last[len(request) :]))
@@ -112,12 +112,12 @@ def _is_word_for_word(text: str, other: str) -> bool:
     return set(own) <= set(words) and len(pairs.intersection(pairwise(words))) >= _REQUEST_PAIRS * len(pairs)
 
 
-def _may_answer(sent: PromptMessage, result: PromptMessage) -> bool:
+def _may_answer(sent: Message, result: Message) -> bool:
     """A lookup's result is noted without the id that the model gave its call."""
     return sent.role == "tool" and result.answers_call in ("", sent.answers_call)
 
 
-def _fate_of_result(result: PromptMessage, messages: Sequence[PromptMessage], new: Sequence[PromptMessage]) -> Fate:
+def _fate_of_result(result: Message, messages: Sequence[Message], new: Sequence[Message]) -> Fate:
     """A result may be wrapped, moved into another message, or replaced by a pointer to an earlier copy."""
     if any(result.text in sent.text for sent in reversed(messages)):
         return "whole"

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from cachebench.prompts.prompt import ToolCall
 from cachebench.scoring.originals import Original, Originals
 from cachebench.scoring.passages import without_margin
 from cachebench.scoring.words import NEAR_WORDS, Place, Word, content, parts_of, stem_of, stems_in
+from cachebench_agent.conversation import ToolCall
 
 _OWN_WORDS = 2
 _LABEL_WORDS = 4

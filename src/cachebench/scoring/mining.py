@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from cachebench.prompts.prompt import PromptMessage
 from cachebench.scoring.passages import lines_of, quoted_runs, squeezed
 from cachebench.scoring.text import ValueFinder, folded, in_context, plain
 from cachebench.scoring.values import candidates_in, is_distinctive, is_stated, is_word
 from cachebench.workloads.model import Fact, Passage, Step, Workload
+from cachebench_agent.conversation import Message
 
 
 def with_needs(workload: Workload, own_facts: Sequence[str] = (), *, mask: Callable[[str], str] = str) -> Workload:
@@ -101,7 +101,7 @@ class _Needs:
     def begin(self, request: str) -> None:
         self._in_request = {*self._finder.find(folded(request)), *lines_of(request)}
 
-    def arrive(self, message: PromptMessage) -> None:
+    def arrive(self, message: Message) -> None:
         found = self._finder.find(folded(message.text))
         self._meet(found, message.text)
         if message.role in ("user", "tool"):
@@ -120,7 +120,7 @@ class _Needs:
         self.find_own("\n".join(_written(step.reply)))
         self._unread = set()
         for result in step.results:
-            self.arrive(PromptMessage("tool", result))
+            self.arrive(Message("tool", result))
         return step
 
     def facts(self) -> tuple[Fact, ...]:
@@ -138,7 +138,7 @@ class _Needs:
             self._contexts.update((number, in_context(self._facts[number], masked)) for number in new)
             self._standing += (number for number in new if number < self._own)
 
-    def _facts_used(self, reply: PromptMessage) -> tuple[str, ...]:
+    def _facts_used(self, reply: Message) -> tuple[str, ...]:
         """Every mention is a need, so that a reply cannot put a lost fact back unnoticed."""
         written = self._finder.find(folded("\n".join(_written(reply))))
         needed = dict.fromkeys([*self._standing, *(number for number in written if number in self._contexts)])
@@ -147,7 +147,7 @@ class _Needs:
             self._fresh_facts[number] = self._fresh_facts.get(number, True) and is_fresh
         return tuple(self._facts[number].id for number in needed)
 
-    def _passages_used(self, reply: PromptMessage) -> tuple[int, ...]:
+    def _passages_used(self, reply: Message) -> tuple[int, ...]:
         runs = [run for text in _written(reply) for run in quoted_runs(lines_of(text), self._shown)]
         # An edit gives its lines twice, as they were and as they become.
         longest_first, seen, numbers = sorted(runs, key=len, reverse=True), set[str](), []
@@ -162,13 +162,13 @@ class _Needs:
         return item in self._in_request or item in self._unread
 
 
-def _messages(workload: Workload) -> Iterator[tuple[PromptMessage, bool]]:
+def _messages(workload: Workload) -> Iterator[tuple[Message, bool]]:
     """Yield each message in order, and whether it is a reply whose request is sent."""
     for turn in workload.turns:
         yield from ((message, False) for message in turn.messages)
         for step in turn.script:
             yield step.reply, step.billing != "none"
-            yield from ((PromptMessage("tool", result), False) for result in step.results)
+            yield from ((Message("tool", result), False) for result in step.results)
 
 
 def _fixed_part(workload: Workload) -> str:
@@ -182,7 +182,7 @@ def _fixed_part(workload: Workload) -> str:
     return "\n".join(dict.fromkeys(line for text in texts for line in text.split("\n")))
 
 
-def _written(message: PromptMessage) -> Iterator[str]:
+def _written(message: Message) -> Iterator[str]:
     """The names of a tool's arguments come from its schema, so only their values count."""
     yield message.text
     for call in message.calls:

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 
-from cachebench.prompts.prompt import PromptMessage
 from cachebench.prompts.tokens import Tokenizer, memo_key
 from cachebench.records.schema import Probe, Refetch, Scores
 from cachebench.scoring.facts import FactReader, Held
 from cachebench.scoring.passages import has_lines, squeezed
 from cachebench.workloads.model import Passage, Step, Workload
+from cachebench_agent.conversation import Message
 
 
 class NeedsScorer:
@@ -31,7 +31,7 @@ class NeedsScorer:
         """Note what a user or a tool said, which is what the agent would have to ask for again."""
         self._given.append(text)
 
-    def check(self, step: Step, messages: Sequence[PromptMessage], held: Held, *, was_compacted: bool) -> None:
+    def check(self, step: Step, messages: Sequence[Message], held: Held, *, was_compacted: bool) -> None:
         self._calls += 1
         if was_compacted:
             self._fetched_again.clear()
@@ -83,7 +83,7 @@ class NeedsScorer:
     def _latest(self, has_it: Callable[[str], bool]) -> str | None:
         return next(filter(has_it, reversed(self._given)), None)
 
-    def _is_in(self, passage: Passage, messages: Sequence[PromptMessage]) -> bool:
+    def _is_in(self, passage: Passage, messages: Sequence[Message]) -> bool:
         texts = (text for sent in reversed(messages) for text in (sent.text, *(call.arguments for call in sent.calls)))
         return any(self._has(passage, text) for text in texts)
 

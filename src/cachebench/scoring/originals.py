@@ -7,10 +7,10 @@ from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
-from cachebench.prompts.prompt import PromptMessage, ToolCall
 from cachebench.scoring.text import plain
 from cachebench.scoring.words import FIELD, FUNCTION_WORDS, TOKEN, stem_of, stems_in
 from cachebench.workloads.model import Workload
+from cachebench_agent.conversation import Message, ToolCall
 
 _FEWEST_PAIRS = 3
 _KNOWN_SHARE = 0.75
@@ -111,7 +111,7 @@ def _originals(workload: Workload) -> Iterator[Original]:
         messages = list(turn.messages)
         for step in turn.script:
             answered = zip(step.reply.calls, step.results, strict=True)
-            messages += [step.reply, *(PromptMessage("tool", text, answers_call=call.id) for call, text in answered)]
+            messages += [step.reply, *(Message("tool", text, answers_call=call.id) for call, text in answered)]
         for message in messages:
             call = calls.get(message.answers_call) if message.role == "tool" else None
             yield Original(message.text, call, call_text(call) if call else last_reply)

@@ -6,12 +6,13 @@ import zlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from cachebench.prompts.prompt import Prompt, PromptMessage, ToolCall, ToolSpec
+from cachebench.prompts.prompt import Prompt
 from cachebench.prompts.tokens import Tokenizer
 from cachebench.simulator.behaviour import ModelBehaviour
 from cachebench.simulator.reading import USER, Note, notes_in, sources, written_out
 from cachebench.simulator.summary_requests import summary_instruction
 from cachebench.workloads.filler import Writer
+from cachebench_agent.conversation import Message, ToolCall, ToolSpec
 
 AUTO, NO_TOOL, ANY_TOOL = "auto", "none", "required"
 
@@ -53,13 +54,13 @@ class Model:
             return Reply(_answer(request, messages[:asked_at]))
         return Reply(self._acknowledgement(request, messages, since))
 
-    def _call(self, tool: ToolSpec, messages: Sequence[PromptMessage], request: str) -> ToolCall:
+    def _call(self, tool: ToolSpec, messages: Sequence[Message], request: str) -> ToolCall:
         """Call `tool`. A tool that needs text is given a record of the earlier tool results."""
         arguments = {name: self._record(tool, messages) for name in tool.parameters.get("required", ())}
         call_id = f"call_{_checksum(tool.name, request, str(len(messages))):08x}"
         return ToolCall(call_id, tool.name, json.dumps(arguments))
 
-    def _record(self, spec: ToolSpec, messages: Sequence[PromptMessage]) -> str:
+    def _record(self, spec: ToolSpec, messages: Sequence[Message]) -> str:
         recorder, target = spec.name, _TOKEN_TARGET.search(spec.description)
         length = (
             int(target[1].replace(",", "")) * self._behaviour.length_share if target else self._behaviour.summary_tokens
@@ -72,7 +73,7 @@ class Model:
         empty = [f"{tool}: no values" for message, tool in others if not notes_in([(message, tool)])]
         return self._with_prose("\n".join([written_out(kept), *empty]), [message for message, _ in others], length)
 
-    def _summary(self, instruction: str, messages: Sequence[PromptMessage]) -> str:
+    def _summary(self, instruction: str, messages: Sequence[Message]) -> str:
         notes, length = notes_in(sources(messages)), self._behaviour.summary_tokens
         if limit := _SENTENCE_LIMIT.search(instruction):
             word = limit[1].lower()
@@ -82,13 +83,13 @@ class Model:
             notes = _share_of(notes, self._behaviour.record_share, "summary")
         return self._with_prose(written_out(notes), [said for said in messages if said.role != "system"], length)
 
-    def _with_prose(self, values: str, originals: Sequence[PromptMessage], length: float) -> str:
+    def _with_prose(self, values: str, originals: Sequence[Message], length: float) -> str:
         """Fill up to `length` with the gist of `originals`, in at most a quarter of their size."""
         size = sum(self._tokenizer.count_tokens(message.text) for message in originals)
         gist = self._prose(f"{values}{size}", min(int(length) - self._tokenizer.count_tokens(values), size // 4))
         return f"{gist}\n{values}".strip() or "Nothing of note."
 
-    def _acknowledgement(self, request: str, messages: Sequence[PromptMessage], since: Sequence[PromptMessage]) -> str:
+    def _acknowledgement(self, request: str, messages: Sequence[Message], since: Sequence[Message]) -> str:
         order = request[:_REQUEST_CHARACTERS]
         manner = _manner(messages, request)
         if _ASKS_FOR_FEW_WORDS.search(order):
@@ -106,7 +107,7 @@ class Model:
         return Writer(f"reply:{_checksum(topic)}", self._tokenizer).paragraph(tokens) if tokens > 0 else ""
 
 
-def _tool_to_call(prompt: Prompt, tool_choice: str, request: str, since: Sequence[PromptMessage]) -> ToolSpec | None:
+def _tool_to_call(prompt: Prompt, tool_choice: str, request: str, since: Sequence[Message]) -> ToolSpec | None:
     tools = {tool.name: tool for tool in prompt.tools}
     if tool_choice == NO_TOOL or not tools:
         return None
@@ -118,7 +119,7 @@ def _tool_to_call(prompt: Prompt, tool_choice: str, request: str, since: Sequenc
     return next((tools[name] for name in ordered if name in tools), fallback)
 
 
-def _answer(question: str, earlier: Sequence[PromptMessage]) -> str:
+def _answer(question: str, earlier: Sequence[Message]) -> str:
     """Quote from the sources that `question` names. A value without its source is of no use here."""
     notes = notes_in(sources(earlier))
     if not _ASKS_ABOUT_ALL_TOOLS.search(question):
@@ -127,7 +128,7 @@ def _answer(question: str, earlier: Sequence[PromptMessage]) -> str:
     return written_out(notes) or "That is not in our conversation as I can see it."
 
 
-def _manner(messages: Sequence[PromptMessage], request: str) -> int:
+def _manner(messages: Sequence[Message], request: str) -> int:
     for message in reversed(messages):
         if message.role == "assistant":
             for manner, opener in enumerate(_OPENERS):

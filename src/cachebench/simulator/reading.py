@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from cachebench.prompts.prompt import PromptMessage
 from cachebench.scoring.text import plain
 from cachebench.scoring.words import FUNCTION_WORDS, TOKEN, Place, stem_of
+from cachebench_agent.conversation import Message
 
 USER = "user"
 
@@ -36,7 +36,7 @@ class Note(NamedTuple):
     quote: str
 
 
-def sources(messages: Sequence[PromptMessage]) -> Iterator[tuple[PromptMessage, str]]:
+def sources(messages: Sequence[Message]) -> Iterator[tuple[Message, str]]:
     """Pair each message with who wrote it: a tool's name, the user, or nobody worth naming."""
     tools: dict[str, str] = {}
     for message in messages:
@@ -47,7 +47,7 @@ def sources(messages: Sequence[PromptMessage]) -> Iterator[tuple[PromptMessage, 
             yield message, USER if message.role == "user" else ""
 
 
-def notes_in(messages: Iterable[tuple[PromptMessage, str]]) -> list[Note]:
+def notes_in(messages: Iterable[tuple[Message, str]]) -> list[Note]:
     """Return each value once, in order, preferring a mention that says where it came from."""
     notes: dict[str, Note] = {}
     for message, source in messages:

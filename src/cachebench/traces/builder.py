@@ -2,10 +2,10 @@
 
 from collections.abc import Hashable, Mapping
 
-from cachebench.prompts.prompt import PromptMessage, ToolSpec
 from cachebench.traces.dialects import joined, read_message
 from cachebench.traces.fields import Json
 from cachebench.traces.model import Trace, TraceCall
+from cachebench_agent.conversation import Message, ToolSpec
 
 
 class TraceBuilder:
@@ -30,7 +30,7 @@ class TraceBuilder:
             call.reply = place
         return place
 
-    def append(self, message: PromptMessage, part_of: int | None = None) -> int | None:
+    def append(self, message: Message, part_of: int | None = None) -> int | None:
         """Like `add`, for a message that is already read."""
         trace = self.trace
         if message.role == "assistant" and part_of is not None:

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from cachebench.errors import InputError
-from cachebench.prompts.prompt import PromptMessage, ToolCall, ToolSpec, as_json
 from cachebench.traces.fields import Json, as_list, clean, first, inner, label, object_at, objects, parsed
+from cachebench_agent.conversation import Message, ToolCall, ToolSpec, arguments_text
 
 ROLE_KEYS = ("role", "from", "speaker", "sender", "author", "type")
 CONTENT_KEYS = ("content", "contents", "parts", "text", "value", "message")
@@ -49,7 +49,7 @@ def is_message(item: object) -> bool:
     return _role(message) is not None or ("type" in message and _kind(message) in _ITEM_TYPES)
 
 
-def read_message(item: Json, remarks: Counter[str]) -> list[PromptMessage]:
+def read_message(item: Json, remarks: Counter[str]) -> list[Message]:
     """Return the tool results in `item`, then the message itself if it has anything else."""
     message = unwrapped(item)
     role = _role(message)
@@ -68,9 +68,9 @@ def read_message(item: Json, remarks: Counter[str]) -> list[PromptMessage]:
     text = _text([block for block, kind in kinds if kind not in _CALL_TYPES and kind not in _RESULT_TYPES], remarks)
     if role == "tool" and (text or not results):
         failure = object_at(message, "error").get("message")
-        results.append(PromptMessage("tool", text or clean(failure or ""), answers_call=_call_id(message)))
+        results.append(Message("tool", text or clean(failure or ""), answers_call=_call_id(message)))
     elif text or calls or (role == "assistant" and not blocks):
-        results.append(PromptMessage("assistant" if calls else role or "assistant", text, tuple(calls)))
+        results.append(Message("assistant" if calls else role or "assistant", text, tuple(calls)))
     elif role and not results:
         remarks["messages with no text left out"] += 1
     return results
@@ -93,9 +93,9 @@ def read_tools(listed: object) -> tuple[ToolSpec, ...]:
     )
 
 
-def joined(reply: PromptMessage, more: PromptMessage) -> PromptMessage:
+def joined(reply: Message, more: Message) -> Message:
     """Return one reply from two of its pieces."""
-    return PromptMessage("assistant", "\n".join(filter(None, (reply.text, more.text))), reply.calls + more.calls)
+    return Message("assistant", "\n".join(filter(None, (reply.text, more.text))), reply.calls + more.calls)
 
 
 def unwrapped(item: Json) -> Json:
@@ -194,7 +194,7 @@ def _call(block: Json, remarks: Counter[str]) -> ToolCall:
     value = parsed(given)
     if too_deep := _is_deep(value):
         remarks[f"tool arguments nested over {MAX_ARGUMENT_DEPTH} deep played as text"] += 1
-    arguments = as_json(given)
+    arguments = arguments_text(given)
     # The framework runs a tool only if its arguments are an object.
     if given and (too_deep or not isinstance(value, dict)):
         arguments = json.dumps({"input": arguments}, ensure_ascii=False)
@@ -217,11 +217,11 @@ def _is_deep(value: Any) -> bool:
     return True
 
 
-def _result(block: Json, remarks: Counter[str]) -> PromptMessage:
+def _result(block: Json, remarks: Counter[str]) -> Message:
     result = inner(block, "function_response", "tool_result")
     output = first(result, "items", "output", "content", "result", "response", "exception", "tools")
     call_id = _call_id(result) or ("" if "output" in result else label(result.get("id")) or "")
-    return PromptMessage("tool", _text(list(_output_blocks(output)), remarks), answers_call=call_id)
+    return Message("tool", _text(list(_output_blocks(output)), remarks), answers_call=call_id)
 
 
 def _call_id(holder: Json) -> str:

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from cachebench.prompts.prompt import PromptMessage, ToolSpec
+from cachebench_agent.conversation import Message, ToolSpec
 
 
 @dataclass(slots=True)
@@ -48,7 +48,7 @@ class Trace:
     file: str
     format: str
     subagent: bool = False
-    messages: list[PromptMessage] = field(default_factory=list)
+    messages: list[Message] = field(default_factory=list)
     calls: list[TraceCall] = field(default_factory=list)
     instructions: str | None = None
     """The system prompt of the first call. It is not repeated in `messages`."""

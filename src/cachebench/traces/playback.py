@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 from itertools import count
 
-from cachebench.prompts.prompt import PromptMessage, ToolSpec
 from cachebench.traces.model import Trace, TraceCall
 from cachebench.workloads.filler import Writer
 from cachebench.workloads.model import Step, Turn
+from cachebench_agent.conversation import Message, ToolSpec
 
 NO_USER_MESSAGE = "(continue)"
 
@@ -24,7 +24,7 @@ class Playback:
 class _Reply:
     """Without a `call`, it was not billed in this trace. `results` are by the position of their tool call."""
 
-    message: PromptMessage
+    message: Message
     call: TraceCall | None
     results: dict[int, str] = field(default_factory=dict)
 
@@ -32,9 +32,9 @@ class _Reply:
     def texts(self) -> tuple[str, ...]:
         return tuple(self.results.get(index, "") for index in range(len(self.message.calls)))
 
-    def as_history(self) -> list[PromptMessage]:
+    def as_history(self) -> list[Message]:
         pairs = zip(self.message.calls, self.texts, strict=True)
-        return [self.message, *(PromptMessage("tool", text, answers_call=call.id) for call, text in pairs)]
+        return [self.message, *(Message("tool", text, answers_call=call.id) for call, text in pairs)]
 
 
 def play_back(trace: Trace, writer: Writer, reply_tokens: int) -> Playback:
@@ -49,10 +49,10 @@ def play_back(trace: Trace, writer: Writer, reply_tokens: int) -> Playback:
     return Playback(_turns(items, trace), tuple(tools.values()), calls)
 
 
-def _paired(trace: Trace) -> list[PromptMessage | _Reply]:
+def _paired(trace: Trace) -> list[Message | _Reply]:
     """Give each result to the nearest earlier call that has its id and no result yet, since ids can repeat."""
     calls = {call.reply: call for call in trace.calls}
-    items: list[PromptMessage | _Reply] = []
+    items: list[Message | _Reply] = []
     unanswered: list[tuple[str, _Reply, int]] = []
     for position, message in enumerate(trace.messages):
         if message.role == "assistant":
@@ -65,7 +65,7 @@ def _paired(trace: Trace) -> list[PromptMessage | _Reply]:
             reply.results[index] = message.text
         else:
             trace.remarks["tool results without a call, played as user messages"] += 1
-            items.append(PromptMessage("user", message.text))
+            items.append(Message("user", message.text))
     trace.remarks["tool calls without a result, given an empty one"] += len(unanswered)
     return items
 
@@ -75,13 +75,13 @@ def _find_call(unanswered: list[tuple[str, _Reply, int]], wanted: str) -> int | 
     return next((at for at in newest_first if not wanted or unanswered[at][0] in (wanted, "")), None)
 
 
-def _with_made_up_replies(trace: Trace, writer: Writer, reply_tokens: int) -> list[PromptMessage | _Reply]:
-    items: list[PromptMessage | _Reply] = []
+def _with_made_up_replies(trace: Trace, writer: Writer, reply_tokens: int) -> list[Message | _Reply]:
+    items: list[Message | _Reply] = []
     for position, message in enumerate(trace.messages) if "assistant" not in {m.role for m in trace.messages} else ():
         items.append(message)
         if message.role == "user":
             trace.remarks[f"replies of {reply_tokens} tokens made up, since none are recorded"] += 1
-            reply = PromptMessage("assistant", writer.paragraph(reply_tokens))
+            reply = Message("assistant", writer.paragraph(reply_tokens))
             items.append(_Reply(reply, TraceCall(time=trace.prompt_times.get(position))))
     return items
 
@@ -93,13 +93,13 @@ def _renumber(replies: list[_Reply]) -> None:
         reply.message = reply.message._replace(calls=calls)
 
 
-def _turns(items: list[PromptMessage | _Reply], trace: Trace) -> tuple[Turn, ...]:
+def _turns(items: list[Message | _Reply], trace: Trace) -> tuple[Turn, ...]:
     """Group messages by the call that first saw them."""
-    turns: list[tuple[list[PromptMessage], list[Step]]] = []
-    waiting: list[PromptMessage] = []
+    turns: list[tuple[list[Message], list[Step]]] = []
+    waiting: list[Message] = []
     previous_time = None
     for item in items:
-        if isinstance(item, PromptMessage):
+        if isinstance(item, Message):
             waiting.append(item)
             continue
         in_tool_loop = bool(turns) and not waiting and bool(turns[-1][1][-1].reply.calls)
@@ -125,9 +125,9 @@ def _step(reply: _Reply, previous_time: float | None) -> Step:
     return Step(reply.message, "script", reply.texts, gap=gap, instructions=call.instructions, tools=tools)
 
 
-def _turn(said: list[PromptMessage], steps: list[Step], trace: Trace) -> Turn:
+def _turn(said: list[Message], steps: list[Step], trace: Trace) -> Turn:
     if all(message.role != "user" for message in said):
         trace.remarks[f"user messages of {NO_USER_MESSAGE!r} added where a turn had none"] += 1
-        said = [*said, PromptMessage("user", NO_USER_MESSAGE)]
+        said = [*said, Message("user", NO_USER_MESSAGE)]
     last = max(index for index, message in enumerate(said) if message.role == "user")
     return Turn(said[last].text, before=tuple(said[:last]), after=tuple(said[last + 1 :]), script=tuple(steps))

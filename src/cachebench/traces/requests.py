@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import msgspec
 
-from cachebench.prompts.prompt import PromptMessage, ToolSpec
 from cachebench.traces.dialects import is_message, joined, read_instructions, read_message, read_tools
 from cachebench.traces.fields import parsed
 from cachebench.traces.model import TraceCall
+from cachebench_agent.conversation import Message, ToolSpec
 
 
 class Sent(NamedTuple):
@@ -20,7 +20,7 @@ class Sent(NamedTuple):
     key: int
     role: str
     size: int
-    message: PromptMessage | None
+    message: Message | None
 
 
 @dataclass(slots=True)
@@ -73,7 +73,7 @@ class MessagePool:
         text = read_instructions(system)
         if text is None:
             return None
-        return self._instructions.setdefault(text, text) if self.text else str(key_of(PromptMessage("system", text)))
+        return self._instructions.setdefault(text, text) if self.text else str(key_of(Message("system", text)))
 
     def tools(self, listed: object) -> tuple[ToolSpec, ...]:
         if (key := _hash(listed)) not in self._tools:
@@ -99,7 +99,7 @@ class MessagePool:
         return read
 
 
-def key_of(message: PromptMessage) -> int:
+def key_of(message: Message) -> int:
     """Hash a message, so that the keys of a reply's pieces add up to the key of the whole."""
     calls = sum(hash((call.name, _hash(parsed(call.arguments)))) for call in message.calls)
     return calls + (hash((message.role, message.text.strip())) if message.text.strip() else 0)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from cachebench.errors import InputError
-from cachebench.prompts.prompt import ToolSpec
 from cachebench.traces.requests import Request
 from cachebench.traces.usage import fill_in, include_cache
+from cachebench_agent.conversation import ToolSpec
 
 type Kind = Literal["model", "agent", "tool", "other"]
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Self
 
 from cachebench.errors import InputError
-from cachebench.prompts.prompt import ToolSpec
 from cachebench.settings.traces import TraceSettings
 from cachebench.text_files import read_text
 from cachebench.traces.dialects import read_tools
 from cachebench.traces.model import Trace
+from cachebench_agent.conversation import ToolSpec
 
 _MAX_BYTES = 5_000_000
 

@@ -1,9 +1,9 @@
 """The course of a trial: converse, snapshot, probe, score."""
 
-from agent_framework import AgentResponse, Message
+from agent_framework import AgentResponse
+from agent_framework import Message as FrameworkMessage
 
 from cachebench.prompts.prefix import first_difference
-from cachebench.prompts.prompt import PromptMessage
 from cachebench.records.schema import Probe, Scores
 from cachebench.scoring.answers import Answer, score_answers, score_memory
 from cachebench.scoring.facts import Held
@@ -12,6 +12,7 @@ from cachebench.trial.messages import messages_of
 from cachebench.trial.session import SessionRunner, Snapshot
 from cachebench.trial.setup import Setup
 from cachebench.workloads.model import Question, Turn
+from cachebench_agent.conversation import Message
 
 
 class Conversation:
@@ -78,8 +79,8 @@ class Conversation:
     async def _probe(self, snapshot: Snapshot, question: Question, repeat: int) -> Answer:
         self.runner.restore(snapshot)
         self._script.live_turn.mark_read()
-        self._script.live_turn.begin(question.text, [PromptMessage("user", question.text)])
-        response = await self._say([Message("user", [question.text])], self._setup.settings.answer_max_tokens)
+        self._script.live_turn.begin(question.text, [Message("user", question.text)])
+        response = await self._say([FrameworkMessage("user", [question.text])], self._setup.settings.answer_max_tokens)
         sent, text = self._ledger.last_diff, response.text.encode(errors="replace").decode()
         call = next(call for call in reversed(self._ledger.calls) if call.role == "agent" and call.outcome == "ok")
         history = [message for message in sent.prompt.messages if message.role != "system"]
@@ -98,7 +99,7 @@ class Conversation:
         readable = sent.held.kept if self._setup.cell.evidence == "simulated" else -1
         return Answer(question, probe, sent.held, self._reader.values_in(text) & readable)
 
-    async def _say(self, messages: list[Message], max_tokens: int) -> AgentResponse[None]:
+    async def _say(self, messages: list[FrameworkMessage], max_tokens: int) -> AgentResponse[None]:
         self._ledger.turn += 1
         # Sent with each turn, not as the agent's defaults, so that a rejected one can be dropped.
         options = {"max_tokens": max_tokens, "temperature": self._setup.temperature}

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 
 from cachebench.prompts.prefix import shared_length
-from cachebench.prompts.prompt import PromptMessage
 from cachebench.secrets import mask
+from cachebench_agent.conversation import Message
 
 _MOST_EXCERPTS = 3
 _CHARACTERS = 100
@@ -15,12 +15,12 @@ _SPAN = 4 * _CHARACTERS
 _REST_OF_WORD = re.compile(r"\S*")
 
 
-def describe(messages: Sequence[PromptMessage], index: int) -> str:
+def describe(messages: Sequence[Message], index: int) -> str:
     """Name a message that was edited or dropped."""
     return f"message {index} ({messages[index].role}): {_shortened(_masked_start(_text(messages[index]), _SPAN), 60)}"
 
 
-def excerpts(messages: Sequence[PromptMessage], others: Sequence[PromptMessage]) -> tuple[str, ...]:
+def excerpts(messages: Sequence[Message], others: Sequence[Message]) -> tuple[str, ...]:
     """Quote the first few of `messages`, each from where it differs from its other form among `others`."""
     quoted = []
     for message in messages[:_MOST_EXCERPTS]:
@@ -33,7 +33,7 @@ def excerpts(messages: Sequence[PromptMessage], others: Sequence[PromptMessage])
     return tuple(quoted)
 
 
-def _text(message: PromptMessage) -> str:
+def _text(message: Message) -> str:
     return message.text or ", ".join(f"{call.name}({call.arguments})" for call in message.calls)
 
 

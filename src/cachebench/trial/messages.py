@@ -3,11 +3,12 @@
 import base64
 from dataclasses import asdict
 
-from agent_framework import Content, Message
+from agent_framework import Content
+from agent_framework import Message as FrameworkMessage
 
-from cachebench.prompts.prompt import PromptMessage
 from cachebench.strategies.baselines import LABELS_KEY
 from cachebench.workloads.model import Turn
+from cachebench_agent.conversation import Message
 
 _ONE_PIXEL_PNG = base64.b64decode(
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGP4DwABAQEAsTj2FAAAAABJRU5ErkJggg=="
@@ -18,19 +19,19 @@ _BLANK_PDF = (
 )
 
 
-def messages_of(turn: Turn) -> list[Message]:
+def messages_of(turn: Turn) -> list[FrameworkMessage]:
     contents = [Content.from_text(turn.text), *([media(turn.media)] if turn.media else [])]
     labels = {LABELS_KEY: [asdict(label) for label in turn.labels]} if turn.labels else None
-    said = Message("user", contents, additional_properties=labels)
+    said = FrameworkMessage("user", contents, additional_properties=labels)
     return [*map(as_message, turn.before), said, *map(as_message, turn.after)]
 
 
-def as_message(message: PromptMessage) -> Message:
+def as_message(message: Message) -> FrameworkMessage:
     if message.role == "tool":
-        return Message("tool", [Content.from_function_result(message.answers_call, result=message.text)])
+        return FrameworkMessage("tool", [Content.from_function_result(message.answers_call, result=message.text)])
     contents = [Content.from_text(message.text)] if message.text else []
     contents += [Content.from_function_call(call.id, call.name, arguments=call.arguments) for call in message.calls]
-    return Message(message.role, contents)
+    return FrameworkMessage(message.role, contents)
 
 
 def media(kind: str) -> Content:

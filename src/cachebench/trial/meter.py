@@ -9,11 +9,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from agent_framework import ChatResponse, Message
+from agent_framework import ChatResponse
+from agent_framework import Message as FrameworkMessage
 from agent_framework.exceptions import ChatClientException
 
 from cachebench.errors import CachebenchError, SeedFailed, TransientFailure
-from cachebench.prompts.prompt import Prompt, PromptMessage, flatten
+from cachebench.prompts.prompt import Prompt, flatten
 from cachebench.providers.answers import Answer
 from cachebench.providers.connection import Attempt, Connection
 from cachebench.providers.endings import Ending
@@ -26,6 +27,7 @@ from cachebench.trial.backoff import LONGEST_RETRY_AFTER, Backoff
 from cachebench.trial.ledger import Ledger, Overflow
 from cachebench.trial.salt import salted
 from cachebench.trial.tracker import PromptDiff
+from cachebench_agent.conversation import Message
 
 _OUTCOMES: dict[str, Outcome] = {
     "throttled": "throttled",
@@ -48,7 +50,7 @@ class ModelRequest:
     """
 
     role: Role
-    messages: Sequence[Message]
+    messages: Sequence[FrameworkMessage]
     options: Mapping[str, Any]
     stream: bool = False
     keep: Sequence[str] = ()
@@ -63,7 +65,7 @@ class Meter:
         self._salt = salt
         self._retry_scale = retry_scale
         self._largest_answered = 0
-        self._held_by_server: dict[str | None, tuple[PromptMessage, ...]] = {}
+        self._held_by_server: dict[str | None, tuple[Message, ...]] = {}
 
     async def call(self, request: ModelRequest) -> ChatResponse:
         self._ledger.check()

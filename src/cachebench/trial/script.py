@@ -6,16 +6,16 @@ from typing import Any
 
 from agent_framework import ChatContext, ChatMiddleware, Content, FunctionTool
 
-from cachebench.prompts.prompt import PromptMessage, ToolCall, ToolSpec
 from cachebench.scoring.live_turn import LiveTurn
 from cachebench.scoring.needs import NeedsScorer
 from cachebench.trial.ledger import Ledger
 from cachebench.trial.messages import rich_result
 from cachebench.trial.setup import Setup
 from cachebench.workloads.model import Lookup, Step, Turn, Workload
+from cachebench_agent.conversation import Message, ToolCall, ToolSpec
 
 _NOT_NOW = "This report is not available now."
-_END_OF_SCRIPT = Step(PromptMessage("assistant", ""), "none")
+_END_OF_SCRIPT = Step(Message("assistant", ""), "none")
 
 
 class _PlaybackTool(FunctionTool):
@@ -48,7 +48,7 @@ class ScriptedTurnMiddleware(ChatMiddleware):
         self._due: Lookup | None = None
         self._script: deque[Step] | None = None
         self._pause_is_over = False
-        self._results: defaultdict[str, deque[PromptMessage]] = defaultdict(deque)
+        self._results: defaultdict[str, deque[Message]] = defaultdict(deque)
 
     def begin(self, turn: Turn | None) -> None:
         """Start a turn, or with None the probes."""
@@ -91,12 +91,12 @@ class ScriptedTurnMiddleware(ChatMiddleware):
             step = self._script.popleft() if self._script else _END_OF_SCRIPT
             self._pause_is_over = False
             for call, result in zip(step.reply.calls, step.results, strict=True):
-                self._results[call.name].append(PromptMessage("tool", result, answers_call=call.id))
+                self._results[call.name].append(Message("tool", result, answers_call=call.id))
             return step
         if self._due is None or not self._setup.scripts_tools:
             return None
         call = ToolCall(f"call{self._ledger.turn:05d}", self._due.tool, "{}")
-        return Step(PromptMessage("assistant", "", (call,)), "none")
+        return Step(Message("assistant", "", (call,)), "none")
 
     def for_the_wire(self, options: Mapping[str, Any], *, for_recall: bool) -> dict[str, Any]:
         """With scripted lookups, our own choices are not sent: a change of choice can lose the cache."""
@@ -119,7 +119,7 @@ class ScriptedTurnMiddleware(ChatMiddleware):
         self._ledger.tracker.note_given(text)
         self.needs.given(text)
 
-    def _deliver(self, result: PromptMessage) -> str:
+    def _deliver(self, result: Message) -> str:
         self._note(result.text)
         self.live_turn.arrive(result)
         return result.text
@@ -136,7 +136,7 @@ class ScriptedTurnMiddleware(ChatMiddleware):
                 return _NOT_NOW
             self._due = None
             self.fetched.add(lookup.tool)
-            result = self._deliver(PromptMessage("tool", lookup.result))
+            result = self._deliver(Message("tool", lookup.result))
             return result if self._setup.settings.result_rewrite_profile == "none" else rich_result(result)
 
         schema = {"type": "object", "properties": {}}

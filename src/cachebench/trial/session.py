@@ -7,15 +7,17 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from agent_framework import Agent, AgentResponse, AgentSession, Message, included_messages
+from agent_framework import Agent, AgentResponse, AgentSession, included_messages
+from agent_framework import Message as FrameworkMessage
 
-from cachebench.prompts.prompt import PromptMessage, flatten
+from cachebench.prompts.prompt import flatten
 from cachebench.records.schema import Persistence
 from cachebench.settings.experiment import CellSettings
 from cachebench.strategies.bundle import StrategyBundle
 from cachebench.strategies.tally import Tally
 from cachebench.trial.history import stored_messages, take_for_replay
 from cachebench.trial.session_store import SessionStore
+from cachebench_agent.conversation import Message
 
 type Consumer = Callable[[Any], Awaitable[AgentResponse[Any]]]
 
@@ -26,10 +28,10 @@ class Snapshot:
 
     pickled_session: bytes
     bundle: dict[str, Any]
-    messages: list[PromptMessage]
+    messages: list[Message]
 
 
-def _next_prompts_opening(session: AgentSession, transient_key: str | None) -> list[PromptMessage]:
+def _next_prompts_opening(session: AgentSession, transient_key: str | None) -> list[Message]:
     """Return the stored history that a next prompt would begin with, if nothing compacted it further."""
     kept = included_messages(stored_messages(session))
     messages = flatten([message for message in kept if transient_key not in message.additional_properties])
@@ -61,7 +63,7 @@ class SessionRunner:
         self._agent = assemble(self.bundle)
 
     async def say(
-        self, messages: list[Message], options: dict[str, Any], consume: Consumer = _to_the_end
+        self, messages: list[FrameworkMessage], options: dict[str, Any], consume: Consumer = _to_the_end
     ) -> AgentResponse[Any]:
         mode = self._settings.session_mode
         if mode == "restart":
@@ -89,7 +91,7 @@ class SessionRunner:
         self.session = pickle.loads(snapshot.pickled_session)
         self.bundle.restore(snapshot.bundle)
 
-    def _run(self, session: AgentSession, messages: list[Message], options: dict[str, Any]) -> Any:
+    def _run(self, session: AgentSession, messages: list[FrameworkMessage], options: dict[str, Any]) -> Any:
         earlier = take_for_replay(session) if self._settings.history_mode == "replay" else []
         run: Any = self._agent.run
         return run([*earlier, *messages], session=session, options=options, stream=self._settings.stream)
@@ -100,7 +102,7 @@ class SessionRunner:
             self.session = AgentSession.from_dict(self.store.get(self.session.session_id))
 
     async def _say_persisted(
-        self, messages: list[Message], options: dict[str, Any], consume: Consumer
+        self, messages: list[FrameworkMessage], options: dict[str, Any], consume: Consumer
     ) -> AgentResponse[Any]:
         from cachebench.strategies.maf.persistence import PersistedRequest
 

@@ -6,12 +6,13 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 from cachebench.prompts.prefix import PrefixIndex, first_difference
-from cachebench.prompts.prompt import Prompt, PromptMessage, ToolCall, unpaired_calls
+from cachebench.prompts.prompt import Prompt, unpaired_calls
 from cachebench.prompts.tokens import Tokenizer
 from cachebench.scoring.facts import FactReader, Held, reader_for
 from cachebench.simulator.summary_requests import summary_instruction
 from cachebench.trial.excerpts import describe, excerpts
 from cachebench.workloads.model import Workload
+from cachebench_agent.conversation import Message, ToolCall
 
 
 class _Total(NamedTuple):
@@ -139,12 +140,12 @@ class PromptTracker:
         )
 
 
-def _seen(message: PromptMessage) -> tuple[object, ...]:
+def _seen(message: Message) -> tuple[object, ...]:
     """What a cache sees of a message: not the ids of calls."""
     return message.role, message.text, *(call[1:] for call in message.calls)
 
 
-def _shared_messages(before: tuple[PromptMessage, ...], now: tuple[PromptMessage, ...]) -> int:
+def _shared_messages(before: tuple[Message, ...], now: tuple[Message, ...]) -> int:
     """Return how many messages the two begin with alike."""
     if now[: len(before)] == before:
         return len(before)
@@ -154,12 +155,12 @@ def _shared_messages(before: tuple[PromptMessage, ...], now: tuple[PromptMessage
     return shared
 
 
-def _not_known_paired(previous: PromptDiff, prompt: Prompt) -> Sequence[PromptMessage]:
+def _not_known_paired(previous: PromptDiff, prompt: Prompt) -> Sequence[Message]:
     known = () if previous.has_unpaired_calls else previous.prompt.messages
     return prompt.messages[len(known) :] if prompt.messages[: len(known)] == known else prompt.messages
 
 
-def _call_answered(messages: Sequence[PromptMessage], index: int) -> ToolCall | None:
+def _call_answered(messages: Sequence[Message], index: int) -> ToolCall | None:
     if messages[index].role != "tool":
         return None
     calls = (call for earlier in range(index - 1, -1, -1) for call in messages[earlier].calls)

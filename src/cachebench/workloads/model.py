@@ -6,7 +6,7 @@ A trace's cell id hashes the `repr` of its workload, so adding or renaming a fie
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
-from cachebench.prompts.prompt import PromptMessage, ToolSpec
+from cachebench_agent.conversation import Message, ToolSpec
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Step:
     `instructions` and `tools` replace the workload's for it, and `output_tokens` is what its reply was billed.
     """
 
-    reply: PromptMessage
+    reply: Message
     billing: Literal["model", "script", "none"]
     results: tuple[str, ...] = ()
     needs: tuple[str, ...] = ()
@@ -80,15 +80,15 @@ class Turn:
 
     text: str
     lookup: Lookup | None = None
-    before: tuple[PromptMessage, ...] = ()
-    after: tuple[PromptMessage, ...] = ()
+    before: tuple[Message, ...] = ()
+    after: tuple[Message, ...] = ()
     script: tuple[Step, ...] = ()
     media: Literal["image", "pdf"] | None = None
     labels: tuple[Label, ...] = ()
 
     @property
-    def messages(self) -> tuple[PromptMessage, ...]:
-        return (*self.before, PromptMessage("user", self.text), *self.after)
+    def messages(self) -> tuple[Message, ...]:
+        return (*self.before, Message("user", self.text), *self.after)
 
 
 @dataclass(frozen=True)

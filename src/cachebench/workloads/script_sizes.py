@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from cachebench.prompts.prompt import Prompt, PromptMessage
+from cachebench.prompts.prompt import Prompt
 from cachebench.prompts.tokens import Tokenizer
 from cachebench.workloads.model import Step, Workload
+from cachebench_agent.conversation import Message
 
 
 def billed_steps(workload: Workload) -> Iterator[Step]:
@@ -15,7 +16,7 @@ def fixed_tokens(workload: Workload, tokenizer: Tokenizer, step: Step | None = N
     """Count the instructions and tool schemas that open every prompt, or those of one `step`."""
     instructions = workload.instructions if step is None or step.instructions is None else step.instructions
     tools = workload.tools if step is None or step.tools is None else step.tools
-    return Prompt(tools, (PromptMessage("system", instructions),) if instructions else ()).tokens(tokenizer)
+    return Prompt(tools, (Message("system", instructions),) if instructions else ()).tokens(tokenizer)
 
 
 def prompt_sizes(workload: Workload, tokenizer: Tokenizer) -> Iterator[int]:
@@ -28,5 +29,5 @@ def prompt_sizes(workload: Workload, tokenizer: Tokenizer) -> Iterator[int]:
                 yield fixed_tokens(workload, tokenizer, step) + history
             elif step.billing != "none":
                 yield usual + history
-            results = (PromptMessage("tool", text) for text in step.results)
+            results = (Message("tool", text) for text in step.results)
             history += Prompt((), (step.reply, *results)).tokens(tokenizer)

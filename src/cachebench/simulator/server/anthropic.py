@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from cachebench.prompts.prompt import Prompt, PromptMessage, ToolCall, as_json
+from cachebench.prompts.prompt import Prompt
 from cachebench.simulator.engine import Completion, Request
 from cachebench.simulator.server.dialect import (
     THOUGHT,
@@ -20,6 +20,7 @@ from cachebench.simulator.server.dialect import (
     tools_of,
     with_claudes_cache,
 )
+from cachebench_agent.conversation import Message, ToolCall, arguments_text
 
 _STOP_REASONS = {"stop": "end_turn", "tool_calls": "tool_use", "length": "max_tokens"}
 _BINDING_BETA = "thinking-binding-controls-2026-08-01"
@@ -31,7 +32,7 @@ class _History:
 
     def __init__(self, incoming: Incoming) -> None:
         body = incoming.body
-        self.messages = [PromptMessage("system", text_of(body["system"]))] if body.get("system") else []
+        self.messages = [Message("system", text_of(body["system"]))] if body.get("system") else []
         self.dropped: list[str] = []
         self.digest = sign(self.messages, tools_of(body))
         self._incoming = incoming
@@ -47,12 +48,12 @@ class _History:
                 self._check_thinking(block, path)
                 return
             case "text":
-                message = PromptMessage(role, block["text"])
+                message = Message(role, block["text"])
             case "tool_use":
-                call = ToolCall(block["id"], block["name"], as_json(block["input"]))
-                message = PromptMessage("assistant", "", (call,))
+                call = ToolCall(block["id"], block["name"], arguments_text(block["input"]))
+                message = Message("assistant", "", (call,))
             case "tool_result":
-                message = PromptMessage("tool", text_of(block.get("content")), answers_call=block["tool_use_id"])
+                message = Message("tool", text_of(block.get("content")), answers_call=block["tool_use_id"])
             case _:
                 return
         self.messages.append(message)
@@ -168,7 +169,7 @@ def _in_pieces(block: Json) -> tuple[Json, list[Json]]:
     if block["type"] == "text":
         return {"text": ""}, [{"type": "text_delta", "text": text} for text in chunks(block["text"])]
     if block["type"] == "tool_use":
-        return {"input": {}}, [{"type": "input_json_delta", "partial_json": as_json(block["input"])}]
+        return {"input": {}}, [{"type": "input_json_delta", "partial_json": arguments_text(block["input"])}]
     return {"thinking": "", "signature": ""}, [
         {"type": "thinking_delta", "thinking": block["thinking"]},
         {"type": "signature_delta", "signature": block["signature"]},

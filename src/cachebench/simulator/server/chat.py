@@ -4,7 +4,7 @@ import json
 import time
 from collections.abc import Iterator
 
-from cachebench.prompts.prompt import Prompt, PromptMessage, ToolCall, as_json
+from cachebench.prompts.prompt import Prompt
 from cachebench.simulator.engine import Completion, Request
 from cachebench.simulator.server.dialect import (
     THOUGHT,
@@ -23,6 +23,7 @@ from cachebench.simulator.server.dialect import (
     tools_of,
     with_claudes_cache,
 )
+from cachebench_agent.conversation import Message, ToolCall, arguments_text
 
 # What Google documents for a tool call that the model did not write.
 _UNSIGNED = ("skip_thought_signature_validator", "context_engineering_is_the_way_to_go")
@@ -47,11 +48,11 @@ def _thinks(incoming: Incoming) -> bool:
 def _read(incoming: Incoming) -> Request:
     body = incoming.body
     messages = tuple(
-        PromptMessage(
+        Message(
             role_of(message),
             text_of(message.get("content")),
             tuple(
-                ToolCall(call["id"], call["function"]["name"], as_json(call["function"].get("arguments")))
+                ToolCall(call["id"], call["function"]["name"], arguments_text(call["function"].get("arguments")))
                 for call in message.get("tool_calls") or ()
             ),
             message.get("tool_call_id") or "",

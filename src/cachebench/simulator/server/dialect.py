@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from cachebench.prompts.prompt import PromptMessage, ToolSpec
 from cachebench.simulator.engine import Completion, Request
 from cachebench.simulator.server.families import Family, family_of
+from cachebench_agent.conversation import Message, ToolSpec
 
 type Json = dict[str, Any]
 
@@ -77,7 +77,7 @@ def sign(*parts: object) -> str:
     return base64.b64encode(hashlib.shake_128(ascii(parts).encode()).digest(_SIGNATURE_BYTES)).decode()
 
 
-def check_results_follow_calls(messages: Sequence[PromptMessage]) -> None:
+def check_results_follow_calls(messages: Sequence[Message]) -> None:
     """Refuse a history in which the user or the system speaks between a tool call and its result."""
     waiting = 0
     for message in messages:

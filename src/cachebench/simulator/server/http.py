@@ -12,7 +12,7 @@ from typing import Any, Self
 from cachebench.errors import InputError
 from cachebench.pricing.lists import listed_window
 from cachebench.pricing.rates import Rates
-from cachebench.prompts.prompt import Prompt, PromptMessage, unpaired_calls
+from cachebench.prompts.prompt import Prompt, unpaired_calls
 from cachebench.simulator.engine import Completion, Request, Simulator
 from cachebench.simulator.profile import Profile
 from cachebench.simulator.server import CLOCK_HEADER, IDENTITY_HEADER, IDENTITY_PATH
@@ -24,6 +24,7 @@ from cachebench.simulator.server.families import overflow_error
 from cachebench.simulator.server.ollama import OLLAMA
 from cachebench.simulator.server.responses import RESPONSES
 from cachebench.simulator.server.usage_totals import UsageTotals
+from cachebench_agent.conversation import Message
 
 _DIALECTS = {"/chat/completions": CHAT, "/responses": RESPONSES, "/messages": ANTHROPIC, "/api/chat": OLLAMA}
 _MAX_BODY_BYTES = 256_000_000
@@ -38,7 +39,7 @@ class SimServer(ThreadingHTTPServer):
         self.simulator = Simulator(profile)
         self.usage = UsageTotals(rates)
         self.conditions = conditions
-        self.stored: dict[str, tuple[PromptMessage, ...]] = {}
+        self.stored: dict[str, tuple[Message, ...]] = {}
         super().__init__(("127.0.0.1", port), Handler)
 
     @property
@@ -157,7 +158,7 @@ class Handler(BaseHTTPRequestHandler):
         if dialect is RESPONSES and body.get("store", True):
             self.server.stored[response["id"]] = (
                 *request.prompt.messages,
-                PromptMessage("assistant", *completion.reply),
+                Message("assistant", *completion.reply),
             )
         self.send(200, content, kind)
 

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 
-from cachebench.prompts.prompt import Prompt, PromptMessage, ToolCall, as_json
+from cachebench.prompts.prompt import Prompt
 from cachebench.simulator.engine import Completion, Request
 from cachebench.simulator.server.dialect import (
     THOUGHT,
@@ -15,6 +15,7 @@ from cachebench.simulator.server.dialect import (
     text_of,
     tools_of,
 )
+from cachebench_agent.conversation import Message, ToolCall, arguments_text
 
 
 def _thinks(incoming: Incoming) -> bool:
@@ -26,9 +27,9 @@ def _read(incoming: Incoming) -> Request:
     messages = []
     for message in body["messages"]:
         functions = [call["function"] for call in message.get("tool_calls") or ()]
-        calls = tuple(ToolCall(call["name"], call["name"], as_json(call.get("arguments"))) for call in functions)
+        calls = tuple(ToolCall(call["name"], call["name"], arguments_text(call.get("arguments"))) for call in functions)
         text = text_of(message.get("content"))
-        messages.append(PromptMessage(message["role"], text, calls, message.get("tool_name") or ""))
+        messages.append(Message(message["role"], text, calls, message.get("tool_name") or ""))
     max_tokens = (body.get("options") or {}).get("num_predict")
     return Request(Prompt(tools_of(body), tuple(messages)), max_tokens=max_tokens)
 

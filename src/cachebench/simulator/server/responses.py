@@ -4,7 +4,7 @@ import time
 import uuid
 from collections.abc import Iterator
 
-from cachebench.prompts.prompt import Prompt, PromptMessage, ToolCall, as_json
+from cachebench.prompts.prompt import Prompt
 from cachebench.simulator.engine import Completion, Request
 from cachebench.simulator.server.dialect import (
     Dialect,
@@ -19,6 +19,7 @@ from cachebench.simulator.server.dialect import (
     tool_choice_of,
     tools_of,
 )
+from cachebench_agent.conversation import Message, ToolCall, arguments_text
 
 _SMALLEST_CAP = 16
 
@@ -32,16 +33,16 @@ def _read(incoming: Incoming) -> Request:
     body = incoming.body
     given = body["input"]
     items: list[Json] = [{"role": "user", "content": given}] if isinstance(given, str) else given
-    messages = [PromptMessage("system", body["instructions"])] if body.get("instructions") else []
+    messages = [Message("system", body["instructions"])] if body.get("instructions") else []
     for item in items:
         match item.get("type", "message"):
             case "message":
-                messages.append(PromptMessage(role_of(item), text_of(item.get("content"))))
+                messages.append(Message(role_of(item), text_of(item.get("content"))))
             case "function_call":
-                call = ToolCall(item["call_id"], item["name"], as_json(item.get("arguments")))
-                messages.append(PromptMessage("assistant", "", (call,)))
+                call = ToolCall(item["call_id"], item["name"], arguments_text(item.get("arguments")))
+                messages.append(Message("assistant", "", (call,)))
             case "function_call_output":
-                messages.append(PromptMessage("tool", text_of(item["output"]), answers_call=item["call_id"]))
+                messages.append(Message("tool", text_of(item["output"]), answers_call=item["call_id"]))
             case "reasoning" if incoming.family.vendor == "openai":
                 _check_reasoning(item, stored=body.get("store", True))
     cap = body.get("max_output_tokens")

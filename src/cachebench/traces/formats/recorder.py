@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from functools import reduce
 
 from cachebench.errors import InputError
-from cachebench.prompts.prompt import ToolSpec
 from cachebench.traces.builder import TraceBuilder
 from cachebench.traces.dialects import read_tools
 from cachebench.traces.fields import Json, label, object_at, objects, time_of, token_count
 from cachebench.traces.formats import Format, Found
 from cachebench.traces.logs import Log
 from cachebench.traces.model import TraceCall
+from cachebench_agent.conversation import ToolSpec
 
 _KEY = "cachebench_recorder"
 _VERSION = 1

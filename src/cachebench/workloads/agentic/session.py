@@ -8,12 +8,12 @@ from dataclasses import replace
 from itertools import count
 from typing import NamedTuple
 
-from cachebench.prompts.prompt import PromptMessage, ToolCall, ToolSpec
 from cachebench.prompts.tokens import Tokenizer
 from cachebench.workloads.agentic import shape
 from cachebench.workloads.agentic.codebase import Codebase, Line
 from cachebench.workloads.filler import Writer
 from cachebench.workloads.model import Step, Turn
+from cachebench_agent.conversation import Message, ToolCall, ToolSpec
 
 
 def _tool(name: str, description: str, *arguments: str) -> ToolSpec:
@@ -75,7 +75,7 @@ class SessionWriter:
         self._shown["ticket"].append([ticket])
         self._shown["function"].append([function])
         text = f"Please fix ticket {ticket}, which is about {function}. {self._say(shape.REQUEST_TOKENS)}".strip()
-        self._spend(PromptMessage("user", text))
+        self._spend(Message("user", text))
         return text
 
     def _tool_step(self) -> Step:
@@ -87,7 +87,7 @@ class SessionWriter:
             uses = [self._use(self._choose_tool(*self._phase.tool_weights))]
         calls = tuple(ToolCall(f"call{next(self._ids):05d}", use.name, json.dumps(use.arguments)) for use in uses)
         text = self._say(shape.NARRATION_TOKENS) if self._chance.random() < shape.NARRATED_SHARE else ""
-        return self._step(PromptMessage("assistant", text, calls), [use.result for use in uses])
+        return self._step(Message("assistant", text, calls), [use.result for use in uses])
 
     def _report(self) -> Step:
         cited = [
@@ -95,10 +95,10 @@ class SessionWriter:
             for kind in ("ticket", "function", "test", "commit", "build")
             if self._shown[kind] and self._chance.random() < 0.6
         ]
-        return self._step(PromptMessage("assistant", " ".join(["Done.", *cited, self._say(shape.REPORT_TOKENS)])), [])
+        return self._step(Message("assistant", " ".join(["Done.", *cited, self._say(shape.REPORT_TOKENS)])), [])
 
-    def _step(self, reply: PromptMessage, results: Sequence[str]) -> Step:
-        self._spend(reply, *(PromptMessage("tool", result) for result in results))
+    def _step(self, reply: Message, results: Sequence[str]) -> Step:
+        self._spend(reply, *(Message("tool", result) for result in results))
         return Step(reply, "script", tuple(results), gap=round(shape.LOOP_SECONDS.draw(self._chance), 1))
 
     def _choose_tool(self, *names: str) -> str:
@@ -177,5 +177,5 @@ class SessionWriter:
     def _say(self, size: shape.LogNormal) -> str:
         return self._prose.paragraph(int(min(size.draw(self._chance), self._largest_result)))
 
-    def _spend(self, *messages: PromptMessage) -> None:
+    def _spend(self, *messages: Message) -> None:
         self._room -= sum(self._count(message.rendered()) for message in messages)
