@@ -2,7 +2,7 @@
 
 Usage: make bench-bills SESSIONS=FOLDER [PARTS="cache_rules replay"]
 
-FOLDER holds usage.csv, a table of calls without text, and a folder of logs for each client. docs/bills.md
+FOLDER holds usage.csv, a table of calls without text, and a folder of logs for each client. docs/evidence/bills.md
 says where ours came from. Every other session of each group fits the cache rules; the rest measure them.
 """
 

@@ -1,4 +1,4 @@
-"""The tables of docs/fidelity.md, from the stored results."""
+"""The tables of docs/evidence/fidelity.md, from the stored results."""
 
 from statistics import median
 

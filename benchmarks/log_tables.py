@@ -1,4 +1,4 @@
-"""The tables of docs/bills.md and docs/audit.md, from the stored results."""
+"""The tables of docs/evidence/bills.md and docs/reference/audit.md, from the stored results."""
 
 from benchmarks.tables import figures_table, stored
 

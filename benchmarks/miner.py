@@ -3,7 +3,7 @@
 Usage: make bench-miner SESSIONS=folder
 
 It prints each sampled fact that has no label yet, with where the agent was given it and where it used it.
-Labels are kept by a hash, so that no text of a session is stored. docs/method.md says what they mean.
+Labels are kept by a hash, so that no text of a session is stored. docs/reference/method.md says what they mean.
 """
 
 import hashlib

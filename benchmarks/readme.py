@@ -9,9 +9,9 @@ SHOWN_STRATEGIES = {"digest", "none", "context_window", "truncation", "sliding_w
 def headlines() -> str:
     lines = [
         f"**Saving.** {digest_tables.headline()}",
-        f"**Bills.** {log_tables.headline()} See [bills](docs/bills.md).",
-        f"**Forecast.** {fidelity_tables.headline()} See [fidelity](docs/fidelity.md).",
-        f"**Speed.** {speed_tables.headline()} See [speed](docs/speed.md).",
+        f"**Bills.** {log_tables.headline()} See [bills](docs/evidence/bills.md).",
+        f"**Forecast.** {fidelity_tables.headline()} See [fidelity](docs/evidence/fidelity.md).",
+        f"**Speed.** {speed_tables.headline()} See [speed](docs/evidence/speed.md).",
     ]
     return "\n".join(f"- {line}" for line in lines)
 

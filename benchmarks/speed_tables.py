@@ -1,4 +1,4 @@
-"""The table of docs/speed.md, from the stored results."""
+"""The table of docs/evidence/speed.md, from the stored results."""
 
 from benchmarks.tables import stored
 from cachebench.reports.markdown import markdown_table

@@ -23,7 +23,7 @@ def test_the_public_names_are_these_and_all_exist():
 
 
 def test_every_public_name_is_documented():
-    page = (ROOT / "docs/python.md").read_text()
+    page = (ROOT / "docs/reference/python.md").read_text()
     assert [name for name in cachebench.__all__ if f"`{name}`" not in page and f"`{name}(" not in page] == []
 
 

@@ -1,4 +1,6 @@
-"""A function for each command. Keywords are the command's flags, with underscores. docs/python.md describes them.
+"""A function for each command. Keywords are the command's flags, with underscores.
+
+docs/reference/python.md describes them.
 
 Each imports what it needs when it is called, so that reading logs or records never loads the agent framework.
 """

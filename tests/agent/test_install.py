@@ -42,7 +42,7 @@ def test_the_docs_example_and_the_agents_tests_run_with_nothing_else_installed(s
     assert not installed & {"cachebench", "prefect", "maf-compaction"}
 
     server = serve(model="gpt-5.6-luna", context_limit=8_000)
-    example = re.search(r"```python\n(.*?)```", (ROOT / "docs/digest.md").read_text(), re.DOTALL)[1]
+    example = re.search(r"```python\n(.*?)```", (ROOT / "docs/reference/digest.md").read_text(), re.DOTALL)[1]
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     printed = run(python, "-c", example, cwd=tmp_path, env=environment)
     assert "TL-4F9A21" in printed

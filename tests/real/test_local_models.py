@@ -1,4 +1,4 @@
-"""SmolLM2-135M-Instruct on llama.cpp and on Ollama. docs/local-model.md describes the method."""
+"""SmolLM2-135M-Instruct on llama.cpp and on Ollama. docs/evidence/local-model.md describes the method."""
 
 import json
 import os

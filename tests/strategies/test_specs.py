@@ -27,7 +27,7 @@ TINY = {
     "results": "results",
 }
 # The example in the manual.
-ONE_FILE = (ROOT / "docs/your-strategy.md").read_text().rpartition("```python\n")[2].partition("```")[0]
+ONE_FILE = (ROOT / "docs/reference/your-strategy.md").read_text().rpartition("```python\n")[2].partition("```")[0]
 # Adds a folder to the package, which is the same as putting the file in it, and runs each command line.
 WITH_THAT_FILE = """
 import contextlib, io, json, sys

@@ -1,4 +1,4 @@
-"""Paired statistics, with the seed as the unit. Intervals are Student's; docs/results.md has the method."""
+"""Paired statistics, with the seed as the unit. Intervals are Student's; docs/reference/results.md has the method."""
 
 import math
 from collections.abc import Mapping, Sequence

@@ -8,7 +8,8 @@ from cachebench.errors import InputError
 
 _MEMO_ENTRIES = 200_000
 
-# Billed tokens for each of o200k, at the top of the range seen in real sessions: docs/providers.md has the ranges.
+# Billed tokens for each of o200k, at the top of the range seen in real sessions: docs/reference/providers.md has the
+# ranges.
 # Counting too many compacts a little early, whereas counting too few overflows the window.
 _TOKEN_SCALES = (
     (r"claude-(instant|[23])|(opus|sonnet|haiku)-4(?![.-][7-9]\b)", 1.4),

@@ -1,4 +1,4 @@
-"""The record format. docs/records.md describes it; a change to it needs a new `FORMAT` and a migration."""
+"""The record format. docs/reference/records.md describes it; a change to it needs a new `FORMAT` and a migration."""
 
 from dataclasses import dataclass
 from typing import Annotated, Any, Final, Literal, Self

@@ -4,7 +4,7 @@ from pydantic import BaseModel, ConfigDict
 
 
 class ModelBehaviour(BaseModel):
-    """docs/simulated-model.md says which published figure each default comes from."""
+    """docs/reference/simulated-model.md says which published figure each default comes from."""
 
     model_config = ConfigDict(frozen=True)
 

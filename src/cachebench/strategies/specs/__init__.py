@@ -1,1 +1,1 @@
-"""One file for each strategy, or family of them. docs/strategies.md says how to add one."""
+"""One file for each strategy, or family of them. docs/reference/strategies.md says how to add one."""

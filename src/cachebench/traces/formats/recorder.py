@@ -1,4 +1,7 @@
-"""The log of our own `Recorder`: a line for each call, with only the messages that are new. See docs/recorder.md."""
+"""The log of our own `Recorder`: a line for each call, with only the messages that are new.
+
+See docs/reference/recorder.md.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -1,4 +1,7 @@
-"""The shape of real coding sessions. docs/agentic.md compares the workload with the sessions that it was taken from."""
+"""The shape of real coding sessions.
+
+docs/reference/agentic.md compares the workload with the sessions that it was taken from.
+"""
 
 import random
 from typing import NamedTuple
