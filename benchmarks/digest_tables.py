@@ -137,5 +137,6 @@ def headline() -> str:
         f"costs {whole['cost']:.2f} of no compaction, and keeps {whole['facts_pct']:.0f}% of the facts and "
         f"{whole['passages_pct']:.0f}% of the passages that the agent went on to use. With half the room it costs "
         f"{half['cost']:.2f} and keeps {half['facts_pct']:.0f}% of the facts, against {truncation['cost']:.2f} and "
-        f"{truncation['facts_pct']:.0f}% for truncation. See [the table of rivals](docs/reference/digest.md#against-its-rivals)."
+        f"{truncation['facts_pct']:.0f}% for truncation. "
+        "See [the table of rivals](docs/reference/digest.md#against-its-rivals)."
     )
