@@ -1,0 +1,85 @@
+"""A request to a model and its usage, as small values that belong to no framework and no wire format."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+
+class ToolCall(NamedTuple):
+    id: str
+    name: str
+    arguments: str
+    """JSON text, or free text for a tool that takes that."""
+
+
+class ToolSpec(NamedTuple):
+    name: str
+    description: str
+    parameters: Mapping[str, Any]
+
+
+class Attachment(NamedTuple):
+    """Content that is neither text nor a tool call. It is sent as it came, or left out whole.
+
+    `thinking` is the model's reasoning. `media` is an image, a sound or a file. `other` is anything that we do not
+    understand, such as the record of a tool that the provider ran itself.
+    """
+
+    kind: Literal["thinking", "media", "other"]
+    label: str = ""
+    """A media type, or the provider's name for the content."""
+    data: str = ""
+    """The content as text: the words of a thought, the address or encoded bytes of media, or else its JSON."""
+
+
+class Message(NamedTuple):
+    """One message. Each tool result is a message of its own, in the role `tool`, whatever carried it."""
+
+    role: str
+    """`system`, `developer`, `user`, `assistant` or `tool`."""
+    text: str
+    calls: tuple[ToolCall, ...] = ()
+    answers_call: str = ""
+    """For a tool result, the id of its call."""
+    failed: bool = False
+    """Whether a tool result is marked as an error, in a format that has such a mark."""
+    attachments: tuple[Attachment, ...] = ()
+    original: Any = None
+    """What it was read from, so that a request can be written again with the fields that are not kept here."""
+
+    def rendered(self) -> str:
+        """Return the text by which a prompt's tokens are counted and its prefix is compared."""
+        calls = "".join(f"\n{call.name}({call.arguments})" for call in self.calls)
+        return f"<{self.role}>\n{self.text}{calls}\n"
+
+
+@dataclass(frozen=True)
+class Request:
+    """Tool schemas, then messages: the order in which providers cache them. Instructions are `system` messages."""
+
+    tools: tuple[ToolSpec, ...]
+    messages: tuple[Message, ...]
+    model: str | None = None
+
+
+class Usage(NamedTuple):
+    """What one call was billed for. None means that the provider did not report it, and is not zero."""
+
+    input: int | None = None
+    """The whole prompt, with cache reads and writes."""
+    cached: int | None = None
+    written: int | None = None
+    written_1h: int | None = None
+    """The part of `written` that went to the one-hour cache."""
+    output: int | None = None
+    """With reasoning tokens."""
+    charged_usd: float | None = None
+    estimated: bool = False
+
+
+def arguments_text(arguments: object) -> str:
+    """Return a tool call's arguments as JSON text, whether they came as text or as an object."""
+    if isinstance(arguments, str):
+        return arguments or "{}"
+    return json.dumps(arguments or {}, ensure_ascii=False, default=str)
