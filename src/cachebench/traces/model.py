@@ -2,8 +2,20 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from cachebench_agent.conversation import Message, ToolSpec
+
+
+class Compaction(NamedTuple):
+    """How what was sent differs from the prompt that the host built, because a strategy ran in between."""
+
+    at: int
+    """The place in the prompt of the first message that was not sent as it is."""
+    messages: int
+    """How many of the prompt's messages were left out or rewritten."""
+    characters: int
+    """How much shorter that made the prompt."""
 
 
 @dataclass(slots=True)
@@ -31,6 +43,16 @@ class TraceCall:
     """What this call sent in place of `Trace.instructions`, if it sent something else."""
     tools: tuple[ToolSpec, ...] | None = None
     """Likewise, in place of `Trace.tools`."""
+    prompt: tuple[range | Message, ...] | None = None
+    """The messages that the host gave this call, in order, where they are not all of the main line before its reply.
+
+    A range stands for those places of `Trace.messages`. A message is one that the main line lacks. Where it stands in
+    a gap between the ranges, it is an edit of what the gap leaves out. Elsewhere it is transient, as retrieved text is.
+    """
+    compaction: Compaction | None = None
+    """Set on every call that was sent less than its prompt. `compacted` says on which of them the cut was new."""
+    cache_requested: bool | None = None
+    """Whether the request had a cache marker, such as `cache_control`."""
     key: int | None = field(default=None, compare=False, repr=False)
     """A hash that is the same in every file that has this call, where the log has the means to tell."""
 
@@ -53,6 +75,8 @@ class Trace:
     instructions: str | None = None
     """The system prompt of the first call. It is not repeated in `messages`."""
     tools: tuple[ToolSpec, ...] = ()
+    client: str | None = None
+    """What made the calls, where the format does not tell: `agent-framework`, or an HTTP client's user agent."""
     context_window: int | None = None
     has_text: bool = True
     """Whether the log has messages to replay, even if only its calls were read."""
@@ -71,3 +95,10 @@ class Trace:
     @property
     def models(self) -> list[str]:
         return list(dict.fromkeys(call.model for call in self.calls if call.model))
+
+    def prompt_of(self, call: TraceCall) -> list[Message] | None:
+        """Return the messages that the host gave a call, after the instructions, or None if the log does not say."""
+        if call.prompt is None:
+            return None if call.reply is None else self.messages[: call.reply]
+        parts = (self.messages[part.start : part.stop] if isinstance(part, range) else [part] for part in call.prompt)
+        return [message for part in parts for message in part]
