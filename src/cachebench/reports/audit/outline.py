@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, NamedTuple
 from cachebench.auditing.calls import Cause
 from cachebench.auditing.conversation import lost_by_cause
 from cachebench.auditing.totals import Timeline, Totals
+from cachebench.auditing.wording import CAUSES, PARTS, dollars, duration, namer, percent
 from cachebench.english import counted
 from cachebench.pricing.rates import FROM_FLAGS
-from cachebench.reports.audit.wording import CAUSES, PARTS, dollars, duration, namer, percent
 
 if TYPE_CHECKING:
     from cachebench.reports.audit.result import Audit, WhatIf

@@ -8,14 +8,14 @@ from typing import Any, Literal
 from cachebench.auditing.calls import CAUSES, Cause
 from cachebench.auditing.conversation import AuditedConversation, CacheMiss
 from cachebench.auditing.models import Models
+from cachebench.auditing.next_step import next_step
+from cachebench.auditing.notes import notes_on
 from cachebench.auditing.totals import PARTS, Part, Totals, add_up
+from cachebench.auditing.wording import assumption_of, is_optimistic, name_of
 from cachebench.english import counted
 from cachebench.errors import InputError
-from cachebench.reports.audit.next_step import next_step
-from cachebench.reports.audit.notes import notes_on
 from cachebench.reports.audit.outline import outline_of
 from cachebench.reports.audit.text import render_text
-from cachebench.reports.audit.wording import assumption_of, is_optimistic, name_of
 from cachebench.settings.audit import AuditSettings
 from cachebench.traces.reading import Progress, read_traces
 

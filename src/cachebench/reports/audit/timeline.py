@@ -6,9 +6,9 @@ from itertools import batched
 from typing import NamedTuple
 
 from cachebench.auditing.calls import AuditedCall
+from cachebench.auditing.wording import dollars, duration, moment
 from cachebench.english import counted
 from cachebench.reports.audit.outline import why
-from cachebench.reports.audit.wording import dollars, duration, moment
 
 _MOST_COLUMNS = 400
 _SHORTEST_PAUSE = 300

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator
 
 from cachebench.auditing.totals import Totals
+from cachebench.auditing.wording import dollars
 from cachebench.english import counted
 from cachebench.pricing.rates import FROM_FLAGS, Prices
-from cachebench.reports.audit.wording import dollars
 from cachebench.settings.audit import AuditSettings
 
 _MODELS_SHOWN = 3

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from cachebench.auditing.totals import Totals
 from cachebench.auditing.what_ifs import Change
-from cachebench.reports.audit.wording import name_of
+from cachebench.auditing.wording import name_of
 from cachebench.secrets import mask
 from cachebench.settings.audit import AuditSettings
 from cachebench.settings.base import flag
