@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from typing import Any
 
-from cachebench_agent.masking import mask, masker
+from cachebench_agent.recording.masking import mask, masker
 
 __all__ = ["mask", "masked"]
 

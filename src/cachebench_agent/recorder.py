@@ -16,7 +16,7 @@ from agent_framework import ChatContext, ChatMiddleware, ChatResponse, Message
 
 from cachebench_agent.calls import input_tokens, instructions_of, messages_sent, model_of, on_response, tools_of
 from cachebench_agent.contents import MEDIA, arguments_text, provider_of, result_text
-from cachebench_agent.masking import mask
+from cachebench_agent.recording.masking import mask
 
 FORMAT = 1
 _REMEMBERED_CONVERSATIONS = 10_000

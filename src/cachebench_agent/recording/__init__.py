@@ -1,0 +1,1 @@
+"""The log that `Recorder`, the transport and the proxy write. See docs/reference/recorder.md."""
