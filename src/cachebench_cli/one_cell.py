@@ -8,7 +8,7 @@ from cachebench.run.shipping import code_for_winner
 from cachebench_cli.dry_run import print_forecast
 from cachebench_cli.flags import RunOptions
 from cachebench_cli.output import check_destinations, print_report, show_texts
-from cachebench_cli.running import Launcher, exit_status, stored_records
+from cachebench_cli.running import CommandLauncher, exit_status, stored_records
 
 
 def measure_cell(
@@ -19,7 +19,7 @@ def measure_cell(
     advice: str = "",
 ) -> int:
     """`plan` is given the run's id. `advice` follows the reason, if the run is incomplete."""
-    with Launcher(options.experiment, prefect=options.prefect) as launcher:
+    with CommandLauncher(options.experiment, prefect=options.prefect) as launcher:
         cell = plan(launcher.run_id)
         if options.dry_run:
             print_forecast(cell, options.experiment, options)

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
+from pathlib import Path
 
 from cachebench.errors import RunStopped
 
@@ -93,9 +94,7 @@ def prefect_server(*imports: str) -> Iterator[None]:
 
     The modules named in `imports` are loaded while the server starts.
     """
-    for name, value in _DEFAULTS.items():
-        os.environ.setdefault(name, value)
-    _bypass_proxy_on_loopback()
+    _prepare_environment()
     from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
 
     if get_current_settings().api.url:
@@ -123,6 +122,25 @@ def temporary_server() -> Iterator[str]:
         yield server.wait()
 
 
+def is_configured() -> bool:
+    """Whether the user has a server. Importing Prefect takes seconds, so it is asked only if it has settings."""
+    if os.environ.get("PREFECT_API_URL"):
+        return True
+    home = Path(os.environ.get("PREFECT_HOME", "~/.prefect"))
+    profiles = os.environ.get("PREFECT_PROFILES_PATH", home / "profiles.toml")
+    markers = {profiles: b"", "prefect.toml": b"", ".env": b"prefect_", "pyproject.toml": b"tool.prefect"}
+    files = {Path(name).expanduser(): marker for name, marker in markers.items()}
+    try:
+        if not any(file.is_file() and marker in file.read_bytes().lower() for file, marker in files.items()):
+            return False
+    except OSError:
+        return False
+    _prepare_environment()
+    from prefect.settings import get_current_settings
+
+    return bool(get_current_settings().api.url)
+
+
 def is_temporary() -> bool:
     """Whether the server in use has no UI, and will be gone before anyone could look."""
     from prefect.settings import get_current_settings
@@ -146,8 +164,10 @@ def _did_not_start(cause: str) -> RunStopped:
     return RunStopped(f"Prefect's temporary server did not start ({cause}): try again, {_OR_WITHOUT}.")
 
 
-def _bypass_proxy_on_loopback() -> None:
-    """A proxy cannot reach this machine, and Prefect's clients take their exceptions only from the environment."""
+def _prepare_environment() -> None:
+    for name, value in _DEFAULTS.items():
+        os.environ.setdefault(name, value)
+    # An HTTP proxy cannot reach this machine, and Prefect's clients read the hosts to bypass only from the environment.
     bypassed = os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")
     has_proxy = any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in os.environ)
     if has_proxy and bypassed != "*":

@@ -7,24 +7,34 @@ from cachebench.english import counted
 from cachebench.errors import CachebenchError, RunStopped
 from cachebench.providers.routes import SIM
 from cachebench.records.schema import Record
-from cachebench.run import launcher
 from cachebench.run.execution import RunResult, conclude
+from cachebench.run.launcher import Launcher
+from cachebench.run.placement import calls_a_server, needs_prefect
 from cachebench.run.plan import CellPlan, Plan
 from cachebench.run.pool import pool_executor
 from cachebench.run.schedule import Scheduler
 from cachebench.settings.experiment import Experiment
 from cachebench_cli.console import say, warn
-from cachebench_cli.prefect_server import is_temporary, prefect_server
+from cachebench_cli.prefect_server import is_configured, is_temporary, prefect_server
 from cachebench_cli.progress import watching
 
 
-class Launcher(launcher.Launcher, ExitStack):
-    """A command's run. It shows its progress, and all its plans share one Prefect server."""
+class CommandLauncher(Launcher, ExitStack):
+    """A command's run. It shows its progress, and all its plans share one Prefect server.
 
-    def __init__(self, experiment: Experiment, *, prefect: bool) -> None:
-        self.uses_prefect = prefect
-        launcher.Launcher.__init__(self, experiment, warn)
+    If `prefect` is None, free, offline work uses Prefect only where a server is configured.
+    """
+
+    def __init__(self, experiment: Experiment, *, prefect: bool | None) -> None:
+        self._prefect = prefect
+        self.may_use_prefect = prefect is not False
+        Launcher.__init__(self, experiment, warn)
         ExitStack.__init__(self)
+
+    def _uses_prefect(self, cells: Sequence[CellPlan]) -> bool:
+        if self._prefect is not None:
+            return self._prefect
+        return any(calls_a_server(cell.setup) for cell in cells) or needs_prefect(self._experiment) or is_configured()
 
     def _execute(self, plan: Plan) -> RunResult:
         stored, places = plan.trials - len(plan.jobs), list(dict.fromkeys(cell.results for cell in plan.cells))
@@ -32,7 +42,7 @@ class Launcher(launcher.Launcher, ExitStack):
         resumed = f" ({stored} are already stored)" * bool(stored)
         say(f"Running {counted(len(plan.jobs), 'trial')}{resumed}. Records: {places[0]}{more}")
         scheduler = Scheduler(plan)
-        if self.uses_prefect and plan.jobs:
+        if plan.jobs and self._uses_prefect(plan.cells):
             agent = plan.cells[0].setup.agent
             client = [] if agent.provider == SIM else [agent.route.package]
             self.enter_context(prefect_server("cachebench_flows.benchmark", *client))

@@ -19,10 +19,10 @@ class Launcher:
     Trials and forecasts run in other threads or processes, so the caller's may have a running event loop.
     """
 
-    uses_prefect = False
+    may_use_prefect = False
 
     def __init__(self, experiment: Experiment, warn: Warn) -> None:
-        check_runner(experiment, prefect=self.uses_prefect)
+        check_runner(experiment, prefect=self.may_use_prefect)
         self.run_id = uuid.uuid4().hex
         self._experiment = experiment
         self._warn = warn
@@ -34,13 +34,16 @@ class Launcher:
         return sum(spend.usd for spend in self._billed)
 
     def carry_out(self, cells: Sequence[CellPlan]) -> RunResult:
-        plan = plan_run(self._experiment, cells, prefect=self.uses_prefect, billed_earlier=self._billed)
+        plan = plan_run(self._experiment, cells, prefect=self._uses_prefect(cells), billed_earlier=self._billed)
         for warning in plan.warnings:
             self._warn(warning)
         try:
             return self._execute(plan)
         finally:
             self._billed = plan.billing.spends()
+
+    def _uses_prefect(self, cells: Sequence[CellPlan]) -> bool:
+        return False
 
     def _execute(self, plan: Plan) -> RunResult:
         scheduler = Scheduler(plan)

@@ -14,8 +14,12 @@ _WORTH_PROCESSES = 2_000_000
 _WORTH_PREFECTS_PROCESSES = 10_000_000
 
 
+def needs_prefect(experiment: Experiment) -> bool:
+    return experiment.runner == "dask" or bool(experiment.concurrency_limit)
+
+
 def check_runner(experiment: Experiment, *, prefect: bool) -> None:
-    if not prefect and (experiment.runner == "dask" or experiment.concurrency_limit):
+    if not prefect and needs_prefect(experiment):
         raise InputError("--runner dask and --concurrency-limit are Prefect's, so they do not go with --no-prefect.")
     if experiment.runner == "dask" and importlib.util.find_spec("prefect_dask") is None:
         raise InputError("--runner dask needs an extra: in the checkout, run pip install '.[dask]'.")

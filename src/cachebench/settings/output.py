@@ -8,7 +8,11 @@ from cachebench.settings.base import Group, setting
 class Launching(Group):
     """Launching."""
 
-    prefect: bool = setting(True, "Run through the Prefect flow. Its temporary server takes some seconds to start.")
+    prefect: bool | None = setting(
+        None,
+        "Run through Prefect, on your server or else a temporary one. "
+        "Default: yes, but only live and capabilities start a temporary server for free, offline work.",
+    )
     dry_run: bool = setting(False, "Call no provider; print what the run would do.")
 
 

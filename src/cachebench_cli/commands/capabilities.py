@@ -26,7 +26,7 @@ def command(**flags: Any) -> int:
         warn(f"{reason}. Even if these scenarios pass, its strategies are left out of benchmarks.")
     from cachebench.capabilities.records import as_lines, collecting, run_scenario, tally
 
-    options = CapabilityOptions.parse(flags)
+    options = CapabilityOptions.parse({"prefect": True} | flags)
     settings = options.only(CapabilitySettings)
     with collecting(settings.output) as records:
         records += (

@@ -23,7 +23,7 @@ def command(
     **flags: Any,
 ) -> int:
     """Run the benchmark, on the simulator or a real model."""
-    options = load_settings(RunOptions, config, with_provider(flags, provider))
+    options = load_settings(RunOptions, config, with_provider(flags, provider), {"prefect": True})
     if from_jsonl:
         from cachebench_cli.commands.report import ReportOptions, report_on
 

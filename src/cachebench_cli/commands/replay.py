@@ -51,13 +51,13 @@ def command(**flags: Any) -> int:
     from cachebench.reports.data import as_csv
     from cachebench.reports.wording import spent_if_priced
     from cachebench_cli.output import print_tables, writing
-    from cachebench_cli.running import Launcher, exit_status, stored_records
+    from cachebench_cli.running import CommandLauncher, exit_status, stored_records
 
     options = ReplayOptions.parse(_DEFAULTS | flags)
     refuse_unscripted(options.strategies, summarizer_allowed=True)
     name = options.run_id or datetime.now(UTC).strftime("%Y%m%d-%H%M%S")
     stem = Path(options.out, f"{name}-dry-run" if options.dry_run else name)
-    with Launcher(options.experiment, prefect=options.prefect and not options.dry_run) as launcher:
+    with CommandLauncher(options.experiment, prefect=False if options.dry_run else options.prefect) as launcher:
         results = f"memory://dry-run-{launcher.run_id}" if options.dry_run else f"{stem}-trials.jsonl"
         cells = _cells(options, results, launcher.run_id, window_given="context_window" in flags)
         conclusion = launcher.carry_out(cells)

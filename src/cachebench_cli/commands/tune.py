@@ -38,7 +38,7 @@ def command(
     """Find the cheapest setting that fits and keeps the facts, and check it on seeds that did not choose it."""
     from cachebench.run.tuning import tune
     from cachebench_cli.output import check_destinations
-    from cachebench_cli.running import Launcher, exit_status, how_to_resume
+    from cachebench_cli.running import CommandLauncher, exit_status, how_to_resume
 
     paths, flags = _split(sources or [], flags)
     options = load_settings(TuneOptions, config, flags)
@@ -49,7 +49,7 @@ def command(
             sweep or [],
             paths=paths,
             facts=fact or [],
-            launch=lambda experiment: closing.enter_context(Launcher(experiment, prefect=options.prefect)),
+            launch=lambda experiment: closing.enter_context(CommandLauncher(experiment, prefect=options.prefect)),
             say=say,
             warn=warn,
         )
