@@ -76,6 +76,24 @@ class Usage(NamedTuple):
     """With reasoning tokens."""
     charged_usd: float | None = None
     estimated: bool = False
+    written_12h: int | None = None
+    """The part of `written` that went to OpenAI's twelve-hour cache."""
+    modifiers: tuple[tuple[str, str], ...] = ()
+    """Settings that change the price, where they are not the standard one, such as `("speed", "fast")`."""
+    other_counts: tuple[tuple[str, int], ...] = ()
+    """Counts that have no field here and may have a price of their own, such as `("web_searches", 2)`."""
+    inner_calls: tuple["InnerCall", ...] = ()
+    """Earlier model calls that the provider made for this request. They are billed on top of the counts above."""
+
+
+class InnerCall(NamedTuple):
+    """A model call that the provider made while serving a request, before the one that wrote the reply."""
+
+    kind: str
+    """The provider's name for it: `message` (a step of a server-side tool loop), `compaction` or `advisor_message`."""
+    model: str | None
+    """None if it is the request's own."""
+    usage: Usage
 
 
 def arguments_text(arguments: object) -> str:

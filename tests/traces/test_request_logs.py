@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 
-from cachebench.traces.usage import read_usage
 from tests.traces.layouts import lines
 from tests.traces.logs import calls_of, genai_messages, genai_spans, indented, question, request_log, result, span
 from tests.traces.reading import inputs, read, read_paths, texts
@@ -162,27 +161,3 @@ def test_other_output_between_printed_spans_is_skipped_with_a_warning():
     spans = genai_spans(CALLS)
     (trace,), told = read("log.json", f"Starting.\n{indented(spans[:2])}Agent: Oslo.\n{indented(spans[2:])}")
     assert (inputs(trace), "line 1: skipped a line that is torn, or is not JSON, and 1 more" in told) == (BILLED, True)
-
-
-@pytest.mark.parametrize(
-    "usage",
-    [
-        {"input_tokens": 10, "cache_read_input_tokens": 60, "cache_creation_input_tokens": 30, "output_tokens": 7},
-        {"inputTokens": 10, "cacheReadInputTokens": 60, "cacheWriteInputTokens": 30, "outputTokens": 7},
-        {
-            "prompt_tokens": 100,
-            "cache_read_input_tokens": 60,
-            "cache_creation_input_tokens": 30,
-            "completion_tokens": 7,
-        },
-        {"input_tokens": 100, "input_tokens_details": {"cached_tokens": 60}, "output_tokens": 7},
-        {"prompt_tokens": 100, "prompt_cache_hit_tokens": 60, "completion_tokens": 2, "total_tokens": 107},
-        {"promptTokenCount": 100, "cachedContentTokenCount": 60, "candidatesTokenCount": 2, "thoughtsTokenCount": 5},
-        {"input_token_count": 40, "cache_read_input_token_count": 60, "output_token_count": 7},
-        {"prompt_tokens": "100", "cached_tokens": 60.0, "completion_tokens": 7},
-    ],
-    ids=["anthropic", "bedrock", "litellm", "responses", "deepseek", "gemini", "agent-framework", "as-text"],
-)
-def test_usage_means_the_same_from_every_provider(usage):
-    call = read_usage(usage)
-    assert (call.input, call.cached, call.output) == (100, 60, 7)

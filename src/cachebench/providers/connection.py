@@ -15,9 +15,12 @@ from cachebench.providers.clients import ClientConfig, build_client
 from cachebench.providers.faults import Fault, fault_from
 from cachebench.providers.response_recorder import Exchange
 from cachebench.providers.routes import token_scale
-from cachebench.providers.usage import NO_USAGE, simulated_usage, upstream_of, usage_of
+from cachebench.simulator.client import WRITTEN_1H
 from cachebench.simulator.server import IDENTITY_HEADER
 from cachebench_agent.conversation import Usage
+from cachebench_agent.wire.usage import stream_usage
+
+NO_USAGE = Usage()
 
 
 @dataclass(frozen=True)
@@ -63,7 +66,7 @@ class Connection:
             assert error is not None
             return Attempt(fault_from(error))
         return Attempt(
-            Answer(response, "cut" if response.finish_reason == "length" else "finished"), simulated_usage(response)
+            Answer(response, "cut" if response.finish_reason == "length" else "finished"), _simulated_usage(response)
         )
 
     def adjust(self, fault: Fault, options: Mapping[str, Any], *, keep: Sequence[str]) -> bool:
@@ -80,11 +83,24 @@ class Connection:
                 Fault("unreachable", f"it answered with {exchange.summary}, not as an API: check {variable}")
             )
         outcome = read_answer(exchange, response, error)
-        one_hour_cache = self.settings.cache_lifetime == "1h" and self.target.has_cache_lifetime
-        usage = usage_of(exchange, self.target.route, one_hour_cache=one_hour_cache)
+        usage = self._usage(exchange)
         if isinstance(outcome, Answer) and (usage.input is None or usage.output is None):
             usage = self._estimated(usage, outcome.response, tokens)
-        return Attempt(outcome, usage, upstream_of(exchange))
+        # A gateway such as OpenRouter names the upstream that it used.
+        upstreams = (payload.get("provider") for payload in exchange.payloads)
+        return Attempt(outcome, usage, next((name for name in upstreams if isinstance(name, str)), None))
+
+    def _usage(self, exchange: Exchange) -> Usage:
+        """Read the usage from the wire: the clients drop fields, and add up a stream's running totals."""
+        route = self.target.route
+        usage = stream_usage(exchange.payloads, cache_apart=route.input_leaves_cache_out)
+        charged = usage.charged_usd if route.reports_charges else None
+        if not usage.input or usage.estimated:
+            return Usage(output=usage.output or None, charged_usd=charged)
+        for_an_hour = usage.written_1h
+        if for_an_hour is None and self.settings.cache_lifetime == "1h" and self.target.has_cache_lifetime:
+            for_an_hour = usage.written  # A gateway does not split writes by lifetime.
+        return usage._replace(written_1h=for_an_hour or None, charged_usd=charged)
 
     def _estimated(self, usage: Usage, response: ChatResponse, tokens: int) -> Usage:
         """An answer is billed whether or not it says so, and must count as spent."""
@@ -96,3 +112,15 @@ class Connection:
         if stream:
             return await self._client.chat.get_response(messages, options=options, stream=True).get_final_response()
         return await self._client.chat.get_response(messages, options=options)
+
+
+def _simulated_usage(response: ChatResponse) -> Usage:
+    """Read the usage of the simulator in this process, which has no wire."""
+    details: Mapping[str, Any] = response.usage_details or {}
+    return Usage(
+        input=details.get("input_token_count"),
+        cached=details.get("cache_read_input_token_count"),
+        written=details.get("cache_creation_input_token_count"),
+        written_1h=details.get(WRITTEN_1H),
+        output=details.get("output_token_count"),
+    )

@@ -16,11 +16,10 @@ from agent_framework.exceptions import ChatClientException
 from cachebench.errors import CachebenchError, SeedFailed, TransientFailure
 from cachebench.prompts.prompt import Prompt, flatten
 from cachebench.providers.answers import Answer
-from cachebench.providers.connection import Attempt, Connection
+from cachebench.providers.connection import NO_USAGE, Attempt, Connection
 from cachebench.providers.endings import Ending
 from cachebench.providers.faults import Fault
 from cachebench.providers.routes import SIM
-from cachebench.providers.usage import NO_USAGE
 from cachebench.records.schema import Call, Outcome, Role, Unfinished
 from cachebench.simulator.client import PROMPT
 from cachebench.trial.backoff import LONGEST_RETRY_AFTER, Backoff

@@ -1,0 +1,1 @@
+"""The providers' wire formats, read into the types of `conversation`."""
