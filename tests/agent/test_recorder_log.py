@@ -63,7 +63,7 @@ def test_a_torn_line_and_a_copied_file_lose_and_double_nothing(tmp_path):
 
 
 def test_a_newer_format_is_refused(tmp_path):
-    (path := tmp_path / "calls.jsonl").write_text('{"cachebench_recorder": 2}\n')
+    (path := tmp_path / "calls.jsonl").write_text('{"cachebench_recorder": 3}\n')
 
     with pytest.raises(cachebench.InputError, match="newer Recorder"):
         read(path)

@@ -15,7 +15,7 @@ from cachebench_agent.conversation import Message, Request, Usage
 from cachebench_agent.recording.changes import common_prefix, pieces
 from cachebench_agent.recording.file import LogFile
 from cachebench_agent.recording.masking import masker
-from cachebench_agent.recording.threads import RECENT_REPLIES, Thread, Threads, reply_key
+from cachebench_agent.recording.threads import Thread, Threads
 
 FORMAT = 2
 _REMEMBERED_THREADS = 10_000
@@ -91,8 +91,7 @@ class LogWriter:
             data = json.dumps(line, ensure_ascii=False).encode(errors="replace") + b"\n"
 
             thread.state.lines += 1
-            thread.name, thread.keys = call.conversation, [*keys, *map(_key, reply)]
-            thread.replies = [*(reply_key(one) for _, one in replies_in(reply)), *thread.replies][:RECENT_REPLIES]
+            thread.advance(call.conversation, [*keys, *map(_key, reply)], reply)
             thread.response_id = call.response_id
             with self._lock:
                 self._file.append(data)
@@ -117,7 +116,7 @@ class LogWriter:
             if call.follows:
                 thread = next(iter(self._threads.under(call.follows) or self._threads.under(call.conversation)), None)
             else:
-                thread = self._threads.continued_by(call.conversation, keys, replies_in(prompt))
+                thread = self._threads.continued_by(call.conversation, prompt, keys)
             if thread is None:
                 return Thread(_Written())
             self._threads.remove(thread)
@@ -126,12 +125,6 @@ class LogWriter:
     def _hider(self) -> _Hide:
         mask, redact = masker(), self._redact
         return mask if redact is None else lambda text: mask(redact(text))
-
-
-def replies_in(messages: Sequence[Message]) -> Iterator[tuple[int, Message]]:
-    """Yield the assistant's messages with their places, newest first."""
-    places = reversed(range(len(messages)))
-    return ((place, messages[place]) for place in places if messages[place].role == "assistant")
 
 
 def _split(messages: Sequence[Message]) -> tuple[str, list[Message]]:

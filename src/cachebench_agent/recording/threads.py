@@ -1,13 +1,13 @@
 """Find the conversation that a call continues: by its id, or else by the replies in its history."""
 
 from collections import OrderedDict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
 from cachebench_agent.conversation import Message
 
-RECENT_REPLIES = 4
+_RECENT_REPLIES = 4
 """A history is recognised by this many of its last replies, so also after a user has gone back a few turns."""
 _CANDIDATES = 16
 
@@ -21,11 +21,16 @@ class Thread[State]:
     keys: list[int] = field(default_factory=list)
     """A hash of each message in the last call's prompt and reply."""
     replies: list[int] = field(default_factory=list)
-    """The `reply_key` of its last replies, newest first."""
+    """The `_reply_key` of its last replies, newest first."""
     response_id: str | None = None
 
+    def advance(self, name: str | None, keys: list[int], reply: Iterable[Message]) -> None:
+        """Note a call: its conversation's id, the hashes of its prompt and reply, and the reply."""
+        newest = [_reply_key(message) for message in reply if message.role == "assistant"]
+        self.name, self.keys, self.replies = name, keys, [*reversed(newest), *self.replies][:_RECENT_REPLIES]
 
-def reply_key(reply: Message) -> int:
+
+def _reply_key(reply: Message) -> int:
     """Hash what stays the same when a host stores a reply and sends it back, which its arguments' spacing may not."""
     return hash((reply.text.strip(), *((call.id, call.name) for call in reply.calls)))
 
@@ -56,14 +61,13 @@ class Threads[State]:
         """Return the newest threads that have this conversation id, response id or hash, newest first."""
         return list(islice(reversed(self._index.get(label, {})), _CANDIDATES))
 
-    def continued_by(
-        self, name: str | None, keys: list[int], replies: Iterable[tuple[int, Message]]
-    ) -> Thread[State] | None:
-        """Return the thread that a prompt goes on from. `replies` are those in it with their places, newest first."""
-        recent = list(islice(replies, RECENT_REPLIES))
+    def continued_by(self, name: str | None, prompt: Sequence[Message], keys: list[int]) -> Thread[State] | None:
+        """Return the thread that a prompt goes on from. `keys` has a hash of each of its messages."""
+        replies = ((at, prompt[at]) for at in reversed(range(len(prompt))) if prompt[at].role == "assistant")
+        recent = list(islice(replies, _RECENT_REPLIES))
         if not recent:
             return None
-        wanted, held = [reply_key(reply) for _, reply in recent], set(keys)
+        wanted, held = [_reply_key(reply) for _, reply in recent], set(keys)
 
         def likeness(thread: Thread[State]) -> tuple[int, int]:
             return sum(key in held for key in thread.keys), -len(thread.keys)
