@@ -9,9 +9,10 @@ from cyclopts import Group as HelpGroup
 from cyclopts import Parameter
 from pydantic.fields import FieldInfo
 
-from cachebench.settings.base import Group, flag, groups_of
+from cachebench.settings.base import Group, flag, groups_of, is_common
 from cachebench.settings.experiment import Experiment
 from cachebench.settings.output import Launching, Output
+from cachebench_cli.help import COMMON_FLAGS
 
 type Command = Callable[..., int]
 
@@ -20,6 +21,8 @@ Config = Annotated[str | None, Parameter(help="A TOML file of settings, named as
 Provider = Annotated[str | None, Parameter(help="PROVIDER or PROVIDER:MODEL. Default: sim, the simulator.")]
 
 _ALIASES = {"results": ["--results-jsonl"]}
+# A command with no more settings than this shows them all in its short help.
+_FEW_SETTINGS = 10
 
 
 class RunOptions(Experiment, Launching, Output):
@@ -45,11 +48,16 @@ def takes_settings(
     def decorate(command: Command) -> Command:
         signature = inspect.signature(command)
         own = [parameter for parameter in signature.parameters.values() if parameter.kind != parameter.VAR_KEYWORD]
-        added = [
-            _parameter(name, model.model_fields[name], HelpGroup(heading, sort_key=position), defaults or {})
-            for position, (heading, names) in enumerate(groups_of(model).items())
+        panels = {
+            name: HelpGroup(heading, sort_key=position)
+            for position, (heading, names) in enumerate(groups_of(model).items(), 1)
             for name in names
             if name not in without and name not in signature.parameters
+        }
+        common = {name for name in panels if is_common(model.model_fields[name]) or len(panels) <= _FEW_SETTINGS}
+        added = [
+            _parameter(name, model.model_fields[name], COMMON_FLAGS if name in common else panel, defaults or {})
+            for name, panel in panels.items()
         ]
         command.__signature__ = signature.replace(parameters=[*own, *added])  # type: ignore[attr-defined]
         command.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *added)}
@@ -63,7 +71,7 @@ def describe(field: FieldInfo) -> str:
     return f"{field.description}{choices}"
 
 
-def _parameter(name: str, field: FieldInfo, group: HelpGroup, defaults: Mapping[str, Any]) -> inspect.Parameter:
+def _parameter(name: str, field: FieldInfo, group: HelpGroup | str, defaults: Mapping[str, Any]) -> inspect.Parameter:
     switch = bool in (field.annotation, *get_args(field.annotation))
     default = defaults.get(name, field.default)
     options = Parameter(

@@ -26,7 +26,7 @@ class Transcript(Group):
 
     response_max_tokens: Positive = setting(16, "Cap on each answer, which is discarded.")
     turn_delay: Annotated[float, Field(ge=0)] = setting(0.0, "Seconds between turns.")
-    out: str = setting("cachebench-results", "Folder for the results.")
+    out: str = setting("cachebench-results", "Folder for the results.", common=True)
 
 
 def all_but(*kept: str) -> Collection[str]:

@@ -1,11 +1,6 @@
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
-
-from cachebench.settings.base import flag
-from cachebench.settings.experiment import Experiment
 
 
 @pytest.mark.parametrize(
@@ -80,17 +75,3 @@ def test_a_config_file_gives_settings_and_flags_override_it(cli, encoding, newli
 def test_a_wrong_config_names_its_file_and_line(cli, line, mention):
     Path("c.toml").write_text(f"fill = 1\n{line}\n\n", encoding="latin-1")
     assert cli("live", "--config", "c.toml").refused("c.toml", mention)
-
-
-def test_help_lists_every_setting(cli, monkeypatch):
-    monkeypatch.setenv("COLUMNS", "200")
-    shown = cli("live", "--help").out
-    assert [name for name in Experiment.model_fields if flag(name) not in shown] == []
-
-
-def test_help_imports_nothing_heavy():
-    script = (
-        "import sys; from cachebench_cli.main import run; run(['live', '--help']); print(*sys.modules, file=sys.stderr)"
-    )
-    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stderr.split()
-    assert not {"prefect", "agent_framework", "scipy", "openai", "altair"} & set(loaded)

@@ -12,7 +12,7 @@ RELEASED = tomllib.loads(Path(__file__).with_name("released.toml").read_text())
 @pytest.mark.parametrize("command", RELEASED["flags"])
 def test_a_command_keeps_its_released_flags(cli, monkeypatch, command):
     monkeypatch.setenv("COLUMNS", "300")
-    offered = set(re.findall(r"--[\w-]+", cli(command, "--help").out))
+    offered = set(re.findall(r"--[\w-]+", cli(command, "--help-all").out))
     assert set(RELEASED["flags"][command].split()) - offered == set()
 
 

@@ -53,7 +53,7 @@ def test_one_file_adds_a_strategy_with_its_flag_key_form_field_sweep_and_counter
     Path("five.toml").write_text("last-few = 5")
     cell = ["--no-prefect", *small_cell(**TINY, strategies="last_few")]
     commands = {
-        "help": ["live", "--help"],
+        "help": ["live", "--help-all"],
         "list": ["strategies"],
         "flag": ["live", *cell, "--last-few", "5", "--wide"],
         "file": ["live", *cell, "--config", "five.toml"],

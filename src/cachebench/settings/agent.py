@@ -29,7 +29,9 @@ class AgentSettings(Group):
         "5m", "How long Claude is asked to keep a prompt. A write for an hour costs twice the input rate."
     )
     summary_max_tokens: Positive = setting(1024, "Cap on a summary, unless the strategy sets its own.")
-    summarizer_provider: str | None = setting(None, "PROVIDER[:MODEL] for summaries. Default: the agent's.")
+    summarizer_provider: str | None = setting(
+        None, "PROVIDER[:MODEL] for summaries. Default: the agent's.", common=True
+    )
     scripted_tools: bool = setting(False, "Write each lookup call for the model, if it cannot call tools.")
     force_tool_calls: bool = setting(True, "Pin each lookup with tool_choice.")
     temperature: Annotated[float, Field(ge=0, le=2)] = setting(0.0, "Temperature of every call.")

@@ -9,7 +9,9 @@ class Auditing(Group):
     """Audit."""
 
     conversations_per_month: Positive | None = setting(
-        None, "Your volume, for monthly figures. Default: the rate in the logs, if they span a week or more."
+        None,
+        "Your volume, for monthly figures. Default: the rate in the logs, if they span a week or more.",
+        common=True,
     )
     sim_cache: CacheFamily = setting("model", "Whose cache rules to follow. Default: each model's provider's.")
     sim_cache_lifetime: Seconds | None = setting(

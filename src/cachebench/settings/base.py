@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, Self, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic.fields import FieldInfo
 
 from cachebench.errors import InputError
 
@@ -19,8 +20,13 @@ Seconds = Annotated[float, Field(gt=0)]
 Usd = Annotated[float, Field(ge=0)]
 
 
-def setting(default: Any, description: str) -> Any:
-    return Field(default=default, description=description)
+def setting(default: Any, description: str, *, common: bool = False) -> Any:
+    """Declare a setting. A `common` one is needed by most people, so `--help` shows it, and not only `--help-all`."""
+    return Field(default=default, description=description, json_schema_extra={"common": True} if common else None)
+
+
+def is_common(field: FieldInfo) -> bool:
+    return field.json_schema_extra is not None
 
 
 def normal_name(name: str) -> str:

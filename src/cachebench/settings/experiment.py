@@ -42,16 +42,20 @@ def strategy_name(given: str) -> str:
 class Run(Group):
     """Run."""
 
-    provider: str = setting("sim", "PROVIDER or PROVIDER:MODEL. sim is the offline simulator.")
+    provider: str = setting("sim", "PROVIDER or PROVIDER:MODEL. sim is the offline simulator.", common=True)
     strategies: tuple[str, ...] = setting(
-        DEFAULT_STRATEGIES, "Names from `cachebench strategies` or file.py:build, with commas between; or all."
+        DEFAULT_STRATEGIES,
+        "Names from `cachebench strategies` or file.py:build, with commas between; or all.",
+        common=True,
     )
-    repeats: Repeats = setting(3, "Seeds for each strategy.")
-    results: str | None = setting(None, "A .jsonl file, a folder or an fsspec URL. Default: under runs/.")
+    repeats: Repeats = setting(3, "Seeds for each strategy.", common=True)
+    results: str | None = setting(None, "A .jsonl file, a folder or an fsspec URL. Default: under runs/.", common=True)
     max_spend: SpendCap | None = setting(
-        None, "Cap in USD on all that is billed into the results; a trial starts only if it can finish under it."
+        None,
+        "Cap in USD on all that is billed into the results; a trial starts only if it can finish under it.",
+        common=True,
     )
-    concurrency: Concurrency = setting(4, "Trials at once.")
+    concurrency: Concurrency = setting(4, "Trials at once.", common=True)
     runner: Runner = setting("auto", "Where trials run. auto is processes for a large run on sim, else threads.")
 
     @field_validator("strategies", mode="before")
@@ -72,7 +76,7 @@ class Operation(Group):
     """Operation."""
 
     seed_offset: Count = setting(0, "Seeds are numbered from this plus one.")
-    fresh: bool = setting(False, "Measure again, whatever the results already hold.")
+    fresh: bool = setting(False, "Measure again, whatever the results already hold.", common=True)
     request_timeout: Seconds = setting(300.0, "Seconds that one request may take.")
     retry_delay: Seconds = setting(1.0, "Seconds before the first resend; all other backoffs scale with it.")
     trial_attempts: Positive = setting(3, "Attempts at a trial that fails for a passing reason.")

@@ -11,10 +11,14 @@ from cachebench.settings.verdict import VerdictSettings
 class PriceSettings(Group):
     """Prices, in USD per million tokens."""
 
-    price_input: Usd | None = setting(None, "Uncached input. Any price flag makes the flags the whole list.")
-    price_cached: Usd | None = setting(None, "Cache reads. Default: the input price.")
-    price_output: Usd | None = setting(None, "Output. Default: the input price.")
-    price_cache_write: Usd | None = setting(None, "Cache writes, where they cost more than input.")
+    price_input: Usd | None = setting(
+        None, "USD per million uncached input tokens. Any price flag replaces all the listed prices.", common=True
+    )
+    price_cached: Usd | None = setting(None, "The price of cache reads. Default: the input price.", common=True)
+    price_output: Usd | None = setting(None, "The price of output. Default: the input price.", common=True)
+    price_cache_write: Usd | None = setting(
+        None, "The price of cache writes, where they cost more than input.", common=True
+    )
     long_context_threshold: Positive | None = setting(None, "A call with more input is billed at long rates.")
     price_long_input: Usd | None = setting(None, "Long-context input.")
     price_long_cached: Usd | None = setting(None, "Long-context cache reads. Default: long input.")

@@ -9,7 +9,7 @@ from cachebench.settings.verdict import Percent
 class SearchSettings(Group):
     """Search."""
 
-    max_loss_pct: Percent = setting(10.0, "The largest share of the facts that a setting may lose.")
+    max_loss_pct: Percent = setting(10.0, "The largest share of the facts that a setting may lose.", common=True)
     check_repeats: Count | None = setting(None, "Further seeds on which the choice is checked. Default: --repeats.")
 
 

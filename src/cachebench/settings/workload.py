@@ -31,6 +31,7 @@ class WorkloadSettings(Group):
     workload: Literal["planted", "memory", "agentic"] = setting(
         "planted",
         "Facts in tool results among filler, facts in what the user says, or a coding agent's session.",
+        common=True,
     )
     wait_for_pauses: bool = setting(
         False, "On a real provider, wait out the agentic workload's pauses, so that the cache really expires."
@@ -86,8 +87,8 @@ class LifecycleSettings(Group):
 class Window(Group):
     """Window."""
 
-    context_window: Positive = setting(32_000, "The model's context window, in tokens.")
-    fill: Fill = setting(0.7, "Uncompacted conversation size over the window; 0 uses the stated sizes.")
+    context_window: Positive = setting(32_000, "The model's context window, in tokens.", common=True)
+    fill: Fill = setting(0.7, "Uncompacted conversation size over the window; 0 uses the stated sizes.", common=True)
 
     @model_validator(mode="after")
     def _leaves_room_for_input(self) -> Self:

@@ -14,7 +14,7 @@ _SAVING_WORTH_A_CHANGE = 0.05
 class Advising(Group):
     """Advice."""
 
-    size: Size = setting("mid", "The transcript's size.")
+    size: Size = setting("mid", "The transcript's size.", common=True)
 
 
 class AdviseOptions(Advising, Transcript, RunOptions):

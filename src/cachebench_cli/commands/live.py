@@ -8,6 +8,7 @@ from cyclopts import Parameter
 
 from cachebench.settings.config_file import load_settings
 from cachebench_cli.flags import Config, Provider, RunOptions, takes_settings, with_provider
+from cachebench_cli.help import FOR_MAF_CACHEBENCH
 from cachebench_cli.prefect_server import starting_early
 
 
@@ -18,7 +19,12 @@ def command(
     config: Config = None,
     from_jsonl: Annotated[
         list[str] | None,
-        Parameter(help="Run nothing; report on these files or folders.", consume_multiple=True, negative=[]),
+        Parameter(
+            help="Run nothing; report on these files or folders.",
+            consume_multiple=True,
+            negative=[],
+            group=FOR_MAF_CACHEBENCH,
+        ),
     ] = None,
     **flags: Any,
 ) -> int:

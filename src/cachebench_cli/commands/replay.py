@@ -25,14 +25,14 @@ _DEFAULTS = {
 class Replaying(Group):
     """Replay."""
 
-    providers: str = setting("azure", "PROVIDER[:MODEL] for each provider, with commas between.")
-    sizes: str = setting("mid", f"Any of {', '.join(get_args(Size))}, with commas between.")
+    providers: str = setting("azure", "PROVIDER[:MODEL] for each provider, with commas between.", common=True)
+    sizes: str = setting("mid", f"Any of {', '.join(get_args(Size))}, with commas between.", common=True)
     keep_tool_groups: Count = setting(2, "Tool calls that tool compaction leaves whole.")
     cache_read_ratio: Share = setting(0.25, "What a cached token counts as in eff_in.")
     no_cost: bool = setting(False, "Leave out eff_in.")
     prompt_cache_key: bool = setting(True, "Has no effect: a key is always sent where a provider routes by one.")
     run_id: Annotated[str, Field(pattern=r"^\w[\w.-]{0,99}$")] | None = setting(
-        None, "Names the files; the same id resumes. Default: the time."
+        None, "Names the files; the same id resumes. Default: the time.", common=True
     )
 
 

@@ -20,8 +20,10 @@ from cachebench_cli.flags import takes_settings
 class Serving(Group):
     """Server."""
 
-    port: Annotated[int, Field(ge=0, le=65535)] = setting(8400, "Port on 127.0.0.1; 0 takes a free one.")
-    model: str = setting("", "The model whose cache rules, prices and token count to use. Default: those of bare sim.")
+    port: Annotated[int, Field(ge=0, le=65535)] = setting(8400, "Port on 127.0.0.1; 0 takes a free one.", common=True)
+    model: str = setting(
+        "", "The model whose cache rules, prices and token count to use. Default: those of bare sim.", common=True
+    )
     tokenizer: Literal["estimator", "tiktoken"] = setting("estimator", "What the server bills in.")
     token_scale: TokenScale | None = setting(None, "Tokens billed for each that it counts. Default: the model's.")
 
