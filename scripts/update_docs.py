@@ -77,7 +77,6 @@ def cache_rules() -> str:
             f"{rules.minimum:,}",
             str(rules.block),
             f"{rules.lifetime / 60:g} min" if rules.lifetime else "no timer",
-            f"{rules.half_life / 60:.2g} min" if rules.half_life else "-",
             f"{rules.miss_share:.1%}" if rules.miss_share else "-",
             "yes" if rules.tool_choice_breaks_cache else "no",
         ]
@@ -90,7 +89,6 @@ def cache_rules() -> str:
             "Minimum",
             "Block",
             "Lifetime",
-            "Then halves every",
             "Missed with no pause",
             "`tool_choice` breaks it",
         ],

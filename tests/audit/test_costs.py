@@ -109,7 +109,7 @@ def test_without_cache_counts_the_bill_is_predicted_for_the_cache_that_was_named
     short, long = (audit(*rows, without=CACHE_COLUMNS, sim_cache_lifetime=seconds) for seconds in (None, 3600))
     assert (short.usd, short.conversations[0].usd, short.conversations[0].cached_tokens) == (None, None, None)
     assert (short.basis, short.predicted_usd) == ("predicted", pytest.approx(0.5004))
-    assert long.predicted_usd == pytest.approx(0.4004 + 0.02 * 0.89 + 0.4 * 0.11, rel=0.02)
+    assert long.predicted_usd == pytest.approx(0.4004 + 0.02)
     assert "Predicted" in str(short)
     assert "--sim-cache-lifetime 3600" in short.notes[0]
 

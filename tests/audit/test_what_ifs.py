@@ -1,12 +1,7 @@
 import pytest
 
 import cachebench
-from cachebench.auditing.prediction import UsageRules
-from cachebench.simulator.cache_rules import rules_of
 from tests.audit.logs import CLAUDE, GPT, call, table
-
-# The share of Claude's pauses of five minutes or more that hit while the cache lasts.
-HITS = UsageRules.of(rules_of(CLAUDE)).hit_chance(300)
 
 
 def what_ifs(*rows):
@@ -15,7 +10,7 @@ def what_ifs(*rows):
 
 def test_a_one_hour_cache_regains_pauses_of_up_to_an_hour_and_doubles_every_write():
     found = what_ifs(call(0, 100_000, 0), call(600, 100_000, 0), call(5000, 100_000, 0))
-    assert found["a one-hour cache"].usd == pytest.approx(0.4 + 0.02 * HITS + 0.4 * (1 - HITS) + 0.4)
+    assert found["a one-hour cache"].usd == pytest.approx(0.4 + 0.02 + 0.4)
     assert "a five-minute cache" not in found
 
 
@@ -41,12 +36,12 @@ def test_no_longer_cache_helps_a_prompt_that_was_also_changed():
 
 def test_keeping_warm_pays_for_every_request_even_after_the_last_call():
     warm = what_ifs(call(0, 100_000, 0), call(700, 100_000, 0))["keeping the cache warm"]
-    assert warm.saving_usd == pytest.approx(0.23 * HITS - 4 * 0.02001)
+    assert warm.saving_usd == pytest.approx(0.23 - 4 * 0.02001)
     assert "up to 2 times" in warm.assumes
     assert "4 more requests" in warm.assumes
 
 
-def test_a_stable_prefix_is_optimistic_but_leaves_out_a_providers_own_misses():
+def test_a_stable_prefix_is_optimistic():
     def saving(model):
         calls = (0, 1280, 0), (1, 128_000, 1280), (5, 64_000, 0), (9, 65_000, 0)
         found = what_ifs(*(call(*one, model=model) for one in calls))["a stable prefix"]
@@ -54,7 +49,7 @@ def test_a_stable_prefix_is_optimistic_but_leaves_out_a_providers_own_misses():
         return found.saving_usd
 
     assert saving(CLAUDE) == pytest.approx(2 * 64_000 * 2.3 / 1e6)
-    assert saving(GPT) == pytest.approx(64_000 * 2.25 / 1e6 * rules_of(GPT).hit_chance(0))
+    assert saving(GPT) == pytest.approx(2 * 64_000 * 2.25 / 1e6)
 
 
 def growing(count, step=10_000):
@@ -96,4 +91,4 @@ def test_an_automatic_cache_that_never_hit_gets_the_change_that_its_pauses_sugge
     result = cachebench.audit(table(*(call(gap * n, 10_240 + 128 * n, 0, model=GPT) for n in range(6))))
     best = result.what_if[0]
     assert ({miss.cause for miss in result.misses}, change in best.change) == ({cause}, True)
-    assert 0.5 * result.lost_usd[cause] < best.saving_usd < result.lost_usd[cause]
+    assert 0.5 * result.lost_usd[cause] < best.saving_usd <= result.lost_usd[cause]

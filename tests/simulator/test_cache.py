@@ -66,13 +66,10 @@ def share_read(model, pause, **overrides):
     return send(provider, tokens(50_000), "more", clock=pause).cached_tokens / first.input_tokens
 
 
-def test_gpt_before_5_6_expires_gradually_and_reads_in_blocks_of_128():
-    shares = [share_read("gpt-5.4", pause) for pause in (1, 299, 450, 1000, 3600)]
-    assert 0.97 < shares[0] == shares[1] < 0.995
-    assert shares[2:] == [pytest.approx(0.6, abs=0.1), pytest.approx(0.2, abs=0.1), 0]
-    assert [share_read("gpt-5.5", pause) for pause in (1000, 3600)] == [pytest.approx(0.8, abs=0.1), 0]
+def test_gpt_before_5_6_follows_a_plain_timer_and_reads_in_blocks_of_128():
+    assert [round(share_read("gpt-5.4", pause), 2) for pause in (1, 300, 301)] == [1, 1, 0]
     provider = simulator("gpt-5.5")
-    reads = [send(provider, tokens(3000), *["more " * 300] * n, clock=400 * n).cached_tokens for n in range(1, 6)]
+    reads = [send(provider, tokens(3000), *["more " * 300] * n, clock=200 * n).cached_tokens for n in range(1, 6)]
     assert all(read % 128 == 0 for read in reads)
     assert any(read % 2048 for read in reads)
 
@@ -102,9 +99,9 @@ def test_equal_prompts_read_the_same_whatever_their_words(model):
 def test_each_part_of_a_prefix_ages_from_its_own_last_use():
     provider = simulator("gpt-5.4")
     send(provider, tokens(10_000), tokens(10_000, "b"))
-    send(provider, tokens(10_000), "another branch", clock=500)
-    read = send(provider, tokens(10_000), tokens(10_000, "b"), clock=560).cached_tokens
-    assert read == pytest.approx(10_000 + 10_000 / 2, rel=0.04)
+    send(provider, tokens(10_000), "another branch", clock=250)
+    read = send(provider, tokens(10_000), tokens(10_000, "b"), clock=500).cached_tokens
+    assert read == pytest.approx(10_000, rel=0.02)
 
 
 def prompt(*texts):
@@ -126,14 +123,6 @@ def test_claude_reads_the_opening_after_a_cut_only_if_it_was_marked(marked):
     claude, instructions = cache("claude-sonnet-5"), Message("system", tokens(500))
     prompts = (Prompt((), (instructions, Message("user", text))) for text in ("long", "cut"))
     assert [claude.use(one, "auto", 0, marks_opening=marked).read >= 2000 for one in prompts] == [False, marked]
-
-
-def test_a_warm_opening_is_read_at_once_and_may_outlast_the_conversations_own_cache():
-    claude = cache("claude-sonnet-5", warm_opening=4000, lifetime=3600)
-    first, kept, expired = (claude.use(prompt(tokens(2000)), "auto", now) for now in (0, 0, 9000))
-    assert (first.read, kept.written) == (4000, 0)
-    assert 2000 < expired.read < 4000
-    assert claude.use(prompt(tokens(2000, "b")), "auto", 9000).read == 0
 
 
 @pytest.mark.parametrize(("model", "survives"), [("gpt-5.6-luna", True), ("claude-sonnet-5", False)])

@@ -7,7 +7,7 @@ from typing import Literal, get_args
 from msgspec import Struct
 
 from cachebench.auditing.models import Models
-from cachebench.auditing.prediction import Predictor, shared_opening
+from cachebench.auditing.prediction import predicted_read
 from cachebench.pricing.rates import Rates, Tier
 from cachebench.simulator.cache_rules import FIVE_MINUTES, CacheRules
 from cachebench.traces.model import Trace, TraceCall
@@ -64,10 +64,10 @@ class AuditedCall(Struct, gc=False):
 class _Pricer:
     """Prices a run of calls that have one model and one cache lifetime."""
 
-    def __init__(self, model: str, rules: CacheRules | None, opening: int, *, recorded: bool) -> None:
+    def __init__(self, model: str, rules: CacheRules | None, *, recorded: bool) -> None:
         self.model = model
         self._rules = rules or _USUAL_RULES
-        self._predictor = None if rules is None else Predictor(rules, opening)
+        self._has_rules = rules is not None
         self._one_hour = self._rules.one_hour_writes
         self._recorded = recorded
 
@@ -76,8 +76,8 @@ class _Pricer:
         tokens, output = call.input or 0, call.output or 0
         tier, predicted = rates.tier(tokens), None
         output_usd = tier.output_usd(output)
-        if self._predictor is not None:
-            cached = self._predictor.read(tokens, stored, idle)
+        if self._has_rules:
+            cached = predicted_read(self._rules, tokens, stored, idle)
             written = self._rules.cacheable(tokens) - cached
             written_1h = written if self._one_hour else 0
             input_usd = tier.input_usd(tokens, cached, written, written_1h)
@@ -107,8 +107,7 @@ def audit_calls(trace: Trace, models: Models) -> list[AuditedCall]:
     recorded = reports_reads(trace)
     cache_used = not recorded or any(call.cached or call.written for call in trace.calls)
     only_pauses = all(_idle(*pair) > FIVE_MINUTES for pair in pairwise(trace.calls))
-    opening = shared_opening(next((call.input for call in trace.calls if call.input), 0))
-    pricers = cache(lambda model, hour: _Pricer(model, models.rules(model, hour), opening, recorded=recorded))
+    pricers = cache(lambda model, hour: _Pricer(model, models.rules(model, hour), recorded=recorded))
     # What a call can read has the lifetime of the writes before it.
     one_hour = next(
         (_wrote_for_an_hour(call) for call in trace.calls if call.written and call.written_1h is not None), None

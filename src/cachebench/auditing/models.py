@@ -4,7 +4,6 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import lru_cache
 
-from cachebench.auditing.prediction import UsageRules
 from cachebench.errors import InputError
 from cachebench.pricing.lists import listed_rates
 from cachebench.pricing.rates import Rates
@@ -34,7 +33,6 @@ class Models:
         rules = self._rules_of(model) if family == "model" else FAMILIES[family]
         if rules is None:
             return None
-        rules = UsageRules.of(rules)
         if rules.sells_one_hour and one_hour is not None:
             return rules.lasting(ONE_HOUR if one_hour else FIVE_MINUTES)
         return rules.lasting(self._settings.sim_cache_lifetime)

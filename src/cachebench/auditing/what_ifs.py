@@ -6,7 +6,6 @@ from operator import attrgetter
 from typing import Literal, NamedTuple
 
 from cachebench.auditing.calls import AuditedCall
-from cachebench.auditing.prediction import shared_opening
 from cachebench.simulator.cache_rules import FIVE_MINUTES, ONE_HOUR
 
 type Kind = Literal["cache_on", "one_hour", "five_minutes", "keep_warm", "stable_prefix", "compact"]
@@ -58,7 +57,7 @@ def effects(calls: Sequence[AuditedCall], *, subagent: bool) -> Iterator[tuple[C
         if short:
             yield Change("one_hour"), _one_hour(short)
         if long:
-            yield Change("five_minutes"), _five_minutes(long, shared_opening(calls[0].input))
+            yield Change("five_minutes"), _five_minutes(long)
         yield from _keep_warm(calls, subagent=subagent)
         if changed := [call for call in calls if call.maybe_changed and call.lost_usd > 0]:
             yield Change("stable_prefix"), Effect(sum(call.lost_usd * call.rules.hit_chance(0.0) for call in changed))
@@ -91,14 +90,10 @@ def _one_hour(calls: Sequence[AuditedCall]) -> Effect:
     return Effect(saving)
 
 
-def _five_minutes(calls: Sequence[AuditedCall], opening: int) -> Effect:
-    hour, saving = calls[0].rules, 0.0
-    # Other conversations keep a shared opening warm less often when it lasts five minutes.
-    still_warm = hour.lasting(FIVE_MINUTES).opening_chance
+def _five_minutes(calls: Sequence[AuditedCall]) -> Effect:
+    saving = 0.0
     for call in calls:
-        cached = call.cached
-        if not call.previous or call.idle > FIVE_MINUTES:
-            cached = min(cached, opening) * still_warm
+        cached = call.cached if call.previous and call.idle <= FIVE_MINUTES else 0.0
         saving += call.input_usd - call.tier.input_usd(call.input, cached, call.written + call.cached - cached)
     return Effect(saving)
 

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from cachebench.prompts.tokens import Tokenizer
 
@@ -19,16 +19,25 @@ class _Node:
 
 
 class PrefixIndex:
-    """A trie of every prompt added to it."""
+    """A trie of every prompt added to it.
+
+    A prompt mostly repeats the last one, so the path of the last is kept, and only what differs is walked.
+    """
 
     def __init__(self, tokenizer: Tokenizer) -> None:
         self._tokenizer = tokenizer
-        self._root = _Node()
+        self._last: tuple[str, ...] = ()
+        self._last_time = 0.0
+        # The nodes of the last prompt, with the tokens up to each. Their `used` is infinite until they leave it.
+        self._path = [(_Node(), 0)]
 
     def longest(self, segments: Sequence[str], *, since: float = -math.inf) -> int:
         """Return the tokens in the longest prefix shared with a prompt added at or after `since`."""
-        node, tokens = self._root, 0
-        for segment in segments:
+        if self._last_time < since:
+            return 0
+        shared = shared_length(self._last, tuple(segments))
+        node, tokens = self._path[shared]
+        for segment in segments[shared:]:
             child = node.children.get(segment)
             if child is None or child.used < since:
                 return tokens + self._partial(node, segment, since)
@@ -36,13 +45,19 @@ class PrefixIndex:
         return tokens
 
     def add(self, segments: Sequence[str], *, at: float = 0.0) -> None:
-        node = self._root
-        for segment in segments:
+        shared = shared_length(self._last, tuple(segments))
+        for node, _ in self._path[shared + 1 :]:
+            node.used = self._last_time
+        del self._path[shared + 1 :]
+        node, tokens = self._path[-1]
+        for segment in segments[shared:]:
             if segment not in node.children:
                 node.children[segment] = _Node()
                 node.segments.insert(bisect_left(node.segments, segment), segment)
-            node = node.children[segment]
-            node.used = at
+            node, tokens = node.children[segment], tokens + self._tokenizer.count_tokens(segment)
+            node.used = math.inf
+            self._path.append((node, tokens))
+        self._last, self._last_time = tuple(segments), at
 
     def _partial(self, node: _Node, segment: str, since: float) -> int:
         live = [other for other in node.segments if node.children[other].used >= since]
@@ -55,6 +70,24 @@ class PrefixIndex:
         return min(self._tokenizer.count_tokens(segment[:shared]), self._tokenizer.count_tokens(segment))
 
 
+class RunningTotals:
+    """Folds each prompt's segments with `add`, and reuses the work on those that the last prompt began with."""
+
+    def __init__(self, add: Callable[[int, str], int]) -> None:
+        self._add = add
+        self._last: tuple[str, ...] = ()
+        self._totals = [0]
+
+    def of(self, segments: Sequence[str]) -> Sequence[int]:
+        """Return the total of no segment, of the first, of the first two, and so on. The next call overwrites it."""
+        shared = shared_length(self._last, tuple(segments))
+        del self._totals[shared + 1 :]
+        for segment in segments[shared:]:
+            self._totals.append(self._add(self._totals[-1], segment))
+        self._last = tuple(segments)
+        return self._totals
+
+
 def first_difference[T](previous: Sequence[T], current: Sequence[T]) -> int | None:
     """Return where `current` stops repeating `previous`, or None if it only adds to it."""
     for position, item in enumerate(previous):
@@ -63,8 +96,10 @@ def first_difference[T](previous: Sequence[T], current: Sequence[T]) -> int | No
     return None
 
 
-def shared_length(left: str, right: str) -> int:
-    """Return how many characters the two begin with alike."""
+def shared_length[T](left: Sequence[T], right: Sequence[T]) -> int:
+    """Return how many items two strings, or two tuples, begin with alike."""
+    if right[: len(left)] == left:
+        return len(left)
     shared, too_long = 0, min(len(left), len(right)) + 1
     while too_long - shared > 1:
         middle = (shared + too_long) // 2

@@ -87,8 +87,7 @@ class Traces:
         for seed, conversation in enumerate(self.source.conversations, 1):
             setup, replay = setup_on(conversation.provider, conversation.one_hour_cache), conversation.replay
             assert setup.agent.simulator is not None
-            rules = setup.agent.simulator.cache.model_copy(update={"warm_opening": replay.warm_tokens})
-            profile = setup.agent.simulator.model_copy(update={"token_scale": replay.token_scale, "cache": rules})
+            profile = setup.agent.simulator.model_copy(update={"token_scale": replay.token_scale})
             prices = setup.prices.model_copy(update={"summarizer": cell.setup.prices.summarizer})
             target = replace(setup.agent, simulator=profile)
             models[seed] = SeedModel(target, prices, replay.token_scale, replay.prefix_tokens)

@@ -1,6 +1,5 @@
-"""How each provider caches prompts. benchmarks/bills.py fits the figures that come from real bills."""
+"""How each provider caches prompts, by its documentation. Only Gemini's `miss_share` is fitted, to real bills."""
 
-import math
 import re
 from typing import Any, Self
 
@@ -19,14 +18,8 @@ class CacheRules(BaseModel):
     block: int = 1
     look_back: int = 0
     lifetime: float | None = None
-    half_life: float = 0.0
-    """Seconds in which the chance of a hit halves after the lifetime, up to an hour. At 0 the expiry is sharp."""
     miss_share: float = 0.0
     """The share of a stored prefix that is not read even without a pause."""
-    opening_interval: float | None = None
-    """Mean seconds between other conversations' uses of a shared opening. None where bills show no sharing."""
-    warm_opening: int = 0
-    """Tokens at the start of the first prompt that other conversations share, and have just stored."""
     tool_choice_breaks_cache: bool = False
     reports_writes: bool = False
     caches_opening: bool = False
@@ -41,25 +34,13 @@ class CacheRules(BaseModel):
     def one_hour_writes(self) -> bool:
         return self.sells_one_hour and self.lifetime is not None and self.lifetime > FIVE_MINUTES
 
-    @property
-    def opening_chance(self) -> float:
-        """The chance that another conversation has used the shared opening within the lifetime."""
-        if self.opening_interval is None or self.lifetime is None:
-            return 0.0
-        return 1 - math.exp(-self.lifetime / self.opening_interval)
-
     def lasting(self, lifetime: float | None) -> Self:
         """Return these rules with another lifetime, if one is given."""
         return self if lifetime in (None, self.lifetime) else self.model_copy(update={"lifetime": lifetime})
 
     def hit_chance(self, idle: float) -> float:
         """Return the chance that a prefix is read, `idle` seconds after its last use."""
-        chance = 1 - self.miss_share
-        if self.lifetime is None or idle <= self.lifetime:
-            return chance
-        if not self.half_life or idle >= ONE_HOUR:
-            return 0.0
-        return chance * math.pow(0.5, (idle - self.lifetime) / self.half_life)
+        return 1 - self.miss_share if self.lifetime is None or idle <= self.lifetime else 0.0
 
     def cacheable(self, tokens: int) -> int:
         """Return how much of a prefix of `tokens` can be stored."""
@@ -78,21 +59,12 @@ FAMILIES = {
             reports_writes=True,
             caches_opening=True,
         ),
-        CacheRules(
-            family="openai-earlier",
-            minimum=1024,
-            block=128,
-            lifetime=300,
-            half_life=260,
-            miss_share=0.021,
-            opening_interval=310,
-        ),
+        CacheRules(family="openai-earlier", minimum=1024, block=128, lifetime=300),
         CacheRules(
             family="anthropic",
             minimum=1024,
             look_back=20,
             lifetime=300,
-            opening_interval=780,
             tool_choice_breaks_cache=True,
             reports_writes=True,
             caches_opening=True,
@@ -108,7 +80,6 @@ FAMILIES = {
 # The first pattern found in a model's name gives its family, and what differs from the family's rules.
 _MODELS: tuple[tuple[str, str, dict[str, Any]], ...] = (
     (r"gpt-(5\.[6-9]|[6-9])", "openai", {}),
-    (r"gpt-5\.5", "openai-earlier", {"half_life": 2700.0}),
     (r"gpt-|(^|/)o\d", "openai-earlier", {}),
     (r"claude-(haiku-4.5|opus-4.[56])", "anthropic", {"minimum": 4096}),
     (r"claude-opus-4.7", "anthropic", {"minimum": 2048}),

@@ -13,7 +13,11 @@ from cachebench.simulator.profile import Profile
 
 @dataclass(frozen=True)
 class Request:
-    """A `scripted_reply` is given in place of the model's own, and `output_tokens` is billed in place of its count."""
+    """The last three fields replay a recorded call.
+
+    A `scripted_reply` is given in place of the model's own, `output_tokens` is billed in place of its count, and the
+    tokens that are read from the cache are brought within `read_between`.
+    """
 
     prompt: Prompt
     tool_choice: str = AUTO
@@ -25,6 +29,7 @@ class Request:
     reasoning_tokens: int = 0
     scripted_reply: Reply | None = None
     output_tokens: int | None = None
+    read_between: tuple[int, int] | None = None
 
 
 @dataclass(frozen=True)
@@ -55,12 +60,18 @@ class Simulator:
 
     def complete(self, request: Request) -> Completion:
         lifetime = ONE_HOUR if request.one_hour_cache and self.profile.cache.sells_one_hour else None
-        rules, use = self.profile.cache.lasting(lifetime), CacheUse(0, 0)
+        rules = self.profile.cache.lasting(lifetime)
         if request.use_cache:
             with self._lock:
                 use = self._cache.use(
                     request.prompt, request.tool_choice, request.clock, lifetime, marks_opening=request.marks_opening
                 )
+        else:
+            use = CacheUse(request.prompt.tokens(self.tokenizer), 0, 0)
+        if request.read_between:
+            least, most = request.read_between
+            read = min(max(use.read, least), most, use.tokens)
+            use = CacheUse(use.tokens, read, max(use.read + use.written - read, 0))
         whole = request.scripted_reply or self._model.reply(request.prompt, request.tool_choice)
         reply, reasoning = whole, request.reasoning_tokens
         if request.max_tokens is not None:
@@ -70,7 +81,7 @@ class Simulator:
         return Completion(
             reply=reply,
             cut=reply != whole,
-            input_tokens=request.prompt.tokens(self.tokenizer),
+            input_tokens=use.tokens,
             cached_tokens=use.read,
             written_tokens=use.written if rules.reports_writes else None,
             written_1h_tokens=use.written if rules.one_hour_writes and rules.reports_writes else 0,

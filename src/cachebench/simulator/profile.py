@@ -9,7 +9,7 @@ from cachebench.simulator.behaviour import ModelBehaviour
 from cachebench.simulator.cache_rules import FAMILIES, ONE_HOUR, CacheRules, rules_of
 
 # Raised whenever the same request would get another answer, so that old and new records do not pool.
-REVISION = 2
+REVISION = 3
 
 STAND_IN_MODEL = "gpt-5.6-luna"
 STAND_IN_RATES = Rates(source="the simulator's defaults", base=Tier(input=0.20, cached=0.02, output=1.20))
