@@ -3,7 +3,9 @@ from datetime import UTC, datetime
 import pytest
 
 from cachebench.pricing.rates import Prices, Rates, Tier
-from cachebench.records.schema import Refetch
+from cachebench.records.schema import Bill, Refetch
+from cachebench.reports.reading import read_report
+from cachebench.settings.prices import Reading
 from tests.made_records import call, cell, judge, record, row
 from tests.support import SHORT, run_cell
 
@@ -25,6 +27,35 @@ def test_the_cheapest_row_that_fits_and_clears_the_bar_wins():
     assert result.outcome == ("good", True)
     assert result.rows["good"]["seed_spread_pct"] == pytest.approx(100 * 0.1 / 0.56)
     assert result.rows["good"]["vs_reference_pct"] == pytest.approx(-49.7, abs=0.1)
+
+
+def test_the_runner_up_is_the_second_cheapest_and_the_baseline_is_always_the_control():
+    rivals = row("good", 0.5, 0.55, 0.6), row("fair", 0.8, 0.88, 0.96)
+    for control in (CONTROL, TOO_LONG):
+        result = judge(control, *rivals)
+        assert (result.cell["reference"], result.rows["good"]["bill_vs_reference_pct"]) == ("none", pytest.approx(-50))
+        (report,) = read_report(["r.jsonl"], Reading(), print).cells
+        assert report.decision.runner_up.strategy == "fair"
+
+
+@pytest.mark.parametrize(("summarizer", "supported"), [(None, False), ("openai:m", True)])
+def test_a_winner_that_rests_on_the_simulators_summaries_is_not_supported(summarizer, supported):
+    simulated = {"cell": cell(evidence="simulated", provider="sim", simulator={}, summarizer=summarizer)}
+    result = judge(
+        row("none", 1.0, 1.1, 1.2, **simulated),
+        row("recorded", 0.5, 0.56, 0.6, counters={"records_found": 1}, **simulated),
+        row("plain", 0.8, 0.88, 0.96, **simulated),
+    )
+    (report,) = read_report(["r.jsonl"], Reading(), print).cells
+    assert result.outcome == ("recorded", supported)
+    assert (report.decision.without_summaries is report.row_named("plain")) != supported
+
+
+@pytest.mark.parametrize(("billed", "supported"), [((1.0, 1.12, 1.2), True), ((1.2, 1.1, 1.0), False)])
+def test_a_forecast_whose_control_misses_the_bill_is_not_supported(billed, supported):
+    pairs = enumerate(zip((1.0, 1.1, 1.2), billed, strict=True), 1)
+    control = [record("none", seed, usd=usd, bill=Bill(usd=bill), **TRACES) for seed, (usd, bill) in pairs]
+    assert judge(control, row("good", 0.5, 0.56, 0.6, **TRACES)).outcome == ("good", supported)
 
 
 def test_the_bar_is_a_share_of_the_controls_accuracy_and_can_be_moved():
@@ -74,7 +105,7 @@ def test_one_seed_supports_nothing():
 
 def test_a_control_that_does_not_fit_sets_the_bar_and_the_winner_must_beat_the_runner_up():
     clear = judge(TOO_LONG, row("best", 2, 2.1, 2.2), row("next", 4, 4.1, 4.3))
-    assert (clear.outcome, list(clear.rows)[-1], clear.cell["reference"]) == (("best", True), "none", "best")
+    assert (clear.outcome, list(clear.rows)[-1], clear.cell["reference"]) == (("best", True), "none", "none")
     assert judge(TOO_LONG, row("best", 2, 2.1, 2.2), row("next", 2.4, 2, 2.1)).outcome == ("best", False)
     assert judge(TOO_LONG, row("lossy", 1, 1, 1, acc=0.5)).outcome == (None, False)
 

@@ -26,6 +26,8 @@ class Obstacle(Enum):
 class Doubt(Enum):
     """Why the evidence does not support the winner."""
 
+    BILL_DIFFERS = auto()
+    SIMULATED_SUMMARIES = auto()
     COSTS_UNKNOWN = auto()
     ONE_SEED = auto()
     NO_FACTS = auto()
@@ -37,6 +39,9 @@ class Doubt(Enum):
 @dataclass(frozen=True)
 class Decision:
     """`alternative` is the row that the winner must beat, and `ties` those that it does not clearly beat.
+
+    `runner_up` is the second cheapest eligible row. If the winner rests on summaries that the simulator wrote,
+    `without_summaries` is the cheapest eligible row that does not.
 
     `unfinished` rows look cheaper than the winner, and lack only seeds. `seeds_to_settle` is the count that
     would probably remove the doubts that noise causes. `winner_with_refetches` is set if another row would
@@ -53,6 +58,8 @@ class Decision:
     safe_choice: Row | None = None
     seeds_to_settle: int | None = None
     winner_with_refetches: Row | None = None
+    runner_up: Row | None = None
+    without_summaries: Row | None = None
 
     @property
     def supported(self) -> bool:
@@ -76,7 +83,10 @@ def decide(ranking: Ranking) -> Decision:
     unsafe = _unsafe_margins(ranking, winner)
     safe = (row for row in rivals if len(row.by_seed) > 1 and not _unsafe_margins(ranking, row))
     one_seed = min(len(row.by_seed) for row in (winner, alternative or winner)) < 2
+    simulated = ranking.rests_on_simulated_summaries
     doubts = {
+        Doubt.BILL_DIFFERS: ranking.bill_check and not ranking.bill_check.passed,
+        Doubt.SIMULATED_SUMMARIES: simulated(winner),
         Doubt.COSTS_UNKNOWN: any(row.cost_is_upper_bound for row in ranking.candidates),
         Doubt.ONE_SEED: one_seed,
         Doubt.NO_FACTS: not (winner.is_control or winner.mean.facts_total or winner.mean.passages_total),
@@ -94,6 +104,8 @@ def decide(ranking: Ranking) -> Decision:
         safe_choice=next(safe, None) if unsafe else None,
         seeds_to_settle=_seeds_to_settle(ranking, winner, unbeaten, unsafe),
         winner_with_refetches=None if with_refetches is winner else with_refetches,
+        runner_up=next(iter(rivals), None),
+        without_summaries=next((row for row in rivals if not simulated(row)), None) if simulated(winner) else None,
     )
 
 

@@ -9,6 +9,7 @@ from datetime import datetime
 from statistics import fmean
 from typing import Self
 
+from cachebench.analysis.bill_check import BillCheck
 from cachebench.analysis.diagnostics import Diagnostic, diagnostics_of
 from cachebench.analysis.explanation import LostFact, lost_facts
 from cachebench.analysis.refetching import refetch_usd
@@ -117,6 +118,7 @@ class Measurement:
     crashed: bool = False
     missing: tuple[LostFact, ...] = ()
     charged: bool = False
+    bill_check: BillCheck | None = None
 
 
 def measure(record: Record, prices: Prices, *, billed_at: Prices | None = None) -> Measurement:
@@ -150,6 +152,7 @@ def measure(record: Record, prices: Prices, *, billed_at: Prices | None = None) 
         crashed=_crashed(record),
         missing=tuple(lost_facts(record)) if record.cell.workload.get("kind") == "trace" else (),
         charged=charged,
+        bill_check=BillCheck.of(record) if record.strategy == CONTROL else None,
     )
 
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean
 
+from cachebench.analysis.bill_check import BillCheck
+from cachebench.analysis.diagnostics import Diagnostic
 from cachebench.analysis.eligibility import Bar, Eligibility
 from cachebench.analysis.row import Row
 from cachebench.analysis.statistics import CostRatio, Interval, mcnemar, mean_interval
@@ -90,6 +92,17 @@ class Ranking:
     def candidates(self) -> list[Row]:
         """The eligible rows, cheapest first."""
         return [row for row in self.rows if row.eligible]
+
+    @cached_property
+    def bill_check(self) -> BillCheck | None:
+        """How the control compares with the recorded bill. None unless the cell replays recordings with usage."""
+        results = self.control.results.values() if self.control else ()
+        return BillCheck.total(check for *_, latest in results if (check := latest.bill_check))
+
+    def rests_on_simulated_summaries(self, row: Row) -> bool:
+        """Whether the simulator wrote summaries or records for `row`. A real model's may be worse, and dearer."""
+        wrote = row.counters["records_found"] or row.diagnostics[Diagnostic.SUMMARIES]
+        return bool(wrote) and self.cell.simulator is not None and (self.cell.summarizer or "sim:").startswith("sim:")
 
     def row_named(self, strategy: str) -> Row | None:
         return next((row for row in self.rows if row.strategy == strategy), None)

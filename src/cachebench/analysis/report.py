@@ -58,8 +58,8 @@ class CellReport(Ranking):
 
     @cached_property
     def reference(self) -> Row | None:
-        """The row that costs are compared with: the control, or the winner if the control does not fit."""
-        return self.control if self.eligibility.control_fits else self.decision.winner
+        """The row that costs are compared with: always the control, even over the window, if it has a cost."""
+        return self.control if self.control and self.control.by_seed else None
 
     @cached_property
     def against_reference(self) -> dict[Row, Versus]:

@@ -35,6 +35,7 @@ class Call:
 
     `written_1h` is the part of `written` that went into a one-hour cache. `cut` and `unfinished` say why
     an answer ended early. If `estimated`, the provider answered without usage and the counts are ours.
+    If `recorded_change`, the prefix was changed by the recorded agent itself, and not by the strategy.
     """
 
     phase: Phase
@@ -59,6 +60,7 @@ class Call:
     messages: Tokens = 0
     changed_at: Tokens | None = None
     changed: str | None = None
+    recorded_change: bool = False
     removed: tuple[str, ...] = ()
     added: tuple[str, ...] = ()
     facts_left: tuple[str, ...] = ()
@@ -145,12 +147,29 @@ class Scores(_Part):
         return self
 
 
+class Bill(_Part):
+    """What a recorded conversation was billed, at the record's prices.
+
+    `unreplayed_usd` is the part for calls that cannot be replayed, such as those on an abandoned branch. If the client
+    compacted, only the first `comparable_calls` can be held against a replay that does not: they cost `comparable_usd`.
+    """
+
+    usd: Amount
+    unreplayed_usd: Amount = 0.0
+    comparable_calls: Tokens | None = None
+    comparable_usd: Amount | None = None
+
+
 class Origin(_Part):
-    """How the cell was asked for, beyond its settings. It is no part of the identity."""
+    """How the cell was asked for, beyond its settings. It is no part of the identity.
+
+    `findings` are the mistakes that an audit finds in the recordings, dearest first, each with a sentence in `text`.
+    """
 
     provider: str | None = None
     command: tuple[str, ...] = ()
     flags: dict[str, Any] = {}
+    findings: tuple[dict[str, Any], ...] = ()
 
 
 class Cell(_Part):
@@ -206,6 +225,7 @@ class Record(_Part):
     probes: tuple[Probe, ...] = ()
     recall_record: str | None = None
     persistence: tuple[Persistence, ...] = ()
+    bill: Bill | None = None
     scores: Scores | None = None
 
     @model_validator(mode="after")

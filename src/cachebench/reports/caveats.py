@@ -7,7 +7,6 @@ from cachebench.analysis.decision import Doubt
 from cachebench.analysis.diagnostics import Diagnostic
 from cachebench.analysis.report import CellReport
 from cachebench.analysis.row import SEEDS_DISAGREE, Row
-from cachebench.reports.flags import rests_on_simulated_writing
 from cachebench.reports.wording import listed, name_of, usd
 
 _OUR_STRATEGY = "digest"
@@ -32,7 +31,7 @@ def cell_caveats(report: CellReport) -> list[str]:
 
 def cheapest_unwritten(report: CellReport) -> Row | None:
     """Return the row to fall back on if real summaries are worse than the simulator's."""
-    return next((row for row in report.candidates if not rests_on_simulated_writing(report, row)), None)
+    return next((row for row in report.candidates if not report.rests_on_simulated_summaries(row)), None)
 
 
 def token_scale_advice(report: CellReport) -> str | None:
@@ -75,7 +74,7 @@ def _on_refetching(report: CellReport, row: Row) -> Iterator[str]:
 def _on_trust(report: CellReport, row: Row) -> Iterator[str]:
     if row.strategy == _OUR_STRATEGY:
         yield f"{_OUR_STRATEGY} is cachebench's own strategy, so here we rank our own work."
-    if rests_on_simulated_writing(report, row):
+    if report.rests_on_simulated_summaries(row):
         other = cheapest_unwritten(report)
         fallback = f"The cheapest eligible row that does without is {name_of(other)}." if other else ""
         yield (

@@ -14,7 +14,6 @@ from cachebench.analysis.stand_in import CHOSEN_FROM_RECORDINGS, stand_in_for
 from cachebench.pricing.rates import FROM_FLAGS, Prices, Tier
 from cachebench.records.schema import Cell, Origin
 from cachebench.reports.caveats import cheapest_unwritten
-from cachebench.reports.flags import rests_on_simulated_writing
 from cachebench.reports.wording import setting_text
 from cachebench.secrets import mask
 from cachebench.settings.base import flag
@@ -90,7 +89,7 @@ def measure_again(report: CellReport) -> str | None:
 def with_worse_summarizer(report: CellReport) -> str | None:
     """Return the command that runs the leading rows again with summaries that keep less, if the winner needs them."""
     cell, winner = report.cell, report.decision.winner
-    if winner is None or cell.provider != "sim" or not rests_on_simulated_writing(report, winner):
+    if winner is None or cell.provider != "sim" or not report.rests_on_simulated_summaries(winner):
         return None
     if "sim_record_share" in cell.origin.flags or not (cell.origin.command or _runs_live(cell)):
         return None

@@ -138,12 +138,6 @@ def flag_for(shown: str) -> Flag:
     return FLAGS.get(flag_name(shown), _OWN_COUNTER)
 
 
-def rests_on_simulated_writing(ranking: Ranking, row: Row) -> bool:
-    cell = ranking.cell
-    wrote = row.counters["records_found"] or row.diagnostics[Diagnostic.SUMMARIES]
-    return bool(wrote) and cell.simulator is not None and (cell.summarizer or "sim:").startswith("sim:")
-
-
 def _conditions(ranking: Ranking, row: Row) -> Iterator[str]:
     raised = {
         "DQ": row.disqualified,
@@ -157,7 +151,7 @@ def _conditions(ranking: Ranking, row: Row) -> Iterator[str]:
         "CEILING": Why.READS_LABELS in row.whys,
         "SPLIT": (row.acc1_spread or 0) > SEEDS_DISAGREE,
         "SCALE": row.disqualified and not row.is_control and (row.mean.billed_over_counted or 0) > _UNDERCOUNT,
-        "WRITTEN": rests_on_simulated_writing(ranking, row),
+        "WRITTEN": ranking.rests_on_simulated_summaries(row),
         "THROTTLED": row.throttled,
         "RECONNECTED": row.reconnected,
     }

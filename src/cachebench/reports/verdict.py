@@ -220,6 +220,11 @@ def _worth_saying(doubts: tuple[Doubt, ...]) -> list[Doubt]:
 def _doubt(report: CellReport, winner: Row, doubt: Doubt) -> str:
     decision = report.decision
     match doubt:
+        case Doubt.BILL_DIFFERS:
+            assert report.bill_check is not None
+            return f"the replay without compaction is {report.bill_check.error:.0%} away from the recorded bill"
+        case Doubt.SIMULATED_SUMMARIES:
+            return "it rests on summaries that the simulator wrote, and a real model's may be worse and dearer"
         case Doubt.COSTS_UNKNOWN:
             return "the provider did not report cache reads, so the true costs are unknown"
         case Doubt.ONE_SEED:
