@@ -45,6 +45,8 @@ class Message(NamedTuple):
     failed: bool = False
     """Whether a tool result is marked as an error, in a format that has such a mark."""
     attachments: tuple[Attachment, ...] = ()
+    transient: bool = False
+    """Whether the host added it to this call alone, as it does with retrieved text, where a door can tell."""
     original: Any = None
     """What it was read from, so that a request can be written again with the fields that are not kept here."""
 

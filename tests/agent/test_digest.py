@@ -203,7 +203,7 @@ def test_the_file_being_edited_is_kept_as_text_but_not_one_that_was_only_read():
     edit = {"path": "/srv/stock.py", "old_string": "import os\nimport re", "new_string": "import re\nimport sys"}
     reads = [Step([listing(name)], {"path": f"/srv/{name}.py"}) for name in ("stock", "other")]
     noise = [turn.steps[0] for turn in lookups(9)]
-    client, _, _ = play([Turn("Mend it.", [*reads, Step(["ok"], edit, "edit"), *noise])], 3_400)
+    client, _, _ = play([Turn("Mend it.", [*reads, Step(["ok"], edit, "edit"), *noise])], 3_000)
 
     last = text_of(client.prompts[-1])
     assert "\t" not in last

@@ -3,11 +3,13 @@
 import heapq
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
-from cachebench_agent.cut import TOOL_NAME, Cut, History
-from cachebench_agent.relevance import Excerpt, Relevance
-from cachebench_agent.transcript import RETURNED, Entry, Line, entries_of
+from cachebench_agent.digest.cut import TOOL_NAME, Cut
+from cachebench_agent.digest.history import History
+from cachebench_agent.digest.relevance import Excerpt, Relevance
+from cachebench_agent.digest.transcript import RETURNED, Entry, Line, entries_of
 
 _WORDS_OPENING = (
     "[My earlier messages, oldest first. They still apply, and a later one overrides an earlier one. "
@@ -21,7 +23,6 @@ _NOTES_OPENING = (
 _READ_AGAIN = "read again what you need and do not see."
 _FETCH = f"{TOOL_NAME} gives any step's whole text."
 _CURRENT_REQUEST = "[my current request, which follows in full]"
-_NOTHING_KEPT = "[Earlier messages were removed.]"
 _GAP = "…"
 _LONG_PATH = re.compile(r"(?<![\w:/.@~-])(?:/[\w.@-]+){4,}")
 # Below this worth for each token, an excerpt is left out even when there is room for it.
@@ -47,12 +48,18 @@ class DigestText(NamedTuple):
 
 
 def write_digest(
-    history: History, cut: Cut, allowance: Allowance, count: Callable[[str], int], *, can_fetch: bool = False
-) -> DigestText:
+    history: History,
+    cut: Cut,
+    allowance: Allowance,
+    count: Callable[[str], int],
+    quoted_before: Collection[int],
+    *,
+    can_fetch: bool,
+) -> Cut:
     """Return the text that stands for the messages which `cut` removes."""
-    instructions, request = history.kept_whole(cut)
-    removed = set(range(history.replies[cut.first_kept])).difference(instructions, request)
-    entries = entries_of(history.messages)
+    request = cut.request(history)
+    removed = set(range(cut.tail)).difference(request)
+    entries = entries_of(history.dialogue[: cut.made_from])
     lines = {entry.number: entry.lines() for entry in entries}
     old = [entry for entry in entries if entry.place in removed]
     selection, relevance = _Selection(lines, count), Relevance(entries, lines)
@@ -69,9 +76,9 @@ def write_digest(
         notes = list(selection.quote(entry for entry in kept if entry.kind != "user"))
         text = DigestText("\n".join([_WORDS_OPENING, *words, *current]), "\n".join([opening, *notes]) if notes else "")
         if (excess := sum(map(count, text)) - allowance.most) <= 0:
-            return text
+            return replace(cut, user_words=text.user_words, notes=text.notes)
         selection.give_up(excess)
-    return DigestText(_NOTHING_KEPT if old else "", "")
+    return cut
 
 
 class _Choice(NamedTuple):

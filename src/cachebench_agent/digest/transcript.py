@@ -7,9 +7,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
-from agent_framework import Content, Message
-
-from cachebench_agent.contents import MEDIA, arguments_of, other_text, result_text
+from cachebench_agent.conversation import Message
 
 RETURNED = "returned"
 
@@ -24,7 +22,6 @@ _LIMIT = re.compile(r"timeout|_ms$|^max_\w*tokens$")
 _LINE_NUMBER = re.compile(r" *(\d+)(?:→|\t|: |\| ?|:$)")
 _ESCAPE_CODE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _INDENT = re.compile(r"\n\s*")
-_NOT_QUOTED = frozenset({"text_reasoning", "usage", "function_approval_request", "function_approval_response"})
 
 
 class Line(NamedTuple):
@@ -61,32 +58,35 @@ class Entry:
 
 def entries_of(messages: Sequence[Message]) -> list[Entry]:
     entries: list[Entry] = []
-    calls: dict[str | None, Entry] = {}
+    calls: dict[str, Entry] = {}
     for place, message in enumerate(messages):
-        if message.role in ("system", "developer"):
-            continue
-        text = "\n".join(filter(None, map(_said, message.contents)))
-        if text.strip() and message.role in ("user", "assistant"):
+        media = (
+            f"[{label or 'file'}, no longer attached]" for kind, label, _ in message.attachments if kind == "media"
+        )
+        text = "\n".join(filter(None, [message.text, *media]))
+        if message.role == "tool":
+            if message.answers_call in calls:
+                calls[message.answers_call].parts[RETURNED] = text
+        elif text.strip():
             entry = Entry("user" if message.role == "user" else "reply", len(entries) + 1, place, parts={"": text})
-            entry.ends_turn = not any(content.call_id for content in message.contents)
+            entry.ends_turn = not message.calls
             entries.append(entry)
-        for content in message.contents:
-            if content.type == "function_call":
-                heading, parts = _call(content.name or "", arguments_of(content))
-                entries.append(Entry("call", len(entries) + 1, place, heading, parts))
-                calls[content.call_id] = entries[-1]
-            elif content.type == "function_result" and content.call_id in calls:
-                media = map(_said, (item for item in content.items or () if item.type in MEDIA))
-                calls[content.call_id].parts[RETURNED] = "\n".join([result_text(content), *media])
-            elif content.type not in (*_NOT_QUOTED, *MEDIA, "text"):
-                entries.append(Entry("call", len(entries) + 1, place, content.type, {RETURNED: other_text(content)}))
+        for call in message.calls:
+            entries.append(Entry("call", len(entries) + 1, place, *_call(call.name, arguments_of(call.arguments))))
+            calls[call.id] = entries[-1]
+        for kind, label, data in message.attachments:
+            if kind == "other":
+                entries.append(Entry("call", len(entries) + 1, place, label, {RETURNED: data}))
     return entries
 
 
-def _said(content: Content) -> str:
-    if content.type in MEDIA:
-        return f"[{content.media_type or 'file'}, no longer attached]"
-    return content.text or "" if content.type == "text" else ""
+def arguments_of(arguments: str) -> Mapping[str, Any]:
+    """Return a call's arguments by name. Text that is not a JSON object becomes the one argument `input`."""
+    try:
+        parsed = json.loads(arguments or "{}")
+    except (ValueError, RecursionError):
+        parsed = None
+    return parsed if isinstance(parsed, dict) else {"input": arguments}
 
 
 def _call(name: str, arguments: Mapping[str, Any]) -> tuple[str, dict[str, str]]:

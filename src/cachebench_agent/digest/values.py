@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import takewhile
 
-from cachebench_agent.transcript import RETURNED, Entry, Line
+from cachebench_agent.digest.transcript import RETURNED, Entry, Line
 
 _WORD = re.compile(r"[\w@~/.$#-][\w@~/.:+=%?&#-]*")
 _ASSIGNMENT = re.compile(r"[=?&]|:(?!//|\d\d\b)")

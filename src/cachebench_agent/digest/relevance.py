@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
 
-from cachebench_agent.transcript import RETURNED, Entry, Line
-from cachebench_agent.values import Values, ids_in, values_in
+from cachebench_agent.digest.transcript import RETURNED, Entry, Line
+from cachebench_agent.digest.values import Values, ids_in, values_in
 
 _FILE = re.compile(r"[\w-][\w.-]{0,80}\.[A-Za-z][A-Za-z0-9]{0,5}\b(?!\(|\.\w)")
 _RULE = re.compile(

@@ -10,7 +10,7 @@ from typing import Any
 
 from agent_framework import EXCLUDE_REASON_KEY, EXCLUDED_KEY, GROUP_ANNOTATION_KEY, Message
 
-from cachebench_agent.contents import ATTRIBUTION_KEY, provider_of
+from cachebench_agent.agent_framework.messages import ATTRIBUTION_KEY, provider_of
 
 _SOURCE = "cachebench_digest"
 

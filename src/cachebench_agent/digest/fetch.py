@@ -1,0 +1,84 @@
+"""The optional tool with which the agent reads again what a digest left out.
+
+The tool itself only returns `PENDING`. The answer is filled in when the next prompt is made, from the history of
+that very prompt. So it cannot be another conversation's, and text that the host has removed cannot come back.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from cachebench_agent.conversation import ToolSpec
+from cachebench_agent.digest.cut import TOOL_NAME
+from cachebench_agent.digest.history import History
+from cachebench_agent.digest.state import MemoryStore
+from cachebench_agent.digest.transcript import Entry, arguments_of, entries_of
+
+PENDING = "[Digest puts the answer here, in the prompt that it sends.]"
+TOOL = ToolSpec(
+    TOOL_NAME,
+    "Get back earlier messages and tool results that were shortened or clipped to save space.",
+    {
+        "type": "object",
+        "properties": {
+            "step": {"type": "integer", "description": "The #number of a step, to get its whole text."},
+            "search": {"type": "string", "description": "Text to look for in all earlier steps."},
+            "page": {"type": "integer", "description": "Which page of a long answer, from 1."},
+        },
+    },
+)
+_PAGE_CHARACTERS = 8_000
+_REMEMBERED_CHARACTERS = 8_000_000
+
+
+class Fetcher:
+    """Remembers each answer under the hash of the history up to it, since every later call needs it again."""
+
+    def __init__(self) -> None:
+        self._answers = MemoryStore(_REMEMBERED_CHARACTERS)
+
+    def with_answers(self, history: History) -> History:
+        messages, asked = list(history.messages), {}
+        for place, message in enumerate(history.dialogue):
+            for call in message.calls:
+                if call.name == TOOL_NAME:
+                    asked[call.id] = place, call.arguments
+            if message.text == PENDING and message.answers_call in asked:
+                if not (saved := self._answers.get(key := history.hash(place + 1))):
+                    end, arguments = asked[message.answers_call]
+                    saved = {"text": _answer(entries_of(history.dialogue[:end]), arguments_of(arguments))}
+                    self._answers.put(key, saved)
+                messages[history.index(place)] = message._replace(text=saved["text"])
+        return History(messages) if asked else history
+
+
+def _answer(entries: Sequence[Entry], arguments: Mapping[str, Any]) -> str:
+    entries = [entry for entry in entries if entry.tool != TOOL_NAME]
+    step, search, page = (str(arguments.get(name) or "") for name in ("step", "search", "page"))
+    if step:
+        found = [_whole(entry) for entry in entries if str(entry.number) == step]
+        text = "\n".join(found) or f"There is no step #{step}."
+    elif search:
+        text = "\n".join(_matches(entries, search.casefold())) or "No earlier step has that text."
+    else:
+        text = "Give a step or a search."
+    return _page(text, max(int(page), 1) if page.isdecimal() and len(page) < 9 else 1)
+
+
+def _whole(entry: Entry) -> str:
+    parts = (f"{part}:\n{text}" if part else text for part, text in entry.parts.items())
+    return "\n".join([f"#{entry.number} {entry.heading or entry.kind}", *parts])
+
+
+def _matches(entries: Sequence[Entry], wanted: str) -> list[str]:
+    found = []
+    for entry in reversed(entries):
+        lines = [line.text for line in entry.lines() if wanted in line.text.casefold()]
+        if lines or wanted in entry.heading.casefold():
+            found += [f"#{entry.number} {entry.heading or entry.kind}", *lines]
+    return found
+
+
+def _page(text: str, page: int) -> str:
+    pages = -(-len(text) // _PAGE_CHARACTERS)
+    shown = text[(page - 1) * _PAGE_CHARACTERS : page * _PAGE_CHARACTERS]
+    return shown if pages == page == 1 else f"{shown}\n[page {page} of {pages}]"
