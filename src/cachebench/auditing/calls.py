@@ -18,7 +18,7 @@ CAUSES: tuple[Cause, ...] = get_args(Cause.__value__)
 # Enough to tell a miss where the provider is unknown: the commonest minimum and block.
 _USUAL_RULES = CacheRules(family="unknown", minimum=1024, block=128)
 # A hit may fall short of the previous prompt by its closing tokens, or by a block.
-_MISS_TOLERANCE = 256
+MISS_TOLERANCE = 256
 
 
 class AuditedCall(Struct, gc=False):
@@ -49,6 +49,8 @@ class AuditedCall(Struct, gc=False):
     """Whether the miss would have happened even without a pause."""
     maybe_changed: bool = False
     """Whether a changed prefix caused the miss, or is the likeliest cause of an unexplained one."""
+    repaid: float = 0.0
+    """The share of the miss that its cause made up for, as a cut does by shortening the later prompts."""
 
     @property
     def miss_premium(self) -> float:
@@ -58,7 +60,14 @@ class AuditedCall(Struct, gc=False):
 
     @property
     def lost_usd(self) -> float:
-        return self.missed * self.miss_premium
+        return self.missed * self.miss_premium * (1 - self.repaid)
+
+    def input_usd_of(self, tokens: float, cached: float) -> float:
+        """Price another prompt as this one was priced: the same share of what it does not read is written."""
+        unread = self.input - self.cached
+        scale = (tokens - cached) / unread if unread else 0.0
+        written = self.written * scale if unread else None
+        return self.rates.tier(tokens).input_usd(tokens, cached, written, self.written_1h * scale)
 
 
 class _Pricer:
@@ -129,7 +138,7 @@ def audit_calls(trace: Trace, models: Models) -> list[AuditedCall]:
                 switched = stored < (last.input or 0)
                 one.previous, one.idle = (last.input or 0, _idle(last, call)) if switched else (stored, idle)
                 one.compacted = compacted
-                if one.previous - one.cached > _MISS_TOLERANCE:
+                if one.previous - one.cached > MISS_TOLERANCE:
                     # Only Claude's cache must be asked for. Another that never hit may just have always expired.
                     works = cache_used or (only_pauses and not one.rules.sells_one_hour)
                     _find_miss(one, switched=switched, changed=call.prefix_changed, cache_works=works)
@@ -143,7 +152,7 @@ def audit_calls(trace: Trace, models: Models) -> list[AuditedCall]:
 def _find_miss(call: AuditedCall, *, switched: bool, changed: bool | None, cache_works: bool) -> None:
     """A miss is the part of the previous prompt that could have been read, and was paid for again."""
     missed = call.rules.cacheable(min(call.previous, call.input)) - call.cached
-    if missed <= _MISS_TOLERANCE:
+    if missed <= MISS_TOLERANCE:
         return
     hidden = changed is None
     # Where the log does not say, a prompt that shrank must have been changed.

@@ -147,11 +147,7 @@ def _compact_at(size: int, calls: Sequence[AuditedCall], opening: int) -> Effect
 
 
 def _usd(call: AuditedCall, tokens: int, cached: float, output: int) -> float:
-    """Price another prompt as `call` was priced: the same share of what it does not read is written."""
-    tier, unread = call.rates.tier(tokens), call.input - call.cached
-    scale = (tokens - cached) / unread if unread else 0.0
-    written = call.written * scale if unread else None
-    return tier.input_usd(tokens, cached, written, call.written_1h * scale) + tier.output_usd(output)
+    return call.input_usd_of(tokens, cached) + call.rates.tier(tokens).output_usd(output)
 
 
 def _only_expired(call: AuditedCall) -> bool:
