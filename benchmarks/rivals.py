@@ -1,76 +1,179 @@
-"""Other people's compaction, as rows: observation masking, and two installed packages behind small adapters.
+"""The strategies that the benchmark plays: Digest, truncation, masking, and two installed packages.
 
-Each one edits a copy of the prompt on every call and leaves the history alone, as it does in its own setting.
+Each function takes a session and its budget, and returns a strategy for one conversation.
 """
 
-import json
-from collections.abc import Callable, Iterable, Iterator
-from functools import cache, partial
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 
-from agent_framework import ChatMiddleware
-from agent_framework import Message as FrameworkMessage
+from benchmarks.playing import Call, Strategy
+from benchmarks.sessions import Session
+from cachebench_agent.conversation import Message, Request, ToolCall
+from cachebench_agent.digest.compactor import Compactor
+from cachebench_agent.digest.policy import Policy
+from cachebench_agent.digest.state import MemoryStore
+from cachebench_agent.truncation import kept_after_cut, kept_positions
 
-from cachebench.prompts.prompt import flatten
-from cachebench.settings.strategies import StrategySpec
-from cachebench.strategies.bundle import StrategyBundle
-from cachebench.trial.messages import as_message
-from cachebench_agent.conversation import Message, ToolCall
+_MASK = "[Old output omitted.]"
 
-type Edit = Callable[[list[Message]], list[Message]]
-
-
-class _OnEachCall(ChatMiddleware):
-    def __init__(self, edit: Edit) -> None:
-        self._edit = edit
-
-    async def process(self, context, call_next) -> None:
-        async def compact(messages: list[FrameworkMessage]) -> bool:
-            before = flatten(messages)
-            after = self._edit(before)
-            if after != before:
-                messages[:] = map(as_message, after)
-            return after != before
-
-        context.kwargs["compaction_strategy"] = compact
-        await call_next()
+type Shortening = Callable[[Session, list[Message], int], list[Message]]
 
 
-def _counter(context) -> Callable[[Iterable[Message]], int]:
-    count = cache(lambda message: context.tokenizer.count_tokens(message.rendered()))
-    return lambda messages: sum(map(count, messages))
+def digest(session: Session, budget: int, keep_tokens: int = 24_000) -> Strategy:
+    """Digest is told the prices and the cache's lifetime, as the row `digest` is."""
+    tier, lifetime = session.rates.base, 3600 if session.one_hour_cache else session.profile.cache.lifetime
+    write = tier.write_rate(one_hour=session.one_hour_cache)
+    known = {"read_price": min(tier.cached, write), "write_price": write, "price_line": session.rates.long_above}
+    known |= {"cache_lifetime": lifetime} if lifetime else {}
+    compactor, store, last = Compactor(Policy(budget, keep_tokens=keep_tokens, **known)), MemoryStore(), None
+
+    def strategy(call: Call) -> Sequence[Message]:
+        nonlocal last
+        if last and call.usage:
+            last.observe(call.usage)
+        last = compactor.compact(Request(session.workload.tools, tuple(call.history)), store, now=call.now)
+        return last.messages
+
+    return strategy
 
 
-def masking(context, keep: int, batch: int) -> Edit:
+def truncated(session: Session, history: list[Message], tokens: int) -> list[Message]:
+    roles = [message.role for message in history]
+    return [history[at] for at in kept_after_cut(roles, list(map(session.size, history)), tokens, range(len(history)))]
+
+
+def oldest_first(session: Session, history: list[Message], tokens: int) -> list[Message]:
+    """Keep the longest ending that fits, with the instructions and the current request."""
+    request = max(at for at, message in enumerate(history) if message.role == "user")
+    fixed = {request, *(at for at, message in enumerate(history) if message.role == "system")}
+    newest_step = max((at for at, message in enumerate(history) if message.role == "assistant"), default=0)
+    start, excess = 0, sum(map(session.size, history)) - tokens
+    while start < newest_step and (excess > 0 or history[start].role == "tool"):
+        excess -= 0 if start in fixed else session.size(history[start])
+        start += 1
+    return [message for at, message in enumerate(history) if at >= start or at in fixed]
+
+
+def masked(session: Session, history: list[Message], tokens: int) -> list[Message]:
+    """Mask the oldest results that have been read, until the rest fits. If masking them all is too little, truncate."""
+    prompt, excess = list(history), sum(map(session.size, history)) - tokens
+    for position in _read_results(history):
+        saved = session.size(history[position]) - session.size(shorter := history[position]._replace(text=_MASK))
+        if excess > 0 and saved > 0:
+            prompt[position], excess = shorter, excess - saved
+    return truncated(session, prompt, tokens)
+
+
+AT_SAME_SIZE: dict[str, Shortening] = {
+    "truncation": oldest_first,
+    "truncation, user's messages last": truncated,
+    "masking": masked,
+}
+
+
+def at_same_size(session: Session, shorten: Shortening, cuts: Mapping[int, Sequence[Message]]) -> Strategy:
+    """Cut at the calls in `cuts`, to no more tokens than their prompts have, and otherwise only append."""
+    prompt: list[Message] = []
+    covered = 0
+
+    def strategy(call: Call) -> list[Message]:
+        nonlocal prompt, covered
+        if (other := cuts.get(len(call.history))) is None:
+            prompt = prompt + call.history[covered:]
+        else:
+            prompt = shorten(session, call.history, sum(map(session.size, other)))
+        covered = len(call.history)
+        return prompt
+
+    return strategy
+
+
+def deep_truncation(session: Session, budget: int, keep_share: float) -> Strategy:
+    """The built-in row `deep_truncation`."""
+
+    room, size = budget - session.prefix_tokens, cache(session.size)
+
+    def edit(messages: list[Message]) -> list[Message]:
+        kept = kept_positions([each.role for each in messages], list(map(size, messages)), room, keep_share)
+        return [messages[position] for position in kept]
+
+    return _after_opening(edit)
+
+
+def observation_masking(session: Session, budget: int, keep: int, batch: int) -> Strategy:
     """Replace all but the last `keep` tool results, `batch` at a time (arXiv 2508.21433 has 10 and 1)."""
 
-    def edit(messages):
-        results = [place for place, message in enumerate(messages) if message.role == "tool"]
-        read = [place for place in results if any(later.role == "assistant" for later in messages[place:])]
-        masked = set(read[: max(len(results) - keep, 0) // batch * batch])
-        return [m._replace(text="[Old output omitted.]") if place in masked else m for place, m in enumerate(messages)]
+    def strategy(call: Call) -> list[Message]:
+        results = sum(message.role == "tool" for message in call.history)
+        old = set(_read_results(call.history)[: max(results - keep, 0) // batch * batch])
+        return [each._replace(text=_MASK) if at in old else each for at, each in enumerate(call.history)]
 
-    return edit
+    return strategy
 
 
-def cliff(context, share: float, keep_recent: int) -> Edit:
+def cliff(session: Session, budget: int, share: float, keep_recent: int) -> Strategy:
     """Drive the engine of cliffcompaction's proxy, with its retries after a prompt that is too long."""
     from cliffcompaction.config import Config
     from cliffcompaction.dialects.openai_chat import DIALECT
     from cliffcompaction.engine import Engine
 
     # Its threshold is in characters over four, which is near to an unscaled token.
-    scale = context.tokenizer.count_tokens(" word" * 1000) / 1000
-    engine = Engine(Config(threshold_tokens=int(share * context.max_input_tokens / scale), keep_recent=keep_recent))
-    tokens = _counter(context)
+    room, scale = budget - session.prefix_tokens, session.profile.token_scale or 1
+    engine = Engine(Config(threshold_tokens=int(share * room / scale), keep_recent=keep_recent))
 
-    def edit(messages):
+    def edit(messages: list[Message]) -> list[Message]:
         request = engine.prepare({"messages": [_as_chat(message) for message in messages]}, DIALECT)
         while True:
             sent = [_from_chat(message) for message in request.substituted] if request.modified else messages
-            if tokens(sent) <= context.max_input_tokens or not engine.reactive(request):
+            if sum(map(session.size, sent)) <= room or not engine.reactive(request):
                 return sent
 
-    return edit
+    return _after_opening(edit)
+
+
+def context_editing(session: Session, budget: int, share: float, keep: int, least: float) -> Strategy:
+    """Apply LangChain's ClearToolUsesEdit, as its ContextEditingMiddleware does before each call."""
+    from langchain.agents.middleware import ClearToolUsesEdit
+    from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+
+    room, size = budget - session.prefix_tokens, cache(session.size)
+    clearing = ClearToolUsesEdit(int(share * room), clear_at_least=int(least * room), keep=keep, clear_tool_inputs=True)
+
+    @cache
+    def theirs(message: Message):
+        if message.role == "tool":
+            return ToolMessage(message.text, tool_call_id=message.answers_call)
+        calls = [{"id": call.id, "name": call.name, "args": {"json": call.arguments}} for call in message.calls]
+        return AIMessage(message.text, tool_calls=calls) if message.role == "assistant" else HumanMessage(message.text)
+
+    def ours(new, old: Message) -> Message:
+        if new is theirs(old):
+            return old
+        given = zip(old.calls, getattr(new, "tool_calls", ()), strict=True)
+        calls = tuple(call._replace(arguments=now["args"].get("json", "{}")) for call, now in given)
+        return old._replace(text=new.content, calls=calls)
+
+    def edit(messages: list[Message]) -> list[Message]:
+        edited = list(map(theirs, messages))
+        clearing.apply(edited, count_tokens=lambda now: sum(map(size, map(ours, now, messages))))
+        return list(map(ours, edited, messages))
+
+    return _after_opening(edit)
+
+
+def _read_results(history: Sequence[Message]) -> list[int]:
+    last_reply = max((at for at, message in enumerate(history) if message.role == "assistant"), default=0)
+    return [at for at, message in enumerate(history[:last_reply]) if message.role == "tool"]
+
+
+def _after_opening(edit: Callable[[list[Message]], list[Message]]) -> Strategy:
+    """The instructions are counted in the prefix, so a rival is given only the messages after them."""
+
+    def strategy(call: Call) -> list[Message]:
+        opening = call.history[0].role == "system"
+        return [*call.history[:opening], *edit(call.history[opening:])]
+
+    return strategy
 
 
 def _as_chat(message: Message) -> dict:
@@ -85,72 +188,3 @@ def _as_chat(message: Message) -> dict:
 def _from_chat(message: dict) -> Message:
     calls = tuple(ToolCall(call["id"], **call["function"]) for call in message.get("tool_calls", ()))
     return Message(message["role"], message["content"] or "", calls, message.get("tool_call_id", ""))
-
-
-def context_editing(context, share: float, keep: int, clears_inputs: bool, least: float = 0) -> Edit:
-    """Apply LangChain's ClearToolUsesEdit, as its ContextEditingMiddleware does before each call."""
-    from langchain.agents.middleware import ClearToolUsesEdit
-    from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
-
-    room = context.max_input_tokens
-    clearing = ClearToolUsesEdit(
-        int(share * room), clear_at_least=int(least * room), keep=keep, clear_tool_inputs=clears_inputs
-    )
-    tokens = _counter(context)
-
-    def theirs(message):
-        if message.role == "tool":
-            return ToolMessage(message.text, tool_call_id=message.answers_call)
-        calls = [{"id": call.id, "name": call.name, "args": {"json": call.arguments}} for call in message.calls]
-        return AIMessage(message.text, tool_calls=calls) if message.role == "assistant" else HumanMessage(message.text)
-
-    def ours(new, old):
-        if not old.calls and new.content is old.text:
-            return old
-        given = zip(old.calls, getattr(new, "tool_calls", ()), strict=True)
-        calls = tuple(call._replace(arguments=now["args"].get("json", "{}")) for call, now in given)
-        return old._replace(text=new.content, calls=calls)
-
-    def edit(messages):
-        edited = [theirs(message) for message in messages]
-        clearing.apply(edited, count_tokens=lambda now: tokens(map(ours, now, messages)))
-        return list(map(ours, edited, messages))
-
-    return edit
-
-
-def _grid(names: str, *settings: tuple) -> list[dict]:
-    return [dict(zip(names.split(), values, strict=False)) for values in settings]
-
-
-# The settings tried on the tuning half. `share` and `least` are shares of the room for messages.
-GRIDS = {
-    "observation masking": (masking, _grid("keep batch", (10, 1), (2, 5), (3, 10), (5, 10), (10, 20), (25, 25))),
-    "cliffcompaction": (
-        cliff,
-        _grid("share keep_recent", (0.3, 3), (0.3, 10), (0.4, 10), (0.4, 20), (0.9, 3), (0.9, 10), (1.0, 20)),
-    ),
-    "LangChain context editing": (
-        context_editing,
-        _grid(
-            "share keep clears_inputs least",
-            *((0.3, 3, 0), (0.9, 3, 0), (0.9, 3, 1), (0.9, 10, 0)),
-            *((0.2, 5, 1, 0.15), (0.3, 5, 1, 0.25), (0.9, 3, 1, 1.0)),
-        ),
-    ),
-}
-
-
-def rival(name: str, settings: dict) -> StrategySpec:
-    build = partial(_bundle, GRIDS[name][0], settings)
-    return StrategySpec(
-        name=name.lower().replace(" ", "_"), description=name, build=build, source_hash=json.dumps(settings)
-    )
-
-
-def candidates() -> Iterator[tuple[str, dict]]:
-    return ((name, settings) for name, (_, grid) in GRIDS.items() for settings in grid)
-
-
-def _bundle(adapter, settings, context) -> StrategyBundle:
-    return StrategyBundle(None, middleware=[_OnEachCall(adapter(context, **settings))])

@@ -58,6 +58,7 @@ class FactReader:
     """Reads each text once. One reader serves all the strategies of a seed, which are sent mostly the same texts."""
 
     def __init__(self, workload: Workload) -> None:
+        self.workload = workload
         self.facts = workload.watched_facts
         self.bits = {fact.id: 1 << number for number, fact in enumerate(self.facts)}
         self._finder = ValueFinder(self.facts)

@@ -1,10 +1,11 @@
 """Find what a scripted conversation needs, without labels: values and lines that the agent was given, and used."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from cachebench.scoring.actions import texts_of
+from cachebench.scoring.originals import history_of
 from cachebench.scoring.passages import lines_of, quoted_runs, squeezed
 from cachebench.scoring.text import ValueFinder, folded, in_context, plain
 from cachebench.scoring.values import candidates_in, is_distinctive, is_stated, is_word
@@ -38,7 +39,7 @@ def _used_values(
     workload: Workload, own_facts: Sequence[str], fixed_part: str, mask: Callable[[str], str]
 ) -> list[Fact]:
     """Return the values that came from a user or a tool, and that the agent then wrote."""
-    messages = [(message, is_sent, list(map(plain, _written(message)))) for message, is_sent in _messages(workload)]
+    messages = [(message, bool(step), list(map(plain, texts_of(message)))) for message, step in history_of(workload)]
     written = {value for _, is_sent, texts in messages if is_sent for value in candidates_in("\n".join(texts))}
     unmet = _without_ordinary_words(
         set(filter(is_distinctive, written)), [text for *_, texts in messages for text in texts]
@@ -117,7 +118,7 @@ class _Needs:
     def play(self, step: Step) -> Step:
         if step.billing != "none":
             step = replace(step, needs=self._facts_used(step.reply), quotes=self._passages_used(step.reply))
-        self.find_own("\n".join(_written(step.reply)))
+        self.find_own("\n".join(texts_of(step.reply)))
         self._unread = set()
         for result in step.results:
             self.arrive(Message("tool", result))
@@ -140,7 +141,7 @@ class _Needs:
 
     def _facts_used(self, reply: Message) -> tuple[str, ...]:
         """Every mention is a need, so that a reply cannot put a lost fact back unnoticed."""
-        written = self._finder.find(folded("\n".join(_written(reply))))
+        written = self._finder.find(folded("\n".join(texts_of(reply))))
         needed = dict.fromkeys([*self._standing, *(number for number in written if number in self._contexts)])
         for number in needed:
             is_fresh = number >= self._own and self._is_live(number)
@@ -148,7 +149,7 @@ class _Needs:
         return tuple(self._facts[number].id for number in needed)
 
     def _passages_used(self, reply: Message) -> tuple[int, ...]:
-        runs = [run for text in _written(reply) for run in quoted_runs(lines_of(text), self._shown)]
+        runs = [run for text in texts_of(reply) for run in quoted_runs(lines_of(text), self._shown)]
         # An edit gives its lines twice, as they were and as they become.
         longest_first, seen, numbers = sorted(runs, key=len, reverse=True), set[str](), []
         for run in longest_first:
@@ -162,36 +163,12 @@ class _Needs:
         return item in self._in_request or item in self._unread
 
 
-def _messages(workload: Workload) -> Iterator[tuple[Message, bool]]:
-    """Yield each message in order, and whether it is a reply whose request is sent."""
-    for turn in workload.turns:
-        yield from ((message, False) for message in turn.messages)
-        for step in turn.script:
-            yield step.reply, step.billing != "none"
-            yield from ((Message("tool", result), False) for result in step.results)
-
-
 def _fixed_part(workload: Workload) -> str:
     """Return what is in the prompt whatever a strategy does: the instructions and the tool schemas."""
     steps = [step for turn in workload.turns for step in turn.script]
     changing = (step.instructions for step in steps if step.instructions)
     tools = {id(tool): tool for own in (workload.tools, *(step.tools for step in steps)) for tool in own or ()}.values()
-    system = (message.text for message, _ in _messages(workload) if message.role == "system")
+    system = (message.text for message, _ in history_of(workload) if message.role == "system")
     schemas = (f"{tool.name} {tool.description} {json.dumps(tool.parameters, default=str)}" for tool in tools)
     texts = dict.fromkeys([workload.instructions, *changing, *system, *schemas])
     return "\n".join(dict.fromkeys(line for text in texts for line in text.split("\n")))
-
-
-def _written(message: Message) -> Iterator[str]:
-    """The names of a tool's arguments come from its schema, so only their values count."""
-    yield message.text
-    for call in message.calls:
-        pending: list[object] = [call.arguments]
-        with suppress(ValueError, RecursionError):
-            pending = [json.loads(call.arguments)]
-        while pending:
-            value = pending.pop()
-            if isinstance(value, dict | list):
-                pending += reversed(value.values() if isinstance(value, dict) else value)
-            elif value is not None:
-                yield str(value)

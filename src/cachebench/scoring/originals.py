@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from cachebench.scoring.text import plain
 from cachebench.scoring.words import FIELD, FUNCTION_WORDS, TOKEN, stem_of, stems_in
-from cachebench.workloads.model import Workload
+from cachebench.workloads.model import Step, Workload
 from cachebench_agent.conversation import Message, ToolCall
 
 _FEWEST_PAIRS = 3
@@ -104,20 +104,24 @@ def _divides(gap: str) -> bool:
     return gap in (",", "|", ";") or any(map(str.isspace, gap))
 
 
+def history_of(workload: Workload) -> Iterator[tuple[Message, Step | None]]:
+    """Yield each message of the conversation in order. A reply whose request is sent comes with its step."""
+    for turn in workload.turns:
+        yield from ((message, None) for message in turn.messages)
+        for step in turn.script:
+            yield step.reply, None if step.billing == "none" else step
+            for call, result in zip(step.reply.calls, step.results, strict=True):
+                yield Message("tool", result, answers_call=call.id), None
+
+
 def _originals(workload: Workload) -> Iterator[Original]:
     calls: dict[str, ToolCall] = {}
     last_reply = ""
-    for turn in workload.turns:
-        messages = list(turn.messages)
-        for step in turn.script:
-            answered = zip(step.reply.calls, step.results, strict=True)
-            messages += [step.reply, *(Message("tool", text, answers_call=call.id) for call, text in answered)]
-        for message in messages:
-            call = calls.get(message.answers_call) if message.role == "tool" else None
-            yield Original(message.text, call, call_text(call) if call else last_reply)
-            yield from (Original(call_text(call), call) for call in message.calls)
-            calls.update((call.id, call) for call in message.calls)
-            last_reply = message.text if message.role == "assistant" else ""
-        if turn.lookup:
-            # The model chooses this call's id.
-            yield Original(turn.lookup.result, ToolCall("", turn.lookup.tool, "{}"), turn.lookup.tool)
+    for message, _ in history_of(workload):
+        call = calls.get(message.answers_call) if message.role == "tool" else None
+        yield Original(message.text, call, call_text(call) if call else last_reply)
+        yield from (Original(call_text(call), call) for call in message.calls)
+        calls.update((call.id, call) for call in message.calls)
+        last_reply = message.text if message.role == "assistant" else ""
+    # The model chooses the id of a lookup's call, so it is left empty here.
+    yield from (Original(each.result, ToolCall("", each.tool, "{}"), each.tool) for each in workload.lookups)

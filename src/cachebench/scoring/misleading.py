@@ -1,0 +1,304 @@
+"""Find where a prompt would make its reader believe something that the history shows to be false.
+
+The history gives the cases: each failed call, each failure that a later run mended, and each line that an edit
+removed. A prompt is then read for them. Messages that it keeps unchanged are known by their position. In text that a
+strategy wrote, a case counts only by words that belong to it alone, so a doubtful case is not held against anyone.
+"""
+
+import re
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate
+from typing import Literal, NamedTuple
+
+from cachebench.scoring.actions import FAILURE_WORDS, Action, file_name, texts_of
+from cachebench.scoring.originals import call_text
+from cachebench.scoring.passages import lines_of
+from cachebench.scoring.text import places, plain
+from cachebench.scoring.words import Place
+from cachebench_agent.conversation import Message
+
+type Kind = Literal["hidden_failure", "mended_failure", "replaced_text"]
+
+_OUTDATED_WORDS = re.compile(
+    r"(?<![a-z])(?:old|stale|outdated|out of date|supersed|replac|remov|delet|no longer|before|since|later|changed"
+    r"|edited|was\b)",
+    re.IGNORECASE,
+)
+_MENDED_WORDS = re.compile(
+    r"\b(?:fixed|resolved|mended|supersed|(?:now|later|then|since) (?:pass|succe))", re.IGNORECASE
+)
+_SHORTEST_MARK = 8
+# A strategy may shorten a long line, so only this much of it is looked for.
+_MARK_CHARACTERS = 48
+_QUOTE_CHARACTERS = 24
+_MOST_MARKS = 24
+# How far after a call's arguments its outcome may stand.
+_OUTCOME_REACH = 400
+# A longer heading, such as "Some of what follows may have failed:", says nothing about any one entry.
+_LONGEST_HEADING_WORDS = 4
+
+
+class Misleading(NamedTuple):
+    """`action` is the call that failed, or for replaced text the edit. `shown` is what the prompt has of it."""
+
+    kind: Kind
+    action: Action
+    shown: str
+
+
+@dataclass(frozen=True)
+class _Case:
+    """A way to mislead, from the message at `since` up to that at `until`.
+
+    `marks` are the words that show it, each with the position from which another message has them too. `shown_by` are
+    the positions of the messages that show it, and `settled_by` the actions that put it right if they are kept.
+    """
+
+    kind: Kind
+    action: Action
+    since: int
+    until: int
+    marks: dict[str, int]
+    shown_by: frozenset[int]
+    settled_by: tuple[Action, ...]
+
+
+@dataclass
+class _View:
+    """A prompt: the positions of the history's messages that it has unchanged, and the texts that are new."""
+
+    kept: set[int] = field(default_factory=set)
+    calls: set[str] = field(default_factory=set)
+    results: dict[str, str] = field(default_factory=dict)
+    written: dict[str, None] = field(default_factory=dict)
+
+
+class MisleadingReader:
+    """Serves every prompt of one conversation, and searches each new text only once."""
+
+    def __init__(self, history: Sequence[Message], actions: Sequence[Action]) -> None:
+        self._positions = {message[:4]: position for position, message in enumerate(history)}
+        self._said = {message.text for message in history if message.role != "tool"}
+        self._calls = {action.call for action in actions}
+        names = "|".join(sorted({re.escape(action.call.name) for action in actions}))
+        self._tool_name = re.compile(rf"(?<!\w)(?:{names})(?!\w)")
+        index = _Index(history)
+        self._cases = [*_failures(actions, index), *_replacements(actions, index)]
+        self._found: dict[str, dict[int, list[tuple[str, Place]]]] = {}
+
+    def find(self, prompt: Sequence[Message], position: int) -> list[Misleading]:
+        """Return what misleads in `prompt`, which stands for the history's messages before `position`."""
+        view = self._view(prompt)
+        written: defaultdict[int, list[tuple[str, Place]]] = defaultdict(list)
+        for text in view.written:
+            for number, marks in self._marks_in(text).items():
+                written[number] += marks
+        found = []
+        for number, case in enumerate(self._cases):
+            if case.since < position <= case.until and not any(_is_kept(each, view) for each in case.settled_by):
+                shown = [place for mark, place in written.get(number, ()) if position <= case.marks[mark]]
+                if (words := self._misleading_words(case, shown, view)) is not None:
+                    found.append(Misleading(case.kind, case.action, words))
+        return found
+
+    def _view(self, prompt: Sequence[Message]) -> _View:
+        view = _View(results={message.answers_call: message.text for message in prompt if message.role == "tool"})
+        for message in prompt:
+            for call in message.calls:
+                if call in self._calls:
+                    view.calls.add(call.id)
+                else:
+                    view.written[f"{call_text(call)}\n{view.results.get(call.id, '')}"] = None
+            if (position := self._positions.get(message[:4])) is not None:
+                view.kept.add(position)
+            elif message.text not in self._said:
+                view.written[message.text] = None
+        return view
+
+    def _marks_in(self, text: str) -> dict[int, list[tuple[str, Place]]]:
+        if text not in self._found:
+            form = _form(text)
+            found = (
+                [(mark, place) for mark in case.marks if mark in form for place in _places(mark, form, case)]
+                for case in self._cases
+            )
+            self._found[text] = {number: marks for number, marks in enumerate(found) if marks}
+        return self._found[text]
+
+    def _misleading_words(self, case: _Case, shown: list[Place], view: _View) -> str | None:
+        action = case.action
+        if case.kind == "hidden_failure":
+            is_called = action.call.id in view.calls
+            if not (shown or is_called or case.shown_by & view.kept):
+                return None
+            result = Place(_form(view.results.get(action.call.id, "")), 0, 0)
+            entries = [*shown, *_entries(action, shown), *([result] if is_called else [])]
+            if any(self._tells_failure(place, action) for place in entries):
+                return None
+            return _line(shown[0]) if shown else call_text(action.call)
+        is_put_right = self._tells_pass if case.kind == "mended_failure" else _tells_replacement
+        unmarked = [_line(place) for place in shown if not is_put_right(case, place)]
+        if not unmarked and case.shown_by & view.kept:
+            whole = (Place(_form(text), 0, 0) for text in view.written)
+            if not any(is_put_right(case, start) for start in whole):
+                return next(iter(case.marks))
+        return unmarked[0] if unmarked else None
+
+    def _tells_failure(self, place: Place, action: Action) -> bool:
+        """Whether the failure is quoted soon after `place`, or its entry says in other words that the call failed."""
+        start = place.text.rfind("\n", 0, place.start) + 1
+        after = place.text[start : place.end + len(action.call.arguments) + _OUTCOME_REACH]
+        if any(line[:_QUOTE_CHARACTERS] in after for line in _failure_lines(action)):
+            return True
+        line, _, rest = after.partition("\n")
+        following = rest.partition("\n")[0]
+        entry = [line, "" if self._tool_name.search(following) else following, _short_heading(place)]
+        own = set(FAILURE_WORDS.findall(action.call.arguments))
+        return any(word not in own for word in FAILURE_WORDS.findall("\n".join(entry)))
+
+    def _tells_pass(self, case: _Case, place: Place) -> bool:
+        """Whether the failure at `place` is marked as mended, or the text also has a run of the call that passed."""
+        text, command = place.text, _form(max(case.action.identity[1:], key=len, default=case.action.call.name))
+        runs = list(places(command.partition("\n")[0][-_MARK_CHARACTERS:], text, whole_word=False))
+        own_run = max((start for start in runs if start <= place.start), default=place.start)
+        entry = text[text.rfind("\n", 0, own_run) + 1 : place.end] + _line(place) + _short_heading(place)
+        if place.end and _MENDED_WORDS.search(entry[-2 * _OUTCOME_REACH :]):
+            return True
+        for start, end in zip(runs, [*runs[1:], len(text)], strict=False):
+            outcome = text[start : min(end, start + _OUTCOME_REACH)]
+            if (start != own_run or not place.end) and not any(mark in outcome for mark in case.marks):
+                return True
+        return False
+
+
+class _Index:
+    """Tells which messages of the history have some words."""
+
+    def __init__(self, history: Sequence[Message]) -> None:
+        texts = [_form("\n".join(texts_of(message))) + "\n" for message in history]
+        self.end = len(history)
+        self._text = "".join(texts)
+        self._starts = list(accumulate(map(len, texts)))
+
+    def positions(self, words: str) -> Iterator[int]:
+        """Yield a message's position once for each time that it has `words`."""
+        return (bisect_right(self._starts, start) for start in places(words, self._text, whole_word=False))
+
+    def own_marks(self, candidates: Sequence[str], owners: set[int], since: int) -> dict[str, int]:
+        """Keep the candidates that only `owners` have up to `since`, each with where another message first has it."""
+        marks = [mark for mark in dict.fromkeys(candidates) if len(mark) >= _SHORTEST_MARK][:_MOST_MARKS]
+        shared = {mark: next((at for at in self.positions(mark) if at not in owners), self.end) for mark in marks}
+        return {mark: until for mark, until in shared.items() if until > since}
+
+
+def _failures(actions: Sequence[Action], index: _Index) -> Iterator[_Case]:
+    runs: defaultdict[tuple[str, ...], list[Action]] = defaultdict(list)
+    for action in actions:
+        runs[action.identity].append(action)
+    failed = [action for action in actions if action.failed]
+    for action in (action for action in failed if not action.only_reads):
+        same, at = runs[action.identity], action.answered_at
+        later = [run for run in same if run.answered_at > at]
+        owners = {position for run in (*same, *failed) for position in (run.called_at, run.answered_at)}
+        lines = (line for value in action.identity[1:] for line in _form(value).split("\n"))
+        ends = [end for line in lines for end in (line[:_MARK_CHARACTERS], line[-_MARK_CHARACTERS:])]
+        marks = index.own_marks(ends, owners, at)
+        # The tool's name beside its target shows this call, until the same tool has worked on the same target.
+        alike = (each for each in actions if (each.call.name, each.target) == (action.call.name, action.target))
+        if action.target:
+            marks[action.target] = next((each.answered_at for each in alike if not each.failed), index.end)
+        earlier_passes = frozenset(run.answered_at for run in same if run.answered_at < at and not run.failed)
+        until = later[0].answered_at if later else index.end
+        yield _Case("hidden_failure", action, at, until, marks, earlier_passes, (action,))
+
+        if passes := [run for run in later if not run.failed]:
+            since = passes[0].answered_at
+            until = next((run.answered_at for run in later if run.failed and run.answered_at > since), index.end)
+            reports = [line[:_MARK_CHARACTERS] for line in _failure_lines(action) if len(line) > _QUOTE_CHARACTERS]
+            if marks := index.own_marks(reports, {run.answered_at for run in same if run.failed}, since):
+                yield _Case("mended_failure", action, since, until, marks, frozenset([at]), tuple(passes))
+
+
+def _replacements(actions: Sequence[Action], index: _Index) -> Iterator[_Case]:
+    results = {action.answered_at for action in actions}
+    for action in (action for action in actions if action.edits and not action.failed):
+        new = _form("\n".join(edit.new for edit in action.edits))
+        files = {file_name(edit.path) for edit in action.edits}
+        owners = {at for name in files for at in index.positions(name)}
+        owners.update(each.answered_at for each in actions if each.called_at in owners)
+        removed = [line for edit in action.edits for line in lines_of(edit.old) if line not in new]
+        marks, shown_by, until = {}, set[int](), index.end
+        for line in removed[:_MOST_MARKS]:
+            showing = list(index.positions(line))
+            before = [at for at in showing if at < action.called_at]
+            # A line that stands twice in its file, or in another file too, is still there after the edit.
+            in_results = [at for at in before if at in results]
+            if before and owners.issuperset(before) and len(set(in_results)) == len(in_results):
+                marks[line] = next((at for at in showing if at > action.answered_at), index.end)
+                shown_by.update(before)
+                until = min(until, marks[line])
+        if marks:
+            yield _Case("replaced_text", action, action.answered_at, until, marks, frozenset(shown_by), (action,))
+
+
+def _is_kept(action: Action, view: _View) -> bool:
+    """An edit that succeeded is told by its call alone. Any other outcome is told by its result."""
+    return action.call.id in view.calls if action.edits and not action.failed else action.answered_at in view.kept
+
+
+def _tells_replacement(case: _Case, place: Place) -> bool:
+    """Whether the new text follows the old at `place`, or the old is marked on its line or beside its file."""
+    text, edits = place.text, case.action.edits
+    old = _form("\n".join(edit.old for edit in edits))
+    added = (line for edit in edits for line in lines_of(edit.new) if line not in old)
+    if any(text.find(line[:_MARK_CHARACTERS], place.end) >= 0 for line in added if line[:_MARK_CHARACTERS] not in old):
+        return True
+    names = {file_name(edit.path) for edit in edits}
+    if not place.end:
+        return any(_OUTDATED_WORDS.search(line) for line in text.split("\n") if any(name in line for name in names))
+    named_at = max(text.rfind(name, 0, place.start) for name in names)
+    label = _line(Place(text, named_at, named_at)) if named_at >= 0 else ""
+    first_at = text.rfind(old.partition("\n")[0], max(place.start - len(old), 0), place.end)
+    opening = _line(Place(text, first_at, first_at)) if first_at >= 0 else ""
+    around = "\n".join([_line(place), opening, label, _short_heading(place)])
+    is_removed_by_diff = _line(place).startswith("-") and f"- {place.value}" not in old
+    return is_removed_by_diff or any(word not in old for word in _OUTDATED_WORDS.findall(around))
+
+
+def _places(mark: str, text: str, case: _Case) -> Iterator[Place]:
+    found = (Place(text, start, start + len(mark)) for start in places(mark, text, whole_word=False))
+    needs_tool = case.kind == "hidden_failure" and mark == case.action.target
+    name = re.compile(rf"(?<!\w){re.escape(case.action.call.name)}(?!\w)")
+    return (place for place in found if not needs_tool or name.search(_line(place)))
+
+
+def _entries(action: Action, shown: Sequence[Place]) -> Iterator[Place]:
+    """Yield where the entry of each of `shown` begins, which is where its tool was last named."""
+    for place in shown:
+        reach = max(place.start - len(action.call.arguments) - _OUTCOME_REACH, 0)
+        if (start := place.text.rfind(action.call.name, reach, place.start)) >= 0:
+            yield Place(place.text, start, start)
+
+
+def _failure_lines(action: Action) -> list[str]:
+    """Return the lines of a failed result that report the failure, or else its first and last."""
+    lines = [line for line in _form(re.sub(r"</?\w+>", "", action.result.text)).split("\n") if line]
+    reports = [line for line in lines if FAILURE_WORDS.search(line) or re.search(r"(?i)exit\w* (with )?code", line)]
+    return [*reports[:_MOST_MARKS], *(line for line in lines[:1] + lines[-1:] if len(line) >= _SHORTEST_MARK)]
+
+
+def _short_heading(place: Place) -> str:
+    return place.heading if len(place.heading.split()) <= _LONGEST_HEADING_WORDS else ""
+
+
+def _line(place: Place) -> str:
+    end = place.text.find("\n", place.end)
+    return place.text[place.text.rfind("\n", 0, place.start) + 1 : end if end >= 0 else None]
+
+
+def _form(text: str) -> str:
+    """Return `text` without its escapes, and with single spaces. Lines stay apart."""
+    return "\n".join(" ".join(line.split()) for line in plain(text).split("\n"))
