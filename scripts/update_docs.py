@@ -61,10 +61,8 @@ def columns() -> str:
 
 
 def flags() -> str:
-    rows = [
-        [f"`{name}`", "`--wide`" if one.detail else "", one.meaning.replace("$", r"\$")] for name, one in FLAGS.items()
-    ]
-    return markdown_table(["Flag", "Only with", "Meaning"], rows)
+    rows = [[f"`{name}`", one.meaning.replace("$", r"\$")] for name, one in FLAGS.items()]
+    return markdown_table(["Flag", "Meaning"], rows)
 
 
 def cache_rules() -> str:

@@ -24,7 +24,7 @@ def browser_page(width=1280, height=900):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("this test needs chromium on the PATH")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program, args=list(_OFFLINE))
-        yield browser.new_page(viewport={"width": width, "height": height})
+        yield browser.new_context(viewport={"width": width, "height": height}).new_page()
         browser.close()
 
 

@@ -8,7 +8,7 @@ from cachebench.analysis.report import Report
 from cachebench.analysis.tuning import Tuning
 from cachebench.reports import table
 from cachebench.reports.data import as_data
-from cachebench.reports.text import render_text
+from cachebench.reports.outline import render_text
 from cachebench.reports.tuning import Advice, advice_of, candidates_table, render_tuning, sections_of, tuning_data
 
 

@@ -12,11 +12,11 @@ from cachebench.errors import InputError
 from cachebench.records.reading import AnyRecord
 from cachebench.records.schema import Record
 from cachebench.reports.data import as_csv, as_data, as_json, render_csv, tables_as_data
-from cachebench.reports.layout import tables_as_text
-from cachebench.reports.markdown import render_markdown, tables_as_markdown
+from cachebench.reports.document import Block
+from cachebench.reports.layout import as_text
+from cachebench.reports.markdown import as_markdown
+from cachebench.reports.outline import render_markdown, render_text
 from cachebench.reports.table import Table
-from cachebench.reports.text import render_text
-from cachebench.reports.tuning import Section
 from cachebench.secrets import mask
 from cachebench.settings.output import Output
 from cachebench_cli.console import emit, say, warn
@@ -97,15 +97,14 @@ def print_tables(
         case "csv":
             emit(as_csv(next(iter(tables_as_data(tables).values()), [])))
         case _:
-            layout = tables_as_markdown if format == "markdown" else tables_as_text
-            emit(layout(tables, opening=opening, closing=closing))
+            emit((as_markdown if format == "markdown" else as_text)([*opening, *tables, *closing]))
 
 
 def draw(
     report: Report,
     output: Output,
     extra: Sequence[Table] = (),
-    preface: Sequence[Section] = (),
+    preface: Sequence[Block] = (),
     code: Mapping[str, str] | None = None,
 ) -> None:
     if output.html:

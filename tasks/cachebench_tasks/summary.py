@@ -8,8 +8,8 @@ from prefect.cache_policies import NO_CACHE
 from prefect.runtime import flow_run
 
 from cachebench.analysis.report import CellReport, Report
-from cachebench.reports.markdown import render_markdown
 from cachebench.reports.notes import notes_on
+from cachebench.reports.outline import render_markdown
 from cachebench.reports.ranking import ranking_table
 from cachebench.reports.verdict import verdict_of
 from cachebench.reports.wording import title_of

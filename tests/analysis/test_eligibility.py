@@ -24,15 +24,15 @@ def passages(kept):
 @pytest.mark.parametrize(
     ("records", "reason", "flag"),
     [
-        (cheap(acc=0.5), "scored 50% on acc1, below the bar of 90%", None),
-        (cheap(acc=0.8999), "scored 89.99% on acc1, below the bar of 90%", None),
-        (cheap(fits=False), "was over the window on 100% of seeds (4 of 4)", "DQ"),
+        (cheap(acc=0.5), "answered 50% correctly, below the bar of 90%", None),
+        (cheap(acc=0.8999), "answered 89.99% correctly, below the bar of 90%", None),
+        (cheap(fits=False), "was over the window on 100% of conversations (4 of 4)", "DQ"),
         (cheap()[:3] + ended([4], status="overflowed"), "over the window on 25%", "OVERFLOW"),
-        (cheap()[:3] + ended([4], status="crashed", error="boom"), "crashed on 1 of 4 seeds", "CRASH"),
-        (cheap() + ended([4], status="crashed", error="boom"), "crashed on 1 of 4 seeds", "CRASH"),
-        (ended([1, 2, 3, 4], status="crashed", error="boom"), "crashed on 4 of 4 seeds", "CRASH"),
-        (cheap()[:1] + ended([2, 3, 4], status="stopped"), "only 1 of 4 seeds", "PARTIAL"),
-        (cheap()[:1] + ended([2, 3, 4], status="failed", error="503"), "only 1 of 4 seeds", "ERR"),
+        (cheap()[:3] + ended([4], status="crashed", error="boom"), "crashed on 1 of 4 conversations", "CRASH"),
+        (cheap() + ended([4], status="crashed", error="boom"), "crashed on 1 of 4 conversations", "CRASH"),
+        (ended([1, 2, 3, 4], status="crashed", error="boom"), "crashed on 4 of 4 conversations", "CRASH"),
+        (cheap()[:1] + ended([2, 3, 4], status="stopped"), "only 1 of 4 conversations", "PARTIAL"),
+        (cheap()[:1] + ended([2, 3, 4], status="failed", error="503"), "only 1 of 4 conversations", "ERR"),
         (cheap(counters={"instructions_lost": 2}), "instructions", "LOSTINSTR:2"),
         (cheap(counters={"request_lost": 1}), "current request", "LOSTREQUEST:1"),
         (cheap(counters={"unread_result_lost": 1}), "not yet read", "LOSTRESULT:1"),
@@ -51,7 +51,7 @@ def test_the_report_and_check_refuse_a_row_for_the_same_reason(records, reason, 
     assert flag is None or flag in judged["flags"]
     checked = cachebench.check("r.jsonl", strategy="x")
     assert not checked.passed
-    assert reason.removeprefix("only ") in str(checked)
+    assert reason.removeprefix("only ").removesuffix(" conversations") in str(checked)
 
 
 @pytest.mark.parametrize(
@@ -83,7 +83,7 @@ def test_a_cheaper_row_that_only_lacks_seeds_leaves_the_winner_unsupported():
 def test_a_row_that_never_acted_cannot_win_but_does_no_harm():
     unchanged = (call(input=10, output=400_000),)
     result = judge(CONTROL, cheap(calls=unchanged))
-    assert (result.outcome[0], result.rows["x"]["flags"], "No strategy acted" in result.verdict) == (
+    assert (result.outcome[0], result.rows["x"]["flags"], "no strategy changed a prompt" in result.verdict) == (
         "none",
         ["IDLE"],
         True,
@@ -125,13 +125,15 @@ EDIT = call(input=10, output=400_000, changed_at=1)
         ({"calls": (EDIT, call(input=10, cut=True))}, "REPLYCUT", "--max-output-tokens"),
         ({"calls": (EDIT, call(input=10, cached=None, estimated=True))}, "ESTIMATED", "our own count"),
         ({"dropped_options": ("reasoning",)}, "NO:reasoning", "dropped or turned off"),
-        ({"counters": {"summary_unrecognised": 1}}, "UNRECOGNISED:1", "requests for a summary"),
+        ({"counters": {"summary_unrecognised": 1}}, "UNRECOGNISED:1", "request for a summary"),
     ],
 )
-def test_what_blurs_a_figure_is_flagged_and_explained_but_excludes_nothing(fields, flag, advice):
+def test_what_blurs_a_figure_is_flagged_and_explained_but_excludes_nothing(cli, fields, flag, advice):
     result = judge(CONTROL, cheap(**fields))
     assert (flag in result.rows["x"]["flags"], result.rows["x"]["eligible"]) == (True, True)
-    assert advice in " ".join(result.text.split())
+    assert advice in cli("report", "r.jsonl", "--wide").words
+    puts_the_winner_in_doubt = flag in ("REPLYCUT", "ESTIMATED", "UNRECOGNISED:1")
+    assert (advice in result.verdict) is puts_the_winner_in_doubt
     assert result.outcome[1] is (flag != "ESTIMATED")
 
 

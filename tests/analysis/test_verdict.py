@@ -78,8 +78,8 @@ def test_a_gap_inside_the_noise_is_not_supported_and_says_what_would_settle_it()
     result = judge(CONTROL, row("close", 0.9, 1.12, 1.1))
     verdict = result.cell["verdict"]
     assert (result.outcome, verdict["ties"]) == (("close", False), ["none"])
-    assert "NOT SUPPORTED" in verdict["text"]
-    assert "About 10 more seeds would settle it, about $21.40" in verdict["text"]
+    assert verdict["text"].startswith("Confirm close before you ship it.")
+    assert "about 10 more would settle it, for about $21.40" in verdict["text"]
     assert "--repeats 13" in verdict["next_command"]
     assert "--max-spend 55.6" in verdict["next_command"]
 
@@ -100,7 +100,7 @@ def test_a_row_is_not_made_cheap_by_missing_the_dearest_seed():
 
 
 def test_one_seed_supports_nothing():
-    assert "one seed" in judge(row("none", 1), row("cheap", 0.1)).cell["verdict"]["text"]
+    assert "not proven by 1 conversation" in judge(row("none", 1), row("cheap", 0.1)).cell["verdict"]["text"]
 
 
 def test_a_control_that_does_not_fit_sets_the_bar_and_the_winner_must_beat_the_runner_up():
@@ -119,7 +119,7 @@ def test_a_control_that_cannot_answer_ranks_nothing():
 def test_seeds_that_disagree_are_shown():
     result = judge([*CONTROL[:2], record("none", 3, acc=0.7)])
     assert "SPLIT" in result.rows["none"]["flags"]
-    assert "ACCURACY NOT RANKABLE" in result.cell["verdict"]["text"]
+    assert "cannot rank the strategies" in result.cell["verdict"]["text"]
 
 
 def test_rows_that_had_another_conversation_are_not_compared():
@@ -147,7 +147,7 @@ def test_the_total_bill_decides_though_most_conversations_say_otherwise():
     assert result.rows["x"]["vs_reference_pct"] < 0 < result.rows["x"]["bill_vs_reference_pct"]
     assert result.rows["x"]["bill_vs_reference_pct"] == pytest.approx(100 * (112.8 / 87 - 1))
     assert "too noisy for a useful interval" in result.verdict
-    assert "In a typical conversation x is cheaper, but the total bill decides" in result.verdict
+    assert "on the total bill, although x is cheaper in a typical conversation" in result.verdict
 
 
 def test_a_saving_must_show_in_the_total_to_be_supported():
@@ -163,14 +163,14 @@ def test_a_winner_that_may_be_below_the_bar_is_not_supported(scores, supported):
     wavering = [record("x", seed, usd=0.5, acc=acc) for seed, acc in enumerate(scores, 1)]
     result = judge(CONTROL, wavering, row("steady", 0.7, 0.8, 0.9))
     assert result.outcome == ("x", supported)
-    assert ("may be below the bar" in result.verdict) is not supported
-    assert ("safely above the bar is steady" in result.verdict) is not supported
+    assert ("may forget too much" in result.verdict) is not supported
+    assert ("safely remembers enough is steady" in result.verdict) is not supported
 
 
 def test_when_nothing_is_cheaper_than_a_control_that_fits_it_says_so():
-    assert "fits the window, and no strategy is cheaper" in judge(CONTROL, row("dear", 2, 2, 2)).verdict
+    assert "fits the window and costs $1.10, and no strategy is cheaper" in judge(CONTROL, row("dear", 2, 2, 2)).verdict
     lossy = judge(CONTROL, row("lossy", 0.5, 0.5, 0.5, acc=0.5)).verdict
-    assert "no eligible strategy is cheaper. lossy costs less, but scored 50% on acc1" in lossy
+    assert "lossy costs less, but answered 50% correctly" in lossy
 
 
 def test_when_nothing_qualifies_it_names_the_nearest_miss_and_what_to_sweep():
@@ -196,7 +196,7 @@ def test_fetching_lost_content_again_is_priced_beside_the_bill(tokens, changes):
     # One more reply, the prompt read from cache, and the content sent once and then read once.
     assert result.rows["x"]["refetch_usd"] == pytest.approx(0.25 + (100 * 0.1 + tokens * 1.1) / 1e6)
     assert (result.outcome[0], result.rows["x"]["seed_usd"]) == ("x", pytest.approx(0.5002))
-    assert ("would change the verdict: the control would win" in result.verdict) is changes
+    assert ("would change the verdict: no compaction would win" in result.verdict) is changes
 
 
 def test_conversations_on_different_models_keep_their_own_prices():
@@ -225,5 +225,5 @@ def test_a_winner_on_simulated_summaries_carries_that_caveat_and_a_fallback():
     calls = (call(input=10, output=500_000), call(role="summarizer", input=10, output=10))
     rows = row("none", 1, 1, **simulated), row("x", 1, 1, calls=calls, **simulated), row("y", 0.7, 0.7, **simulated)
     verdict = judge(*rows).cell["verdict"]
-    assert all(words in verdict["text"] for words in ("WRITTEN", "does without is y", "your own traces"))
+    assert all(words in verdict["text"] for words in ("the simulator wrote", "without them is y", "cachebench trace"))
     assert "--sim-record-share 0.8" in verdict["worse_summarizer_command"]

@@ -35,8 +35,10 @@ def test_the_cheapest_setting_that_fits_and_keeps_the_facts_is_chosen_checked_an
 def test_the_choice_leads_the_table_and_carries_its_caveats(cli):
     flags = {"strategies": "tool_summary_anchored", "fill": 1.1, "tool_turns": 3, "check_repeats": 0}
     result = tune(cli, **flags, format="table", code="chosen.py")
-    assert re.search(r"winner -+\ntool_summary_anchored .*\n-- not eligible: over the window -*\nnone ", result.out)
-    assert all(words in result.words for words in ("WRITTEN", "your own traces", "from chosen import build_agent"))
+    assert re.search(r"winner -+\ntool_summary_anchored .*\n-- ruled out: does not fit -*\nnone ", result.out)
+    assert all(
+        words in result.words for words in ("the simulator wrote", "cachebench trace", "from chosen import build_agent")
+    )
     assert ("def build_agent" in result.out, "def build_agent" in Path("chosen.py").read_text()) == (False, True)
 
 

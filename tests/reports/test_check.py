@@ -58,7 +58,7 @@ def test_the_bar_of_the_run_holds_unless_the_check_says_how_much_may_be_forgotte
 def test_each_cell_is_checked_and_named_by_what_sets_it_apart():
     write("r.jsonl", *row("s", 1), *row("s", 1, fits=False, cell=cell(id="full", fill=0.9)))
     (failed,) = (one for one in cachebench.check("r.jsonl", strategy="s").findings if not one.passed)
-    assert (failed.cell, failed.name, "fill 0.9" in failed.text) == ("full", "over_window", True)
+    assert (failed.cell, failed.name, "filled to 90%" in failed.text) == ("full", "over_window", True)
 
 
 def test_losing_passages_is_a_regression():

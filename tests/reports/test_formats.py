@@ -12,7 +12,7 @@ from cachebench.analysis.report import build_report
 from cachebench.records.journal import Spend
 from cachebench.reports.data import as_data
 from cachebench.reports.flags import FLAGS
-from cachebench.reports.text import render_text
+from cachebench.reports.outline import render_text
 from tests.made_records import call, cell, judge, record, row, write
 
 HOSTILE = "=cmd|<img src=x onerror=alert(1)>[a](b) *c* `d` \x1b[2J\n# e"
@@ -35,21 +35,33 @@ def crowded(cli):
     return lambda *flags: cli("report", "r.jsonl", *flags).out
 
 
-def test_the_table_fits_100_columns_and_explains_only_its_own_flags(crowded):
-    table, _, rest = crowded().partition("\nseed$ ")
+def test_the_table_fits_100_columns_and_needs_no_legend(crowded):
+    plain = crowded()
+    assert max(map(len, plain.splitlines())) <= 100
+    assert plain.startswith("LIVE")
+    assert set(re.findall(r"\b[A-Z]{2,}\b", plain)) & FLAGS.keys() == set()
+    assert not re.search(r"seed|acc1|\bcontrol\b|\bfill\b", plain.partition("\nNext")[0])
+    assert re.search(r"\nbest +\$2.00 +\+100.0% +100% +100% +- +yes\n", plain)
+    assert re.search(r"\nnone +\$1.00 +- +100% +100% +- +no\n", plain)
+
+
+def test_the_wide_table_has_every_column_and_explains_only_its_own_flags(crowded):
+    table, _, rest = crowded("--wide").partition("\nseeds ")
     shown = set(re.findall(r"\b[A-Z]{2,}\b", table)) & FLAGS.keys()
-    assert max(map(len, crowded().splitlines())) <= 100
-    assert table.startswith("LIVE")
     assert {"DQ", "NOCACHE", "THROTTLED"} <= shown == set(re.findall(r"^[A-Z]{2,}(?=  )", rest, re.MULTILINE))
-    assert all(word in crowded("--wide") and word not in crowded() for word in ("probe$", "nofetch", "FORCED:"))
+    assert all(word in table for word in ("seed$", "probe$", "nofetch", "FORCED:"))
+
+
+def test_a_small_loss_is_not_rounded_to_nothing():
+    assert re.search(r"\nx .* 99% +99% +yes", judge(row("none", 1), row("x", 0.5, acc=0.998)).text)
 
 
 @pytest.mark.parametrize("format", ["table", "markdown"])
 def test_the_table_leads_with_the_winner_states_the_bar_and_gives_reasons(crowded, format):
     words = " ".join(crowded("--format", format).split())
-    terms, _, table = words.partition("The cheapest one wins.")
-    assert all(term in terms for term in ("A seed is", "The fill is", "The control, none", "reach 90% accuracy"))
-    order = ["winner", "second", "below the bar", "current request", "over the window"]
+    bar, _, table = words.partition("The cheapest one wins.")
+    assert "must fit the window and answer 90% correctly" in bar
+    order = ["winner", "second", "forgets too much", "current request", "ruled out: does not fit"]
     assert [table.index(word) for word in order] == sorted(table.index(word) for word in order)
 
 
@@ -74,7 +86,7 @@ def test_csv_has_the_figures_and_reasons_of_json(crowded):
 def test_cells_with_one_title_are_told_apart_by_what_differs():
     cells = cell(id="a", settings={"keep_last_groups": 2}), cell(id="b", settings={"keep_last_groups": 6})
     text = judge(*(row("none", 1, cell=one) for one in cells)).text
-    assert re.findall(r"fill 0.5, (\S+), 1 seed", text) == ["keep-last-groups=2", "keep-last-groups=6"]
+    assert re.findall(r"filled to 50%, (\S+), 1 conversation", text) == ["keep-last-groups=2", "keep-last-groups=6"]
 
 
 def test_money_billed_without_a_record_is_counted_once():

@@ -34,20 +34,18 @@ def test_the_table_leads_with_the_winner_and_each_row_opens_the_story_that_expla
     explained = cachebench.explain("results", strategy="summarization", seed=2)
     with opened(write_report(cli), width) as page:
         table, story = page.locator("table.strategies").first, page.locator(".story")
-        assert page.locator(".headline").inner_text().startswith(f"Use {COMPOSED}")
+        assert page.locator(".headline").inner_text().startswith(f"Confirm {COMPOSED}")
         assert page.locator(".headline").bounding_box()["y"] < 400
         statuses = table.locator(".status")
-        assert statuses.first.inner_text().startswith("winner")
+        assert statuses.first.inner_text().startswith("leads")
         assert "below the bar of" in statuses.nth(1).inner_text()
         assert "over the window" in statuses.last.inner_text()
         assert all(box["x"] + box["width"] <= width for box in (one.bounding_box() for one in statuses.all()))
-        assert table.locator("tbody").nth(1).inner_text().startswith("The bar")
-        text = page.locator("body").inner_text()
-        assert all(term in text for term in ("A seed is", "The fill is", "The control, none", "The bar: a strategy"))
+        assert table.locator("tbody").nth(1).inner_text().startswith("Ruled out")
         page.wait_for_selector(".chart svg")
-        assert ("overflows" in table.locator("..").get_attribute("class")) is (width < 600)
 
-        table.get_by_role("button", name="summarization", exact=True).click()
+        table.get_by_role("link", name="summarization", exact=True).click()
+        page.wait_for_selector(".story h3:focus")
         story.locator("[name=seed]").select_option("2")
         story.get_by_text(explained.opening[1]).wait_for()
         show_all(story)
@@ -63,11 +61,54 @@ def test_the_table_leads_with_the_winner_and_each_row_opens_the_story_that_expla
         assert story.locator(".readout").inner_text().startswith("Call 1 (turn 1, agent)")
         assert cli(*story.locator(".explain").inner_text().split()[1:]).out == str(explained)
 
-        table.get_by_role("button", name="seed$").click()
+        table.get_by_role("button", name="cost per conversation").click()
         rising = cells_of(table, 2)
-        table.get_by_role("button", name="seed$").click()
+        table.get_by_role("button", name="cost per conversation").click()
         assert rising[1:] == sorted(rising[1:])
         assert cells_of(table, 2) == [rising[0], *rising[:0:-1]]
+
+
+UNEVEN = (*row("none", 1, 1, 1), *row("steady", 0.5, 0.5, 0.5), *row("uneven", 1.013, 2.658, 1))
+
+
+def test_a_rows_story_opens_on_the_seed_behind_its_figures_and_each_seed_says_how_it_fared(cli):
+    write("results/r.jsonl", *UNEVEN)
+    html = Path(write_report(cli)).read_text()
+    assert re.search(r'href="#story-1-3-(\d)" aria-label="uneven"', html)[1] == "2"
+    assert re.findall(r'data-of="3".*?data-label="(.*?),', html) == [
+        "1: cost +1.3%",
+        "2: cost +165.8%",
+        "3: cost +0.0%",
+    ]
+
+
+@pytest.mark.ops
+@pytest.mark.parametrize("width", [1280, 390])
+def test_a_story_has_a_link_a_way_back_and_the_focus_and_commands_can_be_copied(cli, width):
+    flagged = row("flagged", 3, 3, 3, counters={f"counter_{number}": 1 for number in range(30)})
+    write("results/r.jsonl", *UNEVEN, *flagged)
+    with opened(write_report(cli), width) as page:
+        page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+        page.locator("tr", has_text="uneven").first.locator("td").nth(1).click()
+        page.wait_for_selector(".story h3:focus")
+        assert page.locator(".summary").inner_text().startswith("uneven, seed 2")
+        page.locator("[name=seed]").select_option("3")
+        page.get_by_text("uneven, seed 3").wait_for()
+        link = page.locator(".story .link").evaluate("link => link.href")
+        page.get_by_text("Back to the table").click()
+        assert 0 <= page.locator("table.strategies").first.bounding_box()["y"] < 400
+
+        shared = page.context.new_page()
+        shared.goto(link)
+        shared.wait_for_selector(".story h3:focus")
+        assert shared.locator(".summary").inner_text().startswith("uneven, seed 3")
+        shared.close()
+
+        page.locator(".verdict button.copy").first.click()
+        page.get_by_text("Copied").wait_for()
+        assert page.evaluate("navigator.clipboard.readText()") == "cachebench explain results --strategy steady"
+        page.get_by_text("Every column and flag").click()
+        assert max(one.bounding_box()["height"] for one in page.locator(".wide tbody tr").all()) < 60
 
 
 @pytest.mark.ops

@@ -132,4 +132,4 @@ def test_a_plugin_that_shortens_results_as_they_arrive_has_acted_though_no_prefi
     assert not any(call.changed_at for call in records(strategy=name)[0].calls if call.phase == "conversation")
     assert result.rows[name]["seed_usd"] < result.rows["none"]["seed_usd"]
     assert "IDLE" not in result.rows[name]["flags"]
-    assert "No strategy acted" not in result.cell["verdict"]["text"]
+    assert "no strategy changed a prompt" not in result.cell["verdict"]["text"]

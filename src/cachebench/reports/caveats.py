@@ -7,11 +7,17 @@ from cachebench.analysis.decision import Doubt
 from cachebench.analysis.diagnostics import Diagnostic
 from cachebench.analysis.report import CellReport
 from cachebench.analysis.row import SEEDS_DISAGREE, Row
+from cachebench.english import counted
+from cachebench.reports.flags import FLAGS, flag_name, flags_of
 from cachebench.reports.wording import listed, name_of, usd
 
 _OUR_STRATEGY = "digest"
 _MOST_KEPT_PCT = 75
 _COUNTS_AGREE = (0.85, 1.1)
+# Fetching lost content again is mentioned from this share of the bill.
+_REFETCHES_THAT_MATTER = 0.05
+# On the winner or on the row that it had to beat, these flags put the comparison in doubt.
+_FLAGS_THAT_MATTER = ("CACHEMISS", "REROUTED", "ESTIMATED", "REPLYCUT", "PARTIAL")
 _MISTAKEN_FOR_FORGETTING = {
     Diagnostic.SUMMARIES_CUT: "had summaries cut at their cap: raise --summary-max-tokens",
     Diagnostic.ANSWERS_CUT: "had answers cut at their cap: raise --answer-max-tokens",
@@ -26,12 +32,7 @@ def caveats_of(report: CellReport, row: Row) -> list[str]:
 
 def cell_caveats(report: CellReport) -> list[str]:
     """Return the warnings about the comparison as a whole."""
-    return [*_on_measurement(report), *_on_window(report), *_on_forecast(report)]
-
-
-def cheapest_unwritten(report: CellReport) -> Row | None:
-    """Return the row to fall back on if real summaries are worse than the simulator's."""
-    return next((row for row in report.candidates if not report.rests_on_simulated_summaries(row)), None)
+    return [*_on_recorded_bill(report), *_on_measurement(report), *_on_window(report), *_on_forecast(report)]
 
 
 def token_scale_advice(report: CellReport) -> str | None:
@@ -52,7 +53,7 @@ def _on_memory(report: CellReport, row: Row) -> Iterator[str]:
     mean = row.mean
     already_said = row is report.decision.winner and Doubt.MAY_BE_BELOW_BAR in report.decision.doubts
     if row.eligible and not already_said and not all(report.passes(row).values()):
-        yield f"It cleared the bar on average, but not on every {report.unit}."
+        yield "It remembers enough on average, but not in every conversation."
     if mean.facts_pct is not None and mean.facts_pct < _MOST_KEPT_PCT:
         yield "It forgets much of what it was told: --min-correctness sets how much is acceptable."
     if mean.passages_pct is not None and mean.passages_pct < _MOST_KEPT_PCT:
@@ -64,39 +65,49 @@ def _on_refetching(report: CellReport, row: Row) -> Iterator[str]:
         return
     estimate = f"Fetching again what it lost would add about {usd(extra)} a conversation, which is not in its bill"
     other = report.decision.winner_with_refetches if row is report.decision.winner else None
-    if other is None:
-        yield f"{estimate}."
-    else:
+    if other is not None:
         totals = f"{usd(other.cost + (other.mean.refetch_usd or 0))} against {usd(row.cost + extra)}"
         yield f"{estimate}. That would change the verdict: {name_of(other)} would win, at {totals}."
+    elif extra >= _REFETCHES_THAT_MATTER * row.cost:
+        yield f"{estimate}."
 
 
 def _on_trust(report: CellReport, row: Row) -> Iterator[str]:
     if row.strategy == _OUR_STRATEGY:
         yield f"{_OUR_STRATEGY} is cachebench's own strategy, so here we rank our own work."
-    if report.rests_on_simulated_summaries(row):
-        other = cheapest_unwritten(report)
-        fallback = f"The cheapest eligible row that does without is {name_of(other)}." if other else ""
-        yield (
-            "WRITTEN: its facts rest on summaries or records that the simulator wrote, and a real model may keep "
-            f"fewer. {fallback or 'No eligible row here does without them.'}"
-        )
     if report.seeds_are_alike:
-        yield "This conversation is generated: check the choice on your own traces, with cachebench trace."
+        yield "These conversations are generated: check the choice on your own, with cachebench trace."
+
+
+def _on_recorded_bill(report: CellReport) -> Iterator[str]:
+    if (check := report.bill_check) is None:
+        return
+    replayed, billed = usd(check.replayed_usd), usd(check.billed_usd)
+    totals = f"Without compaction the replay costs {replayed}; the recordings were billed {billed}."
+    if check.compacted:
+        totals += (
+            f" The client itself compacted in {counted(check.compacted, 'conversation')}; up to there, the two are "
+            f"{check.error:.1%} apart."
+        )
+    yield totals
 
 
 def _on_measurement(report: CellReport) -> Iterator[str]:
     control, decision = report.control, report.decision
     if control and report.seeds_are_alike and (control.acc1_spread or 0) > SEEDS_DISAGREE:
-        yield "ACCURACY NOT RANKABLE: the control's own acc1 varies by more than 20 points between seeds."
-    if any(row.diagnostics[Diagnostic.CACHE_LOST] for row in (decision.winner, decision.alternative) if row):
-        yield "The provider lost cache that these rows had kept, which blurs the comparison."
+        yield "Even with no compaction, accuracy varies by more than 20 points, so it cannot rank the strategies."
+    compared = [row for row in (decision.winner, decision.alternative) if row]
+    for name in _FLAGS_THAT_MATTER:
+        if flagged := [name_of(row) for row in compared if name in map(flag_name, flags_of(report, row))]:
+            yield f"With {listed(flagged)}, {FLAGS[name].meaning}."
+    if unwritten := [row.strategy for row in report.rows if row.counters["summary_unrecognised"]]:
+        yield f"With {listed(unwritten)}, {FLAGS['UNRECOGNISED'].meaning}."
     for diagnostic, clause in _MISTAKEN_FOR_FORGETTING.items():
         affected = [row for row in report.rows if row.diagnostics[diagnostic]]
         if names := [row.strategy for row in affected if row.is_control or not report.clears_bar(row)]:
             yield f"Some of what looks like forgetting may not be: {listed(names)} {clause}."
     if any(row.failures.keys() - row.crashes.keys() for row in report.rows):
-        yield f"Some {report.unit}s failed, and are left out."
+        yield "Some conversations failed, and are left out."
     if decision.winner is None and (advice := token_scale_advice(report)):
         yield advice
 
@@ -118,4 +129,4 @@ def _on_window(report: CellReport) -> Iterator[str]:
 
 def _on_forecast(report: CellReport) -> Iterator[str]:
     if report.cell.evidence == "simulated":
-        yield f"This is a simulated forecast: intervals cover the noise between {report.unit}s, not forecast error."
+        yield "This is a simulated forecast: its intervals do not cover the simulator's own error."

@@ -108,7 +108,7 @@ COLUMNS = (
     *_change(
         "bill_vs_reference",
         "bill",
-        "The total bill against the control's, or the winner's if the control does not fit.",
+        "The total bill against no compaction, whether or not that fits the window.",
         "bill",
     ),
     *_change("vs_reference", "vs", "The same for a typical seed, however small or large.", "typical"),
@@ -174,10 +174,11 @@ COLUMNS = (
     _percent(
         "acc1_pct",
         "acc1",
-        "Accuracy: the share of the facts answered, asking for one source at a time.",
+        "Accuracy, asking for one source at a time: a point for each fact answered and, if the user corrected a "
+        "value, one for not giving the old value alone, over the points possible.",
         _mean("acc1", 100),
     ),
-    _percent("acc2_pct", "acc2", "The same when everything is asked for at once.", _mean("acc2", 100)),
+    _percent("acc2_pct", "acc2", "The share of the facts answered when all are asked for at once.", _mean("acc2", 100)),
     Column(
         "acc1_seed_range",
         "seed+-",
@@ -224,23 +225,8 @@ COLUMNS = (
     ),
 )
 
-
-_BY_KEY = {column.key: column for column in COLUMNS}
+_MAIN = ("bill_vs_reference_pct", "seed_hit_pct", "facts_kept", "acc1_pct")
 
 
 def shown_columns(report: CellReport, *, wide: bool) -> list[Column]:
-    """The narrow table leaves out what says nothing in this cell."""
-    if wide:
-        return [column for column in COLUMNS if column.heading]
-    # A phone shows the first few, so cost and memory lead.
-    wanted = {
-        report.cost_figure: True,
-        "bill_vs_reference_pct": report.reference is not None,
-        "acc1_pct": True,
-        "facts_kept": True,
-        "passages_kept_pct": any(row.mean.passages_total for row in report.rows),
-        "refetch_usd": any(row.mean.refetch_usd for row in report.rows),
-        "seed_hit_pct": True,
-        "seed_spread_pct": report.seeds_are_alike and len(report.seeds) > 1,
-    }
-    return [_BY_KEY[key] for key, shown in wanted.items() if shown]
+    return [column for column in COLUMNS if column.heading and (wide or column.key in (report.cost_figure, *_MAIN))]

@@ -4,7 +4,7 @@ import math
 import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
 from cachebench.analysis.decision import Doubt, nearest_miss
 from cachebench.analysis.reasons import TUNABLE
@@ -13,7 +13,7 @@ from cachebench.analysis.row import Row
 from cachebench.analysis.stand_in import CHOSEN_FROM_RECORDINGS, stand_in_for
 from cachebench.pricing.rates import FROM_FLAGS, Prices, Tier
 from cachebench.records.schema import Cell, Origin
-from cachebench.reports.caveats import cheapest_unwritten
+from cachebench.reports.document import Command
 from cachebench.reports.wording import setting_text
 from cachebench.secrets import mask
 from cachebench.settings.base import flag
@@ -22,17 +22,12 @@ from cachebench.settings.strategies import built_in_specs
 from cachebench.settings.verdict import DEFAULT_BAR
 
 ANY_PROVIDER = "PROVIDER:MODEL"
-WORSE_RECORD_SHARE = 0.8
+_WORSE_RECORD_SHARE = 0.8
 
 _LIVE_WORKLOADS = ("planted", "memory", "agentic")
 _FINALISTS = 3
 _USUAL_SEEDS = 3
 _OPTIONS_SWEPT = 2
-
-
-class NextStep(NamedTuple):
-    kind: Literal["confirm", "confirm_on_stand_in", "measure_more", "sweep", "explain"]
-    command: str
 
 
 def command_for(
@@ -47,7 +42,7 @@ def command_for(
     return _line(_words(cell, strategies, prices, provider, extra))
 
 
-def next_step(report: CellReport) -> NextStep | None:
+def next_step(report: CellReport) -> Command | None:
     """Return the step that would teach the most: confirm, settle a doubt, sweep, or look at one trial."""
     decision, winner = report.decision, report.decision.winner
     if decision.obstacle or not report.rows or not report.paired:
@@ -56,16 +51,34 @@ def next_step(report: CellReport) -> NextStep | None:
     contested = any(not row.is_control for row in (*report.candidates, *decision.unfinished))
     if contested and _runs_live(report.cell):
         if winner and report.cell.evidence == "simulated" and not decision.unfinished:
-            return NextStep("confirm", _confirm(report))
+            return Command(f"Next, confirm it on your own model, named in place of {ANY_PROVIDER}:", _confirm(report))
         if not decision.supported and (command := _measure_more(report)):
-            return NextStep("measure_more", command)
+            return Command("Next, measure more conversations:", command)
     if winner is None and (command := _sweep(report)):
-        return NextStep("sweep", command)
+        return Command("Next, sweep its settings on the simulator:", command)
     subject = winner if winner and not winner.is_control else None
+    if Doubt.SIMULATED_SUMMARIES in decision.doubts and report.cell.origin.command:
+        label = f"Next, replay it with summaries by your own model, named in place of {ANY_PROVIDER}:"
+        return Command(label, _with_real_summarizer(report))
     if subject and (command := _confirm_on_stand_in(report)):
-        return NextStep("confirm_on_stand_in", command)
-    command = explain_command(report, subject or nearest_miss(report) or decision.alternative or report.rows[0])
-    return NextStep("explain", command) if command else None
+        label = (
+            f"Next, price a run on your own model, named in place of {ANY_PROVIDER}. It confirms this on a generated "
+            "conversation, since recordings cannot be run live:"
+        )
+        return Command(label, command)
+    row = subject or nearest_miss(report) or decision.alternative or report.rows[0]
+    seed = most_telling_seed(report, row)
+    command = explain_command(report, row, None if seed == min(row.results, default=None) else seed)
+    return Command("Next, see one conversation call by call:", command) if command else None
+
+
+def most_telling_seed(report: CellReport, row: Row) -> int | None:
+    """Return the seed that best explains a row: one that it failed, and the one that moved its bill the most."""
+    own, control = (one.each(report.cost_figure) if one else {} for one in (row, report.control))
+    changes = {seed: own[seed] - control[seed] for seed in own.keys() & control.keys()}
+    direction, passed = math.copysign(1, sum(changes.values())), report.passes(row)
+    seeds = sorted(row.crashes) or sorted(row.results)
+    return max(seeds, key=lambda seed: (not passed.get(seed), direction * changes.get(seed, 0)), default=None)
 
 
 def explain_command(report: CellReport, row: Row, seed: int | None = None) -> str | None:
@@ -86,16 +99,17 @@ def measure_again(report: CellReport) -> str | None:
     return _line(_words(report.cell, _names(rows), report.prices, None, _bar(report) | extra))
 
 
-def with_worse_summarizer(report: CellReport) -> str | None:
+def with_worse_summarizer(report: CellReport) -> Command | None:
     """Return the command that runs the leading rows again with summaries that keep less, if the winner needs them."""
     cell, winner = report.cell, report.decision.winner
     if winner is None or cell.provider != "sim" or not report.rests_on_simulated_summaries(winner):
         return None
     if "sim_record_share" in cell.origin.flags or not (cell.origin.command or _runs_live(cell)):
         return None
-    rows = _runnable([*_finalists(report), cheapest_unwritten(report)])
-    extra = {**_bar(report), **_seeds(report, len(report.seeds)), "sim_record_share": WORSE_RECORD_SHARE}
-    return _line(_words(cell, _names(rows), report.prices, None, extra))
+    rows = _runnable([*_finalists(report), report.decision.without_summaries])
+    extra = {**_bar(report), **_seeds(report, len(report.seeds)), "sim_record_share": _WORSE_RECORD_SHARE}
+    line = _line(_words(cell, _names(rows), report.prices, None, extra))
+    return Command("To see the verdict with a worse summarizer:", line)
 
 
 def spend_cap(forecast_usd: float) -> float:
@@ -132,6 +146,12 @@ def _confirm(report: CellReport) -> str:
     rows = _finalists(report)
     extra = _bar(report) | {"max_spend": spend_cap(_USUAL_SEEDS * _run_usd(rows))}
     return _line(_words(report.cell, _names(rows), None, ANY_PROVIDER, extra))
+
+
+def _with_real_summarizer(report: CellReport) -> str:
+    rows = _runnable([report.control, report.decision.winner, report.decision.without_summaries])
+    extra = {"summarizer_provider": ANY_PROVIDER, "max_spend": spend_cap(len(report.seeds) * _run_usd(rows))}
+    return _line(_words(report.cell, _names(rows), report.prices, None, _bar(report) | extra))
 
 
 def _confirm_on_stand_in(report: CellReport) -> str | None:

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict
 from typing import Any
 
 from cachebench.analysis.decision import nearest_miss
@@ -58,7 +59,7 @@ def as_csv(rows: Iterable[Mapping[str, Any]]) -> str:
 
 
 def _cell(report: CellReport, python: str | None = None) -> dict[str, Any]:
-    decision, verdict = report.decision, verdict_of(report)
+    decision, verdict, check = report.decision, verdict_of(report), report.bill_check
     miss = None if decision.winner or decision.obstacle else nearest_miss(report)
     return {
         **report.cell.model_dump(mode="json", exclude={"origin"}),
@@ -73,12 +74,16 @@ def _cell(report: CellReport, python: str | None = None) -> dict[str, Any]:
             "supported": decision.supported,
             "text": verdict.text,
             "ties": [row.strategy for row in decision.ties],
+            "runner_up": _name(decision.runner_up),
+            "without_summaries": _name(decision.without_summaries),
             "nearest_miss": _name(miss),
             "strategy_with_refetches": _name(decision.winner_with_refetches or decision.winner),
-            "next_command": verdict.next_command,
-            "worse_summarizer_command": verdict.worse_summarizer_command,
+            "next_command": verdict.next_step and verdict.next_step.line,
+            "worse_summarizer_command": verdict.worse_summarizer and verdict.worse_summarizer.line,
             "python": python,
         },
+        "findings": list(report.cell.origin.findings),
+        "bill_check": check and asdict(check) | {"error_pct": 100 * check.error, "passed": check.passed},
         "notes": notes_on(report),
         "rows": [_row(report, row) for row in report.rows],
     }

@@ -15,7 +15,7 @@ from cachebench.pricing.rates import Prices
 from cachebench.records.reading import Warn
 from cachebench.records.schema import Cell, Record
 from cachebench.records.store import read_all
-from cachebench.reports.layout import tables_as_text
+from cachebench.reports.layout import as_text
 from cachebench.reports.table import Table
 from cachebench.reports.wording import describe_settings, setting_text, title_of, titles_of
 from cachebench.secrets import masked
@@ -66,7 +66,7 @@ class ExplainResult:
         return trial | {table.key: list(table.rows) for table in self.tables}
 
     def __str__(self) -> str:
-        return tables_as_text(self.tables, opening=self.opening)
+        return as_text([*self.opening, *self.tables])
 
 
 def explain(paths: Sequence[str], options: ExplainOptions, warn: Warn) -> ExplainResult:
@@ -216,9 +216,9 @@ def parts_with_totals(explanation: Explanation) -> list[tuple[str, float]]:
     conversation = [(_PARTS[part], usd) for part, usd in parts.items() if part not in outside]
     return [
         *conversation,
-        ("total: the conversation (seed$)", sum(usd for _, usd in conversation)),
+        ("total: the conversation", sum(usd for _, usd in conversation)),
         *((_PARTS[part], parts[part]) for part in outside),
-        ("total: the whole trial (run$)", sum(parts.values())),
+        ("total: the whole trial", sum(parts.values())),
     ]
 
 

@@ -1,4 +1,4 @@
-"""The flags of a row, and what each means."""
+"""The flags of a row, and what each means. People see them with --wide; caveats.py words those that matter."""
 
 import re
 from collections.abc import Iterator
@@ -13,31 +13,23 @@ _UNDERCOUNT = 1.1
 
 
 class Flag(NamedTuple):
-    """`source` is the counter or diagnostic that raises it. A `detail` is shown only in the wide table.
-
-    So is a flag that only repeats the reason which the table gives in words.
-    """
+    """`source` is the counter or diagnostic that raises the flag. Any other is raised by `_conditions`."""
 
     meaning: str
     source: str | Diagnostic | None = None
-    detail: bool = False
-
-
-def _detail(source: str | Diagnostic, meaning: str) -> Flag:
-    return Flag(meaning, source, detail=True)
 
 
 FLAGS = {
     "DQ": Flag("a prompt was over the window, so the row cannot win"),
     "OVERFLOW": Flag("the provider or the strategy refused a prompt as too long; those seeds have no figures"),
-    "EXCL": Flag("the row did not run as a real agent could, so it cannot win", detail=True),
+    "EXCL": Flag("the row did not run as a real agent could, so it cannot win"),
     "CRASH": Flag("the strategy raised an error, so the row cannot win"),
     "ERR": Flag("a seed failed and is left out of the means; unless it crashed, the same command runs it again"),
-    "PARTIAL": Flag("some seeds have not been run"),
+    "PARTIAL": Flag("some conversations have not been run"),
     "S": Flag("summaries that failed or were unusable, so the strategy did not run as designed"),
-    "LOSTINSTR": _detail("instructions_lost", "prompts that lacked or garbled the agent's instructions"),
-    "LOSTREQUEST": _detail("request_lost", "prompts that lacked or garbled the user's current request"),
-    "LOSTRESULT": _detail("unread_result_lost", "tool results removed or garbled before the model had read them"),
+    "LOSTINSTR": Flag("prompts that lacked or garbled the agent's instructions", "instructions_lost"),
+    "LOSTREQUEST": Flag("prompts that lacked or garbled the user's current request", "request_lost"),
+    "LOSTRESULT": Flag("tool results removed or garbled before the model had read them", "unread_result_lost"),
     "SHORTENED": Flag("oversized tool results visibly cut before they were read, which is allowed", "results_clipped"),
     "FETCH": Flag("the model ran other lookups than it did in the control"),
     "ORPHAN": Flag("prompts that parted a tool call from its result, which providers refuse", "unpaired_tool_calls"),
@@ -65,7 +57,7 @@ FLAGS = {
     "REROUTED": Flag("the gateway switched upstream, which loses the cache", Diagnostic.REROUTED),
     "WRITTEN": Flag("facts rest on summaries or records that the simulator wrote; a real model may differ"),
     "UNRECOGNISED": Flag(
-        "the simulator did not take these calls as requests for a summary, so it wrote none", "summary_unrecognised"
+        "the simulator did not recognise a request for a summary, so it wrote none", "summary_unrecognised"
     ),
     "NO": Flag("the model rejects this option, so it was dropped or turned off"),
     "THROTTLED": Flag("requests were throttled and resent"),
@@ -75,52 +67,52 @@ FLAGS = {
     "TRUNCATED": Flag("records cut at --record-max-tokens", "records_truncated"),
     "RECALLIGNORED": Flag("requests for a record that the model ignored", "ignored_forced_calls"),
     "RECALLFAILED": Flag("requests for a record that failed", "failed_forced_calls"),
-    "DRIFT": _detail(
-        Diagnostic.PROBES_DRIFTED, "the strategy compacted again for a probe; facts are scored on what it sent"
+    "DRIFT": Flag(
+        "the strategy compacted again for a probe; facts are scored on what it sent", Diagnostic.PROBES_DRIFTED
     ),
-    "ONARRIVAL": _detail("changed_on_arrival", "messages changed before they were first sent"),
-    "REC": _detail("records_found", "a record was written"),
-    "RECORDS": _detail("records_in_conversation", "most records held at once"),
-    "FORCED": _detail("forced_calls", "requests for a record"),
-    "REFORCED": _detail("reforced_calls", "repeated requests, for results that a record missed"),
-    "RECFORCED": _detail("records_forced", "records written on request"),
-    "RECVOLUNTEERED": _detail("records_volunteered", "records written unasked"),
-    "UNCOVERED": _detail("groups_kept_uncovered", "tool results that a record missed"),
-    "PRESERVED": _detail("groups_preserved_uncovered", "missed results that are kept for good"),
-    "RECFALLBACK": _detail("fallbacks_after_record", "fallbacks after a record"),
-    "RECHELD": _detail("fallbacks_held_after_record", "fallbacks with unrecorded results held back"),
-    "NOGAIN": _detail("declined_collapses", "edits declined as too small to pay"),
-    "USERCOMPACT": _detail("user_compactions", "user-turn summaries made"),
-    "USERREPLACED": _detail("user_messages_replaced", "turns in the latest summary"),
-    "USERREPLAY": _detail("user_summaries_replayed", "summaries reused without a call"),
-    "USERUNDER": _detail("user_passes_below_trigger", "passes below the user trigger"),
-    "USERHELD": _detail("user_passes_declined", "passes with nothing worth summarising"),
-    "USERWAIT": _detail("user_passes_waited", "passes that waited for a record"),
-    "USERFOLD": _detail("user_folds", "folds of standing summaries"),
-    "USERSUMMARIES": _detail("user_summaries_in_conversation", "standing summaries"),
-    "USERSUMMTOKENS": _detail("user_summary_tokens", "tokens in the standing summaries"),
-    "USERSUMMFAIL": _detail("user_summary_failures", "user-turn summaries that failed"),
-    "USERSUMMSKIP": _detail("user_summary_skips", "summaries skipped during a pause"),
-    "RECMERGE": _detail("records_merged", "merges of records"),
-    "RECMERGEREJ": _detail("record_merges_rejected", "merges of records that came back no smaller"),
-    "RECMERGESKIP": _detail("record_merges_skipped", "merges of records not tried again"),
-    "USERMERGE": _detail("user_summaries_merged", "merges of user-turn summaries"),
-    "USERMERGEREJ": _detail("user_merges_rejected", "merges of summaries that came back no smaller"),
-    "RECHARDER": _detail("record_rewrites", "rewrites to shorten a record"),
-    "RECHARDERREJ": _detail("record_rewrites_rejected", "rewrites that came back no smaller"),
-    "RECHARDERSKIP": _detail("record_rewrites_skipped", "rewrites not tried again"),
-    "RECSUMMFAIL": _detail("record_summary_failures", "merges or rewrites that got no answer"),
-    "LASTFALLBACK": _detail("last_resort_fallbacks", "passes that reached the last resort"),
-    "CHAINTARGET": _detail("chain_targets_reached", "overflows brought down to their target"),
-    "CHAINSHORT": _detail("chain_targets_missed", "overflows left above their target"),
-    "CHAINKEPT": _detail("chain_decisions_kept", "earlier overflow decisions applied again"),
+    "ONARRIVAL": Flag("messages changed before they were first sent", "changed_on_arrival"),
+    "REC": Flag("a record was written", "records_found"),
+    "RECORDS": Flag("most records held at once", "records_in_conversation"),
+    "FORCED": Flag("requests for a record", "forced_calls"),
+    "REFORCED": Flag("repeated requests, for results that a record missed", "reforced_calls"),
+    "RECFORCED": Flag("records written on request", "records_forced"),
+    "RECVOLUNTEERED": Flag("records written unasked", "records_volunteered"),
+    "UNCOVERED": Flag("tool results that a record missed", "groups_kept_uncovered"),
+    "PRESERVED": Flag("missed results that are kept for good", "groups_preserved_uncovered"),
+    "RECFALLBACK": Flag("fallbacks after a record", "fallbacks_after_record"),
+    "RECHELD": Flag("fallbacks with unrecorded results held back", "fallbacks_held_after_record"),
+    "NOGAIN": Flag("edits declined as too small to pay", "declined_collapses"),
+    "USERCOMPACT": Flag("user-turn summaries made", "user_compactions"),
+    "USERREPLACED": Flag("turns in the latest summary", "user_messages_replaced"),
+    "USERREPLAY": Flag("summaries reused without a call", "user_summaries_replayed"),
+    "USERUNDER": Flag("passes below the user trigger", "user_passes_below_trigger"),
+    "USERHELD": Flag("passes with nothing worth summarising", "user_passes_declined"),
+    "USERWAIT": Flag("passes that waited for a record", "user_passes_waited"),
+    "USERFOLD": Flag("folds of standing summaries", "user_folds"),
+    "USERSUMMARIES": Flag("standing summaries", "user_summaries_in_conversation"),
+    "USERSUMMTOKENS": Flag("tokens in the standing summaries", "user_summary_tokens"),
+    "USERSUMMFAIL": Flag("user-turn summaries that failed", "user_summary_failures"),
+    "USERSUMMSKIP": Flag("summaries skipped during a pause", "user_summary_skips"),
+    "RECMERGE": Flag("merges of records", "records_merged"),
+    "RECMERGEREJ": Flag("merges of records that came back no smaller", "record_merges_rejected"),
+    "RECMERGESKIP": Flag("merges of records not tried again", "record_merges_skipped"),
+    "USERMERGE": Flag("merges of user-turn summaries", "user_summaries_merged"),
+    "USERMERGEREJ": Flag("merges of summaries that came back no smaller", "user_merges_rejected"),
+    "RECHARDER": Flag("rewrites to shorten a record", "record_rewrites"),
+    "RECHARDERREJ": Flag("rewrites that came back no smaller", "record_rewrites_rejected"),
+    "RECHARDERSKIP": Flag("rewrites not tried again", "record_rewrites_skipped"),
+    "RECSUMMFAIL": Flag("merges or rewrites that got no answer", "record_summary_failures"),
+    "LASTFALLBACK": Flag("passes that reached the last resort", "last_resort_fallbacks"),
+    "CHAINTARGET": Flag("overflows brought down to their target", "chain_targets_reached"),
+    "CHAINSHORT": Flag("overflows left above their target", "chain_targets_missed"),
+    "CHAINKEPT": Flag("earlier overflow decisions applied again", "chain_decisions_kept"),
 }
 _ORDER = {name: position for position, name in enumerate(FLAGS)}
 _FLAG_OF = {flag.source: name for name, flag in FLAGS.items() if flag.source}
 _PIN_DISABLED = "pin_disabled:"
 # Diagnostics has already turned these into S.
 _ALREADY_SHOWN = {"summaries_refused"}
-_OWN_COUNTER = Flag("a count kept by the strategy itself", detail=True)
+_OWN_COUNTER = Flag("a count kept by the strategy itself")
 
 
 def flags_of(ranking: Ranking, row: Row) -> list[str]:
@@ -168,9 +160,8 @@ def _counts(ranking: Ranking, row: Row) -> Iterator[str]:
         elif not ranking.paired:
             # Imported records name their counters by flag.
             if flag_name(counter) in FLAGS:
-                yield (
-                    f"{counter}:{count}" if isinstance(flag_for(counter).source, str) and counter != "REC" else counter
-                )
+                is_count = isinstance(flag_for(counter).source, str) and counter != "REC"
+                yield f"{counter}:{count}" if is_count else counter
         elif counter not in _ALREADY_SHOWN:
             name = _FLAG_OF.get(counter, counter.lower())
             yield name if name == "REC" else f"{name}:{count}"

@@ -12,33 +12,25 @@ from cachebench.reports.charts.drawing import Chart, as_svg
 from cachebench.reports.charts.survival import Survival
 from cachebench.reports.charts.sweeps import sweep_charts
 from cachebench.reports.charts.tradeoff import tradeoff
-from cachebench.reports.commands import explain_command, measure_again
+from cachebench.reports.commands import explain_command, measure_again, most_telling_seed
+from cachebench.reports.document import Block
 from cachebench.reports.notes import notes_on
 from cachebench.reports.page import render_page
-from cachebench.reports.ranking import (
-    bar_of,
-    column_legend,
-    figures_table,
-    flag_legend,
-    headings_of,
-    status_of,
-    terms_of,
-)
+from cachebench.reports.ranking import bar_of, figures_table, headings_of, legend_of, plain_table, status_of
 from cachebench.reports.reasons import reasons_of
 from cachebench.reports.stories import MOST_SEEDS_TOLD, packed, trials_of
 from cachebench.reports.table import Table
-from cachebench.reports.tuning import Section
 from cachebench.reports.verdict import verdict_of
-from cachebench.reports.wording import describe_cell_prices, listed, setting_text, spent_sentence
+from cachebench.reports.wording import describe_cell_prices, listed, setting_text, share, spent_sentence
 
 
 def render_html(
     report: Report,
     extra: Sequence[Table] = (),
-    preface: Sequence[Section] = (),
+    preface: Sequence[Block] = (),
     code: Mapping[str, str] | None = None,
 ) -> str:
-    """`preface` is what a command has to say first: paragraphs, each with any code that follows it."""
+    """`preface` is what a command has to say first."""
     stories: dict[Row, dict[int, Markup]] = {}
     survival = {cell.cell.id: Survival(cell) for cell in report.cells}
     for cell, row, explanation in trials_of(report):
@@ -54,7 +46,7 @@ def render_html(
             for cell, heading in zip(report.cells, headings_of(report), strict=True)
         ],
         sweeps=[_svg(chart) for _, chart in sweep_charts(report.cells)],
-        appendices=[table for table in appendices_of(report, extra) if table.visible],
+        appendices=appendices_of(report, extra),
         spent=spent_sentence(report),
         most_seeds_told=MOST_SEEDS_TOLD,
     )
@@ -70,11 +62,11 @@ def _cell(
         "subject": subject,
         "verdict": verdict_of(report),
         "notes": notes_on(report),
-        "terms": terms_of(report),
         "bar": bar_of(report),
         "rows": [_row(report, row, stories.get(row, {})) for row in report.rows],
-        "narrow": _figures(report, wide=False),
-        "wide": _figures(report, wide=True),
+        "plain": plain_table(report),
+        "wide": figures_table(report, wide=True),
+        "legend": legend_of(report, wide=True),
         "prices": describe_cell_prices(report),
         "tradeoff": _svg(tradeoff(report)),
         "survival": _svg(survival.chart()),
@@ -84,19 +76,30 @@ def _cell(
 
 
 def _row(report: CellReport, row: Row, stories: Mapping[int, Markup]) -> dict[str, Any]:
+    telling = most_telling_seed(report, row)
     return {
         "strategy": row.strategy,
         "kind": "winner" if row is report.decision.winner else "eligible" if row.eligible else "out",
         "status": listed(reasons_of(report, row)) if row.reasons else status_of(report, row),
         "is_control": row.is_control,
-        "stories": sorted(stories.items()),
+        "stories": [(seed, _seed_label(report, row, seed), story) for seed, story in sorted(stories.items())],
+        "opens_on": telling if telling in stories else min(stories, default=None),
         "explain": explain_command(report, row),
     }
 
 
-def _figures(report: CellReport, *, wide: bool) -> dict[str, Any]:
-    legend = column_legend(report, wide=wide) | flag_legend(report, wide=wide)
-    return {"table": figures_table(report, wide=wide), "legend": legend}
+def _seed_label(report: CellReport, row: Row, seed: int) -> str:
+    """Say how a row fared on one seed, so that a reader can find the seed behind its mean."""
+    if seed not in row.by_seed:
+        return f"{seed}: {'does not fit' if seed in row.results else 'no result'}"
+    control = report.control.each(report.cost_figure).get(seed) if report.control and not row.is_control else None
+    kept = share(row.by_seed[seed].facts_pct)
+    parts = [
+        f"cost {getattr(row.by_seed[seed], report.cost_figure) / control - 1:+.1%}" if control else "",
+        f"{kept} kept" if kept else "",
+        "does not fit" if any(attempt.disqualified for attempt in row.results[seed]) else "",
+    ]
+    return ": ".join(filter(None, (str(seed), ", ".join(filter(None, parts)))))
 
 
 def _settings(report: CellReport) -> dict[str, dict[str, str]]:

@@ -1,9 +1,10 @@
-"""Lay out paragraphs, commands and tables for a terminal."""
+"""Lay out a document for a terminal."""
 
 import shlex
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
+from cachebench.reports.document import Block, Bullets, Code, Command, Heading, Lead, Legend, filled
 from cachebench.reports.escaping import for_terminal
 from cachebench.reports.table import Table
 
@@ -12,13 +13,30 @@ _GAP = "  "
 _NARROWEST_LAST_COLUMN = 14
 
 
-def tables_as_text(tables: Sequence[Table], *, opening: Sequence[str] = (), closing: Sequence[str] = ()) -> str:
-    filled = [table_as_text(one) for one in tables if one.visible]
-    return "\n\n".join([*map(paragraph, opening), *filled, *map(paragraph, closing)]) + "\n"
+def as_text(blocks: Iterable[Block], *, wide: bool = False) -> str:
+    """With `wide`, a table's lines are as long as they need to be."""
+    return "\n\n".join(_block(block, None if wide else WIDTH) for block in filled(blocks)) + "\n"
 
 
-def table_as_text(one: Table) -> str:
-    return "\n".join([paragraph(one.title), "", *table(one.headings, one.sections, words_last=one.ends_in_words)])
+def _block(block: Block, width: int | None) -> str:
+    match block:
+        case str(text) | Heading(text):
+            return paragraph(text)
+        case Lead(label, text):
+            first_word, space, rest = label.partition(" ")
+            return paragraph(f"{first_word.upper()}{space}{rest}: {text}")
+        case Bullets(items):
+            return "\n".join(paragraph(f"- {item}", indent="  ") for item in items)
+        case Command(label, line):
+            return command(label, line)
+        case Code(label, source):
+            return "\n".join([paragraph(label), *(f"  {for_terminal(line)}".rstrip() for line in source.splitlines())])
+        case Legend(meanings):
+            size = max(map(len, meanings)) + 2
+            return "\n".join(paragraph(name.ljust(size) + text, indent=" " * size) for name, text in meanings.items())
+        case Table():
+            lines = table(block.headings, block.sections, width=width, words_last=block.ends_in_words)
+            return "\n\n".join(filter(None, (paragraph(block.title), "\n".join(lines))))
 
 
 def paragraph(text: str, *, indent: str = "") -> str:
@@ -57,7 +75,9 @@ def table(
 ) -> Iterator[str]:
     """Lay out a name, then figures, then, with `words_last`, words that wrap to fit `width`."""
     safe = [(caption, [[for_terminal(cell) for cell in row] for row in rows]) for caption, rows in sections]
-    every = [list(headings), *(row for _, rows in safe for row in rows)]
+    body = [row for _, rows in safe for row in rows]
+    heading_lines = _heading_lines(headings, body, width)
+    every = [*heading_lines, *body]
     widths = [max(len(row[index]) for row in every) for index in range(len(headings) - words_last)]
     last = min(max(len(row[-1]) for row in every), _NARROWEST_LAST_COLUMN) * words_last
     gap = _GAP
@@ -80,8 +100,20 @@ def table(
         yield gap.join([name.ljust(widths[0]), *figures, *words[:fits]]).rstrip()
         yield from (more.rjust(min(used + len(more), width or 0)) for more in words[fits:])
 
-    yield from lay_out(headings)
+    for line in heading_lines:
+        yield from lay_out(line)
     for caption, rows in safe:
-        yield (f"-- {caption} " if caption else "").ljust(used + len(headings[-1]) * words_last, "-")
+        yield (f"-- {caption} " if caption else "").ljust(
+            used + max(len(line[-1]) for line in heading_lines) * words_last, "-"
+        )
         for row in rows:
             yield from lay_out(row)
+
+
+def _heading_lines(headings: Sequence[str], body: Sequence[Sequence[str]], width: int | None) -> list[Sequence[str]]:
+    """If the table would be too wide, put each heading's last word on a second line."""
+    columns = zip(headings, *body, strict=True)
+    if not width or sum(max(map(len, column)) + len(_GAP) for column in columns) - len(_GAP) <= width:
+        return [headings]
+    above, _, below = zip(*(heading.rpartition(" ") for heading in headings), strict=True)
+    return [above, below] if any(above) else [headings]

@@ -20,7 +20,7 @@ def notes_on(report: CellReport) -> list[str]:
 def _resends(ranking: Ranking) -> Iterator[str]:
     rows = ranking.rows
     if throttled := sum(row.throttled for row in rows):
-        yield f"{throttled} requests were throttled; lower --concurrency if rows show CACHEMISS."
+        yield f"{throttled} requests were throttled; waiting can let the cache expire, so try a lower --concurrency."
     if reconnected := sum(row.reconnected for row in rows):
         yield f"{reconnected} requests failed on the way, by a server error, a timeout or a lost connection."
     if throttled or reconnected:
@@ -33,19 +33,19 @@ def _limits(report: CellReport) -> Iterator[str]:
     if any(row.diagnostics[Diagnostic.WRITES_ASSUMED] for row in report.rows):
         yield "Cache writes have a price but were not reported, so all uncached input is priced as written."
     if report.cost_figure != "seed_usd":
-        yield "Some records do not split the conversation's cost from the probes', so rows are ranked on run$."
+        yield "Some records do not say what the closing questions cost, so every cost here includes them."
     if report.control and not report.control.by_seed:
-        yield "The control overflowed before it could be scored, so the bar is a share of a perfect score."
+        yield "With no compaction the conversation overflowed unscored, so the bar is a share of a perfect score."
     if report.bar.passages_pct and not any(row.mean.passages_total for row in report.rows):
         yield "No passages were scored in these conversations, so --min-passages-pct has no effect."
     if cell.simulator and cell.settings.get("media_profile", "none") != "none":
         yield "The simulator bills no tokens for attachments."
     if cell.provider == "sim" and not (cell.summarizer or "sim:").startswith("sim:"):
-        yield f"The summaries and records came from {cell.summarizer}, and were really paid for: see summ$."
+        yield f"The summaries and records came from {cell.summarizer}, and were really paid for."
     if advice := token_scale_advice(report):
         yield advice
     if not report.means_compare(report.rows):
-        yield "Rows cover different conversations, so their seed$ cannot be compared. bill uses those that two share."
+        yield "Rows cover different conversations, so compare their changes, which use the shared ones, and not costs."
     if report.mixed_prices:
         yield "Records were billed at different rates. The table uses the latest; the sum spent, their own."
 
@@ -82,8 +82,8 @@ def _fill(ranking: Ranking) -> Iterator[str]:
     tools, asked = cell.workload.get("tool_tokens"), cell.settings.get("tool_share")
     if abs(reached / target - 1) > _FILL_TOLERANCE:
         yield (
-            f"The control reached {reached:,.0f} tokens, {reached / target - 1:+.0%} from the {target:,} that the "
-            "fill asks for: adjust --assumed-reply-tokens or --tokenizer."
+            f"Uncompacted, the conversation reached {reached:,.0f} tokens, {reached / target - 1:+.0%} from the "
+            f"{target:,} that the fill asks for: adjust --assumed-reply-tokens or --tokenizer."
         )
     elif (
         isinstance(tools, int)
@@ -93,4 +93,4 @@ def _fill(ranking: Ranking) -> Iterator[str]:
     ):
         yield f"Tool results made up {tools / reached:.0%} of the conversation, not the {asked:.0%} asked for."
     if (cell.fill or 0) > 1 and (control.dq_share or 0) < 1:
-        yield "The fill is above 1, yet the control fitted on some seeds: this cell barely tests an overflow."
+        yield "The fill is above 1, yet some conversations fitted uncompacted: this cell barely tests an overflow."

@@ -9,6 +9,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from cachebench.reports.document import filled
 from cachebench.reports.escaping import for_terminal
 
 _TEMPLATES = files(__package__) / "templates"
@@ -23,6 +24,7 @@ def render_page(template: str, *, title: str, scripts: Sequence[str] = (), **con
         finalize=_printable,
         trim_blocks=True,
     )
+    environment.filters["filled"] = filled
     script = "\n".join((_TEMPLATES / name).read_text(encoding="utf-8") for name in ("page.js", *scripts))
     return environment.get_template(template).render(
         title=title,

@@ -1,6 +1,4 @@
-"""A cell's table of strategies, with the words that a newcomer needs to read it."""
-
-from collections.abc import Iterator
+"""A cell's table of strategies: in plain words, or with every column and a legend."""
 
 from cachebench.analysis.report import CellReport, Report
 from cachebench.analysis.row import Row
@@ -8,19 +6,14 @@ from cachebench.english import counted
 from cachebench.reports.columns import shown_columns
 from cachebench.reports.flags import FLAGS, flag_for, flag_name, flags_of
 from cachebench.reports.reasons import labels_of
-from cachebench.reports.table import UNKNOWN, Table
-from cachebench.reports.wording import listed, name_of, titles_of, usd
+from cachebench.reports.table import Table
+from cachebench.reports.wording import listed, share, titles_of, usd
 
 
 def headings_of(report: Report) -> list[str]:
     """Return the heading of each cell, in order."""
     titles = titles_of(cell.cell for cell in report.cells)
-    return [f"{titles[cell.cell.id]}, {counted(len(cell.seeds), cell.unit)}" for cell in report.cells]
-
-
-def terms_of(report: CellReport) -> str:
-    """Explain the words of the heading, and the control."""
-    return " ".join(_terms(report))
+    return [f"{titles[cell.cell.id]}, {counted(len(cell.seeds), 'conversation')}" for cell in report.cells]
 
 
 def bar_of(report: CellReport) -> str:
@@ -29,77 +22,76 @@ def bar_of(report: CellReport) -> str:
     needs = ["fit the window"]
     if bar.correctness:
         accuracy = report.eligibility.control_accuracy
-        share = f", which is {100 * bar.correctness:g}% of the control's" * (accuracy < 1)
-        needs.append(f"reach {round(100 * bar.correctness * accuracy, 1):g}% accuracy (acc1){share}")
+        lowest = f"{round(100 * bar.correctness * accuracy, 1):g}%"
+        need = f"keep {lowest} of the facts" if report.scored_during_the_work else f"answer {lowest} correctly"
+        needs.append(need + f" ({100 * bar.correctness:g}% of the score with no compaction)" * (accuracy < 1))
     kept = {"facts": bar.facts_pct, "passages": bar.passages_pct}
-    needs += [f"keep {share:g}% of the {name}" for name, share in kept.items() if share]
-    return f"The bar: a strategy must {listed(needs)}. The cheapest one wins."
+    needs += [f"keep {percent:g}% of the {name}" for name, percent in kept.items() if percent]
+    return f"To qualify, a strategy must {listed(needs)}. The cheapest one wins."
 
 
 def status_of(report: CellReport, row: Row) -> str:
     if row is report.decision.winner:
-        return "winner" if report.decision.supported else "winner, not supported"
-    return labels_of(row) or "eligible"
+        return "winner" if report.decision.supported else "leads, but not proven"
+    return "qualifies" if row.eligible else f"ruled out: {labels_of(row)}"
+
+
+def plain_table(report: CellReport) -> Table:
+    """Return what a row costs, what it keeps and whether it fits, under headings that need no legend."""
+    rows = report.rows
+    columns = {
+        "strategy": [row.strategy for row in rows],
+        "cost per conversation": [_cost(report, row) for row in rows],
+        "vs no compaction": [_change(report, row) for row in rows],
+        "facts kept": [share(row.mean.facts_pct) for row in rows],
+        "answered correctly": [share(None if row.mean.acc1 is None else 100 * row.mean.acc1) for row in rows],
+        "passages kept": [share(row.mean.passages_pct) for row in rows],
+        "fits": [not row.disqualified if row.results else None for row in rows],
+    }
+    # Where facts are scored in the prompts that used them, nothing is asked, so there are no answers.
+    if report.scored_during_the_work:
+        del columns["answered correctly"]
+    if not any(columns["passages kept"]):
+        del columns["passages kept"]
+    by_row = [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
+    return Table("rows", "", by_row, captions=[status_of(report, row) for row in rows])
+
+
+def ranking_table(report: CellReport) -> Table:
+    """Return the plain table as text, with each row's status among its cells."""
+    table = plain_table(report).with_status_column
+    return Table("rows", "", [dict(zip(table.headings, cells, strict=True)) for cells in table.cells])
 
 
 def figures_table(report: CellReport, *, wide: bool) -> Table:
-    """Return the figures and flags of each row, captioned with its status."""
+    """Return the rows under maf-cachebench's headings, with their flags: every column if `wide`, else the main ones."""
     columns = shown_columns(report, wide=wide)
     rows = [
         {
             "strategy": row.strategy,
             **{column.heading: column.show(report, row) for column in columns},
-            "flags": " ".join(shown_flags(report, row, wide=wide)),
+            "flags": " ".join(flags_of(report, row)),
         }
         for row in report.rows
     ]
-    captions = [f"{'not eligible: ' * (not row.eligible)}{status_of(report, row)}" for row in report.rows]
-    return Table("rows", "", rows, captions=captions)
+    return Table("rows", "", rows, captions=[status_of(report, row) for row in report.rows])
 
 
-def ranking_table(report: CellReport) -> Table:
-    """Return the fewest columns that tell the result, for a narrow panel."""
-    rows = [
-        {
-            "strategy": row.strategy,
-            "status": status_of(report, row),
-            "cost": usd(row.cost) if row.by_seed else UNKNOWN,
-            "facts": UNKNOWN if row.mean.facts_pct is None else f"{row.mean.facts_pct:.0f}%",
-        }
-        for row in report.rows
-    ]
-    return Table("rows", "", rows)
-
-
-def shown_flags(report: CellReport, row: Row, *, wide: bool) -> list[str]:
-    return [shown for shown in flags_of(report, row) if wide or not flag_for(shown).detail]
-
-
-def column_legend(report: CellReport, *, wide: bool) -> dict[str, str]:
+def legend_of(report: CellReport, *, wide: bool) -> dict[str, str]:
+    """Explain each heading and flag of `figures_table`."""
     legend = {column.heading: column.meaning for column in shown_columns(report, wide=wide)}
-    if "bill" in legend and report.reference:
-        legend["bill"] = f"The total bill, against that of {name_of(report.reference)}."
-    totals = (row.mean.facts_total for row in (report.control, *report.rows) if row)
-    if not wide and (total := next(filter(None, totals), None)):
-        legend["facts"] = f"Of {round(total, 1):g} facts, those still in the prompt, with their meaning, when needed."
     if report.scored_during_the_work:
         legend["seed$"] = "Dollars for one conversation, with its summaries."
         legend["acc1"] = "Accuracy: the share of the facts that were in the prompt of the call that used them."
-    return legend
+    raised = {flag_name(flag) for row in report.rows for flag in flags_of(report, row)}
+    names = [*(name for name in FLAGS if name in raised), *sorted(raised - FLAGS.keys())]
+    return legend | {name: flag_for(name).meaning for name in names}
 
 
-def flag_legend(report: CellReport, *, wide: bool) -> dict[str, str]:
-    shown = {flag_name(flag) for row in report.rows for flag in shown_flags(report, row, wide=wide)}
-    known = [name for name in FLAGS if name in shown]
-    return {name: flag_for(name).meaning for name in (*known, *sorted(shown - FLAGS.keys()))}
+def _cost(report: CellReport, row: Row) -> str | None:
+    return f"{'<=' * row.cost_is_upper_bound}{usd(row.cost, like=report.rows[0].cost)}" if row.by_seed else None
 
 
-def _terms(report: CellReport) -> Iterator[str]:
-    yield "The window is the largest prompt allowed."
-    if report.cell.fill:
-        yield "The fill is the uncompacted conversation's size over it."
-    if not report.seeds_are_alike:
-        yield "Each recorded conversation is replayed under every strategy, and counts as one seed."
-    else:
-        yield f"A seed is one generated conversation{', the same in every row' * report.paired}."
-    yield "The control, none, never compacts."
+def _change(report: CellReport, row: Row) -> str | None:
+    change = report.against_reference[row].bill_change
+    return None if change is None else f"{change:+.1%}"

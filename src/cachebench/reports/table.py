@@ -1,7 +1,7 @@
 """The one table model, which every format lays out in its own way."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 UNKNOWN = "-"
@@ -9,10 +9,11 @@ UNKNOWN = "-"
 
 @dataclass(frozen=True)
 class Table:
-    """JSON lists `rows` under `key`. People see `shown` if given, and nothing if that is empty,
-    with `patterns` formatting the figures.
+    """A table for programs and for people.
 
-    `captions` has one for each row, and a run of equal ones makes a section.
+    JSON lists `rows` under `key`. People see `shown` instead if it is given, and no table if it is empty.
+    `patterns` maps a column to the format of its figures. `captions` gives each row's status: a terminal
+    prints it once above the rows that share it, and the other formats give it a column.
     """
 
     key: str
@@ -39,6 +40,13 @@ class Table:
                 sections.append((caption, []))
             sections[-1][1].append(cells)
         return sections
+
+    @property
+    def with_status_column(self) -> "Table":
+        if not self.captions:
+            return self
+        rows = [{**row, "status": caption} for row, caption in zip(self.visible, self.captions, strict=True)]
+        return replace(self, shown=rows, captions=())
 
     @property
     def word_columns(self) -> list[int]:

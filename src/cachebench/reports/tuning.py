@@ -1,7 +1,7 @@
 """Word what `tune` found: the table, each choice, its Python, and the command that confirms it."""
 
-from dataclasses import asdict, dataclass, field, replace
-from typing import Any, NamedTuple
+from dataclasses import asdict, dataclass, field
+from typing import Any
 
 from cachebench.analysis.decision import nearest_miss
 from cachebench.analysis.reasons import TUNABLE
@@ -10,15 +10,15 @@ from cachebench.english import counted
 from cachebench.reports.caveats import caveats_of, cell_caveats
 from cachebench.reports.commands import ANY_PROVIDER, as_flags, command_for, spend_cap, sweeps_for
 from cachebench.reports.data import as_csv, tables_as_data
-from cachebench.reports.escaping import as_markdown_code, for_markdown, for_terminal
+from cachebench.reports.document import Block, Code, Command
 from cachebench.reports.flags import flags_of
-from cachebench.reports.layout import command, paragraph, table_as_text
-from cachebench.reports.markdown import table_as_markdown
+from cachebench.reports.layout import as_text
+from cachebench.reports.markdown import as_markdown
+from cachebench.reports.outline import how_to_ship
 from cachebench.reports.reasons import labels_of, reasons_of
 from cachebench.reports.table import Table
-from cachebench.reports.text import how_to_ship
-from cachebench.reports.verdict import nearest_miss_of
-from cachebench.reports.wording import listed, usd
+from cachebench.reports.verdict import SIMULATED_SUMMARIES, nearest_miss_of, performance, what_to_sweep
+from cachebench.reports.wording import listed, share, usd
 from cachebench.settings.verdict import DEFAULT_BAR
 
 
@@ -35,14 +35,6 @@ class Advice:
     forecast_usd: float | None = None
     flags: list[str] = field(default_factory=list)
     caveats: list[str] = field(default_factory=list)
-
-
-class Section(NamedTuple):
-    """`code` is a command, unless it `is_python`."""
-
-    text: str
-    code: str = ""
-    is_python: bool = False
 
 
 def advice_of(tuning: Tuning) -> list[Advice]:
@@ -62,46 +54,49 @@ def tuning_csv(tuning: Tuning) -> str:
 
 
 def render_tuning(tuning: Tuning, *, markdown: bool = False, code_file: str | None = None) -> str:
-    """With a `code_file`, the terminal names it in place of the code, which is long."""
-    table = candidates_table(tuning)
+    """With a `code_file`, the terminal names it in place of the code."""
+    table, blocks = candidates_table(tuning), sections_of(tuning)
     if markdown:
-        blocks = [table_as_markdown(table)]
-        for text, code, _ in sections_of(tuning):
-            blocks += [for_markdown(text), "\n".join(map(as_markdown_code, code.splitlines()))]
-    else:
-        one_winner = sum(bool(choice.winner) for choice in tuning.choices) == 1
-        blocks = [table_as_text(_captioned(table))]
-        blocks += (_for_terminal(section, code_file if one_winner else None) for section in sections_of(tuning))
-    return "\n\n".join(filter(None, blocks)) + "\n"
+        return as_markdown([table, *blocks])
+    if code_file and sum(bool(choice.winner) for choice in tuning.choices) == 1:
+        blocks = [how_to_ship(code_file) if isinstance(block, Code) else block for block in blocks]
+    return as_text([table, *blocks])
 
 
 def candidates_table(tuning: Tuning) -> Table:
     """Programs get every candidate, by cost. People get the winner first, and each distinct setting once."""
+    first = tuning.report.cells[0]
     title = (
-        f"{tuning.report.cells[0].cell.evidence.upper()}  To qualify, a setting must fit and lose at most "
-        f"{tuning.max_loss_pct:g}% of the facts. seed$ is the cost of one conversation, as a mean of "
-        f"{len(tuning.report.cells[0].seeds)}. The control, none, never compacts."
+        f"{first.cell.evidence.upper()}  Means of {counted(len(first.seeds), 'conversation')}. To qualify, a setting "
+        f"must fit the window and lose at most {tuning.max_loss_pct:g}% of the facts."
     )
-    shown: dict[str, dict[str, Any]] = {}
+    distinct: dict[str, Candidate] = {}
     for candidate in sorted(tuning.candidates, key=lambda one: _status(tuning, one)):
-        figures = {name: _figures(candidate)[name] for name in ("strategy", "seed_usd", "lost_pct")}
-        words = {"status": _status(tuning, candidate)[1], "settings": " ".join(as_flags(candidate.settings))}
-        shown.setdefault(_name(candidate), figures | words)
-    return Table("candidates", title, list(map(_figures, tuning.candidates)), shown=list(shown.values()))
+        distinct.setdefault(_name(candidate), candidate)
+    shown = [
+        {
+            "strategy": one.row.strategy,
+            "cost per conversation": usd(one.row.cost, like=first.rows[0].cost) if one.row.by_seed else None,
+            "facts kept": share(one.row.mean.facts_pct),
+            "settings": " ".join(as_flags(one.settings)),
+        }
+        for one in distinct.values()
+    ]
+    captions = [_status(tuning, one)[1] for one in distinct.values()]
+    return Table("candidates", title, list(map(_figures, tuning.candidates)), shown=shown, captions=captions)
 
 
-def sections_of(tuning: Tuning) -> list[Section]:
-    sections = []
+def sections_of(tuning: Tuning) -> list[Block]:
+    """Return each choice, with the code that ships it and the command that confirms it."""
+    blocks: list[Block] = []
     for advice, choice in zip(advice_of(tuning), tuning.choices, strict=True):
-        sections.append(Section(advice.text))
+        blocks.append(advice.text)
         if choice.winner and advice.command:
-            where = "further seeds" if choice.winner.confirmation.provider else "a real model"
+            where = "further conversations" if choice.winner.confirmation.provider else "a real model"
             price = usd(choice.winner.confirmation.forecast_usd)
-            sections.append(
-                Section("To wire it in, with one agent for each session:", choice.winner.python, is_python=True)
-            )
-            sections.append(Section(f"To confirm it on {where}, for about {price} at these rates:", advice.command))
-    return sections
+            blocks.append(Code("To ship it:", choice.winner.python))
+            blocks.append(Command(f"To confirm it on {where}, for about {price} at these rates:", advice.command))
+    return blocks
 
 
 def _figures(candidate: Candidate) -> dict[str, Any]:
@@ -125,20 +120,7 @@ def _status(tuning: Tuning, candidate: Candidate) -> tuple[int, str]:
         return 0, "winner"
     if any(_name(one) == _name(candidate) for choice in tuning.choices for one in choice.rejected):
         return 2, "failed the check"
-    return (1, "eligible") if candidate.row.eligible else (3, f"not eligible: {labels_of(candidate.row)}")
-
-
-def _captioned(table: Table) -> Table:
-    """A terminal has room for one column of words, so there the status heads its rows."""
-    rows = [{name: value for name, value in row.items() if name != "status"} for row in table.visible]
-    return replace(table, shown=rows, captions=[row["status"] for row in table.visible])
-
-
-def _for_terminal(section: Section, code_file: str | None) -> str:
-    text, code, is_python = section
-    if not is_python:
-        return command(text, code) if code else paragraph(text)
-    return how_to_ship(code_file) if code_file else "\n".join([text, "", *map(for_terminal, code.splitlines())])
+    return (1, "qualifies") if candidate.row.eligible else (3, f"ruled out: {labels_of(candidate.row)}")
 
 
 def _advice(choice: Choice, max_loss_pct: float) -> Advice:
@@ -154,8 +136,11 @@ def _advice(choice: Choice, max_loss_pct: float) -> Advice:
     report, row = chosen.report, chosen.row
     window = report.cell.context_window
     scope = f"That holds for a window of {window:,} tokens, which the code assumes; --context-window sets it."
-    caveats = [*caveats_of(report, row), *cell_caveats(report)]
-    opening = f"Use {_name(chosen)}: it {_performance(chosen)}."
+    unproven = (
+        [f"Confirm it before you ship it: {SIMULATED_SUMMARIES}."] if report.rests_on_simulated_summaries(row) else []
+    )
+    caveats = [*unproven, *caveats_of(report, row), *cell_caveats(report)]
+    opening = f"Use {_name(chosen)}: it {performance(chosen.row)}."
     return Advice(
         text=" ".join([*given, opening, _check(winner), *rejected, scope, *caveats]),
         strategy=row.strategy,
@@ -176,29 +161,22 @@ def _nearest_miss(choice: Choice) -> list[str]:
         return []
     best = min(misses, key=lambda one: (bool(one.row.whys - TUNABLE), one.row.disqualified, one.loss_pct or 0))
     where = [f"That was with {' '.join(as_flags(best.settings))}."] if best.settings else []
-    found, *what_to_sweep = nearest_miss_of(best.report)
     swept_already = sweeps_for(best.row).keys() <= best.point.keys()
-    return [found, *where, *([] if swept_already else what_to_sweep)]
+    advice = [] if swept_already else [f"Next, {what_to_sweep(best.row)}."]
+    return [nearest_miss_of(best.report, best.row), *where, *advice]
 
 
 def _check(winner: Winner) -> str:
-    unit = f"further {winner.candidate.report.unit}"
+    unit = "further conversation"
     if winner.checked is None:
         return f"It is unchecked, since there was no {unit} to check it on."
     seeds = counted(len(winner.checked.report.seeds), unit)
     other_sizes = "" if winner.candidate.report.seeds_are_alike else " Their sizes differ, so compare only the losses."
-    return f"On {seeds} that did not choose it, it {_performance(winner.checked)}.{other_sizes}"
+    return f"On {seeds} that did not choose it, it {performance(winner.checked.row)}.{other_sizes}"
 
 
 def _name(candidate: Candidate) -> str:
     return " ".join([candidate.row.strategy, *as_flags(candidate.settings)])
-
-
-def _performance(candidate: Candidate) -> str:
-    loss = "had no facts to lose" if candidate.loss_pct is None else f"loses {candidate.loss_pct:.1f}% of the facts"
-    if (passages := candidate.row.mean.passages_pct) is not None:
-        loss += f" and {100 - passages:.0f}% of the passages"
-    return f"costs {usd(candidate.row.cost)} a conversation and {loss}"
 
 
 def _confirming_command(winner: Winner) -> str:

@@ -1,6 +1,9 @@
-"""Put a decision into words that a person can act on."""
+"""Put a decision into three sentences: what to do, what that saves and loses, and how sure it is.
 
-from collections.abc import Iterator
+Warnings that could change the reader's mind are in caveats.py.
+"""
+
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from cachebench.analysis.decision import Doubt, Obstacle, nearest_miss
@@ -10,211 +13,180 @@ from cachebench.analysis.row import Row
 from cachebench.analysis.statistics import MOST_SEEDS
 from cachebench.english import counted
 from cachebench.reports.caveats import caveats_of, cell_caveats
-from cachebench.reports.commands import (
-    ANY_PROVIDER,
-    NextStep,
-    next_step,
-    sweeps_for,
-    usd_for_seeds,
-    with_worse_summarizer,
-)
+from cachebench.reports.commands import next_step, sweeps_for, usd_for_seeds, with_worse_summarizer
+from cachebench.reports.document import Block, Bullets, Command
 from cachebench.reports.reasons import reasons_of
-from cachebench.reports.wording import listed, name_of, usd
+from cachebench.reports.wording import listed, more_or_less, name_of, share, usd
 from cachebench.settings.base import flag
+
+SIMULATED_SUMMARIES = "it rests on summaries that the simulator wrote, and a real model's may be worse and dearer"
 
 _MOST_NAMED = 3
 # An interval that allows a bill ten times as large says nothing.
 _USELESS_INTERVAL = 9
-_NEXT_STEPS = {
-    "confirm": f"Next, confirm it on your own model, named in place of {ANY_PROVIDER}:",
-    "confirm_on_stand_in": f"Next, price a run on your own model, named in place of {ANY_PROVIDER}. It confirms "
-    "this on a generated conversation, since recordings cannot be run live:",
-    "measure_more": "Next, measure more seeds:",
-    "sweep": "Next, sweep its settings on the simulator:",
-    "explain": "Next, see one trial call by call:",
-}
 _OBSTACLES = {
-    Obstacle.NO_CONTROL: "the control, none, has no result to compare with",
-    Obstacle.CONTROL_CLIPPED: "the server cut the control's prompts short, so nothing was measured uncompacted",
-    Obstacle.CONTROL_SKIPPED_LOOKUPS: "the control ran fewer lookups than every other row, so it had another "
-    "conversation",
-    Obstacle.CONTROL_CANNOT_ANSWER: "even with nothing compacted the model scored {accuracy:.0%} on acc1, so this "
-    "run cannot tell what a strategy forgets",
-    Obstacle.ORDER_NEEDS_CACHE_FIGURES: "the provider reported no cache reads, and the cheapest row depends on them",
+    Obstacle.NO_CONTROL: "The row with no compaction, none, has no result to compare with.",
+    Obstacle.CONTROL_CLIPPED: "The server cut even the uncompacted prompts short, so there is nothing to compare with.",
+    Obstacle.CONTROL_SKIPPED_LOOKUPS: "With no compaction the agent ran fewer lookups than under every strategy, "
+    "so it had another conversation.",
+    Obstacle.CONTROL_CANNOT_ANSWER: "Even with no compaction the model answered only {accuracy:.0%} correctly, so "
+    "this run cannot tell what a strategy forgets.",
+    Obstacle.ORDER_NEEDS_CACHE_FIGURES: "The provider reported no cache reads, and the cheapest row depends on them.",
 }
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """`finding` is the result, and `support` how sure it is. `caveats` are what to know before acting on it."""
+    """`action`, `effect` and `confidence` are one sentence each. With no winner, the last is empty.
 
-    headline: str
-    finding: str
-    support: str
+    `first` is a mistake in the recorded agent, if it has one. Mending that comes before choosing any strategy.
+    """
+
+    first: str
+    action: str
+    effect: str
+    confidence: str
     caveats: list[str]
-    next_step: NextStep | None
-    worse_summarizer_command: str | None
+    next_step: Command | None
+    worse_summarizer: Command | None
 
     @property
-    def paragraph(self) -> str:
-        return " ".join(filter(None, (self.finding, self.support, *self.caveats)))
+    def sentences(self) -> str:
+        return " ".join(filter(None, (self.action, self.effect, self.confidence)))
 
     @property
-    def after_headline(self) -> str:
-        """The finding, for a page that has shown the headline already."""
-        rest = self.finding.removeprefix(self.headline).lstrip(":. ")
-        return rest[:1].upper() + rest[1:]
-
-    @property
-    def next_command(self) -> str | None:
-        return self.next_step.command if self.next_step else None
-
-    @property
-    def commands(self) -> list[tuple[str, str]]:
-        """Each command, after the words that introduce it."""
-        labelled = [(_NEXT_STEPS[self.next_step.kind], self.next_step.command)] if self.next_step else []
-        if self.worse_summarizer_command:
-            labelled.append(("To see the verdict with a worse summarizer:", self.worse_summarizer_command))
-        return labelled
+    def details(self) -> list[Block]:
+        """What follows the three sentences, in every format."""
+        return [Bullets(self.caveats), *filter(None, (self.next_step, self.worse_summarizer))]
 
     @property
     def text(self) -> str:
-        return f"{self.paragraph} Next: {self.next_command}" if self.next_command else self.paragraph
+        """All of it as one paragraph, for JSON and logs."""
+        command = f"Next: {self.next_step.line}" if self.next_step else ""
+        return " ".join(filter(None, (self.first, self.sentences, *self.caveats, command)))
 
 
 def verdict_of(report: CellReport) -> Verdict:
-    winner = None if report.decision.obstacle else report.decision.winner
+    decision = report.decision
+    winner = None if decision.obstacle else decision.winner
     return Verdict(
-        headline=_headline(report),
-        finding=" ".join(_recommendation(report, winner) if winner else _no_recommendation(report)),
-        support=" ".join(_support(report, winner) if winner else ()),
+        first=next((finding["text"] for finding in report.cell.origin.findings), ""),
+        action=_action(report),
+        effect=_effect(report),
+        confidence=_confidence(report, winner) if winner else "",
         caveats=[*(caveats_of(report, winner) if winner else ()), *cell_caveats(report)],
         next_step=next_step(report),
-        worse_summarizer_command=with_worse_summarizer(report),
+        worse_summarizer=with_worse_summarizer(report),
     )
 
 
-def nearest_miss_of(report: CellReport) -> list[str]:
-    """Name the strategy that came closest to being eligible, and the settings worth sweeping for it."""
-    row = nearest_miss(report)
-    if row is None:
-        return []
-    sentences = [f"The nearest miss is {row.strategy}: it {_performance(row)}, but {listed(reasons_of(report, row))}."]
-    if sweeps := sweeps_for(row):
-        sentences.append(f"For it, try sweeping {listed(map(flag, sweeps))}.")
-    return sentences
+def nearest_miss_of(report: CellReport, row: Row) -> str:
+    return f"The nearest miss is {row.strategy}: it {performance(row)}, but {listed(reasons_of(report, row))}."
 
 
-def _headline(report: CellReport) -> str:
-    winner = report.decision.winner
-    if winner is None:
-        return "No verdict" if report.decision.obstacle else "No strategy qualifies"
-    return "Do not compact" if winner.is_control else f"Use {winner.strategy}"
+def what_to_sweep(row: Row) -> str:
+    sweeps = sweeps_for(row)
+    return f"try sweeping {listed(map(flag, sweeps))} for {row.strategy}" if sweeps else ""
 
 
-def _no_recommendation(report: CellReport) -> Iterator[str]:
-    decision = report.decision
-    if decision.obstacle:
-        reason = _OBSTACLES[decision.obstacle].format(accuracy=report.eligibility.control_accuracy)
-        yield f"{'Stay with none for now' if decision.winner else 'No verdict'}: {reason}."
-    else:
-        assert report.control is not None
-        yield f"No strategy qualifies. Nor does the control, which {listed(reasons_of(report, report.control))}."
-        yield from nearest_miss_of(report)
-
-
-def _recommendation(report: CellReport, winner: Row) -> Iterator[str]:
-    rival = report.decision.alternative
-    yield f"Use {'none (do not compact)' if winner.is_control else winner.strategy}: it {_performance(winner)}."
-    if winner.is_control and len(report.rows) > 1:
-        yield _why_not_compact(report, winner)
-    if rival:
-        who = "The control" if rival.is_control else f"The next best, {rival.strategy},"
-        yield f"{who} {_performance(rival, beside=winner)}{_saving(report, winner, rival)}."
-    elif not winner.is_control:
-        yield "No other row is eligible."
-    if not report.eligibility.control_fits:
-        yield "Without compaction the conversation does not fit."
-        yield from _against_a_larger_window(report, winner)
-
-
-def _against_a_larger_window(report: CellReport, winner: Row) -> Iterator[str]:
-    control = report.control
-    if control is None or control.by_seed.keys() != winner.by_seed.keys() or winner.cost_is_upper_bound:
-        return
-    if (change := report.versus(winner, control).bill_change) is not None:
-        difference = f"{abs(change):.1%} {'less' if change < 0 else 'more'}"
-        yield f"In a window that held it, it would cost {usd(control.cost)}, and {winner.strategy} costs {difference}."
-
-
-def _why_not_compact(report: CellReport, control: Row) -> str:
-    others = [row for row in report.rows if row is not control]
-    if all(row.idle for row in others):
-        return "The conversation fits the window. No strategy acted."
-    acted = [row for row in others if row.by_seed and not row.whys & NOTHING_TO_GAIN]
-    cheaper = sorted((row for row in acted if row.standing < control.standing), key=lambda row: -(row.mean.acc1 or 0))
-    if not cheaper:
-        worthwhile = "saves enough to be worth a change" if report.eligibility.min_saving else "is cheaper"
-        finished = "" if all(row.by_seed for row in others) else " that finished"
-        return f"The conversation fits the window, and no strategy{finished} {worthwhile}, so compacting gains nothing."
-    best = cheaper[0]
-    which = (
-        f"{best.strategy} costs less," if len(cheaper) == 1 else f"{len(cheaper)} cost less; the best, {best.strategy},"
-    )
-    return (
-        f"The conversation fits the window, and no eligible strategy is cheaper. "
-        f"{which} {'but ' * (len(cheaper) == 1)}{listed(reasons_of(report, best))}."
-    )
-
-
-def _performance(row: Row, *, beside: Row | None = None) -> str:
-    """`beside` was described just before, so what the two rows share is not said again."""
-    cost = f"costs {'up to ' * row.cost_is_upper_bound}{usd(row.cost)}{' a conversation' * (beside is None)}"
-    kept = [part for part in _kept(row) if beside is None or part not in _kept(beside)]
-    return f"{cost} and keeps {listed(kept)}" if kept else cost
-
-
-def _kept(row: Row) -> list[str]:
+def performance(row: Row, comparison: str = "") -> str:
+    """Say what a row costs and keeps. `comparison` follows the cost, between commas."""
     mean, kept = row.mean, []
     if mean.facts_total:
         kept.append(f"{round(mean.facts_kept or 0, 1):g} of {round(mean.facts_total, 1):g} facts")
     if mean.passages_pct is not None:
-        kept.append(f"{mean.passages_pct:.0f}% of the passages")
-    return kept
+        kept.append(f"{share(mean.passages_pct)} of the passages")
+    cost = f"costs {'up to ' * row.cost_is_upper_bound}{usd(row.cost)} a conversation"
+    if comparison:
+        cost += f", {comparison}{',' * bool(kept)}"
+    return f"{cost} and keeps {listed(kept)}" if kept else cost
 
 
-def _saving(report: CellReport, winner: Row, rival: Row) -> str:
-    versus = report.versus(winner, rival)
-    if versus.bill_change is None or winner.cost_is_upper_bound:
-        return ""
-    interval = versus.bill_interval
-    bounds = f" (95% interval {0 - interval.high:.1%} to {0 - interval.low:.1%})" if interval else ""
-    if interval and interval.high > _USELESS_INTERVAL:
-        bounds = " (too noisy for a useful interval)"
-    saving = (
-        f", so {'not compacting saves' if winner.is_control else 'the saving is'} {0 - versus.bill_change:.1%}{bounds}"
-    )
-    if (versus.typical_change or 0) > 0 and not report.seeds_are_alike:
-        return f"{saving}. In a typical conversation {name_of(rival)} is cheaper, but the total bill decides"
-    return saving
-
-
-def _support(report: CellReport, winner: Row) -> Iterator[str]:
-    decision = report.decision
+def _action(report: CellReport) -> str:
+    decision, winner = report.decision, report.decision.winner
+    if winner is None and decision.obstacle:
+        return "There is no verdict."
+    if winner is None:
+        miss = nearest_miss(report)
+        advice = what_to_sweep(miss) if miss else ""
+        return f"No strategy qualifies: {advice}." if advice else "No strategy qualifies."
+    if winner.is_control:
+        return "Do not compact." if decision.supported else "Do not compact for now."
     if decision.supported:
-        if decision.ties:
-            yield f"It ties on cost with {_names(decision.ties)}."
-        return
-    yield f"NOT SUPPORTED: {'; and '.join(_doubt(report, winner, doubt) for doubt in _worth_saying(decision.doubts))}."
+        return f"Use {winner.strategy}."
+    return f"Confirm {winner.strategy} before you ship it."
+
+
+def _effect(report: CellReport) -> str:
+    decision, winner, control = report.decision, report.decision.winner, report.control
+    if decision.obstacle:
+        return _OBSTACLES[decision.obstacle].format(accuracy=report.eligibility.control_accuracy)
+    assert control is not None
+    if winner is None:
+        uncompacted = f"With no compaction, the agent {listed(reasons_of(report, control))}."
+        miss = nearest_miss(report)
+        return f"{uncompacted} {nearest_miss_of(report, miss)}" if miss else uncompacted
+    if winner.is_control:
+        return f"The conversation fits the window and costs {usd(winner.cost)}{_why_not_compact(report, winner)}."
+    change = None if winner.cost_is_upper_bound else report.versus(winner, control).bill_change
+    if report.eligibility.control_fits:
+        return f"It {performance(winner, '' if change is None else f'{more_or_less(change)} than no compaction')}."
+    comparison = "" if change is None else f"{more_or_less(change)} than no compaction would in a larger window"
+    return f"Without compaction the conversation does not fit; {winner.strategy} {performance(winner, comparison)}."
+
+
+def _why_not_compact(report: CellReport, control: Row) -> str:
+    others = [row for row in report.rows if row is not control]
+    if not others:
+        return ""
+    if all(row.idle for row in others):
+        return ", and no strategy changed a prompt"
+    acted = [row for row in others if row.by_seed and not row.whys & NOTHING_TO_GAIN]
+    if cheaper := [row for row in acted if row.standing < control.standing]:
+        best = max(cheaper, key=lambda row: row.mean.acc1 or 0)
+        which = best.strategy if len(cheaper) == 1 else f"the best of {len(cheaper)} cheaper ones, {best.strategy},"
+        return f"; {which} costs less, but {listed(reasons_of(report, best))}"
+    worthwhile = "saves enough to be worth a change" if report.eligibility.min_saving else "is cheaper"
+    return f", and no strategy{'' if all(row.by_seed for row in others) else ' that finished'} {worthwhile}"
+
+
+def _confidence(report: CellReport, winner: Row) -> str:
+    decision = report.decision
+    kind = "simulated conversation" if report.cell.evidence == "simulated" else "conversation"
+    basis = counted(len(winner.by_seed), kind)
+    if not decision.supported:
+        return f"That is not proven by {basis}: {'; '.join(_doubts(report, winner))}."
+    lead = _lead(report, winner) or "nothing else qualifies"
+    ties = f", though it ties on cost with {_names(decision.ties)}" if decision.ties else ""
+    return f"That is clear from {basis}: {lead}{ties}."
+
+
+def _lead(report: CellReport, winner: Row) -> str:
+    """Say how far the winner is ahead of the row that it had to beat, which need not be the runner-up."""
+    rival = report.decision.alternative
+    if rival is None or (versus := report.versus(winner, rival)).bill_change is None:
+        return ""
+    is_runner_up = rival is report.decision.runner_up and not rival.is_control
+    against = f"the runner-up, {rival.strategy}" if is_runner_up else name_of(rival)
+    lead = f"{'not compacting' if winner.is_control else 'it'} saves {0 - versus.bill_change:.1%} against {against}"
+    if interval := versus.bill_interval:
+        bounds = f"95% interval {0 - interval.high:.1%} to {0 - interval.low:.1%}"
+        lead += f" ({'too noisy for a useful interval' if interval.high > _USELESS_INTERVAL else bounds})"
+    if (versus.typical_change or 0) > 0 and not report.seeds_are_alike:
+        lead += f" on the total bill, although {name_of(rival)} is cheaper in a typical conversation"
+    return lead
+
+
+def _doubts(report: CellReport, winner: Row) -> Iterator[str]:
+    decision = report.decision
+    for doubt in decision.doubts:
+        # A gap between costs that are unknown is not worth discussing.
+        if doubt is not Doubt.GAP_IS_NOISE or Doubt.COSTS_UNKNOWN not in decision.doubts:
+            yield _doubt(report, winner, doubt)
     if report.paired and set(decision.doubts) <= {Doubt.GAP_IS_NOISE, Doubt.MAY_BE_BELOW_BAR}:
         yield _price_of_settling(report, winner)
     if decision.safe_choice:
-        yield f"The cheapest row that is safely above the bar is {name_of(decision.safe_choice)}."
-
-
-def _worth_saying(doubts: tuple[Doubt, ...]) -> list[Doubt]:
-    """A gap between costs that are unknown is not worth discussing."""
-    return [doubt for doubt in doubts if doubt is not Doubt.GAP_IS_NOISE or Doubt.COSTS_UNKNOWN not in doubts]
+        yield f"the cheapest choice that safely remembers enough is {name_of(decision.safe_choice)}"
 
 
 def _doubt(report: CellReport, winner: Row, doubt: Doubt) -> str:
@@ -224,37 +196,40 @@ def _doubt(report: CellReport, winner: Row, doubt: Doubt) -> str:
             assert report.bill_check is not None
             return f"the replay without compaction is {report.bill_check.error:.0%} away from the recorded bill"
         case Doubt.SIMULATED_SUMMARIES:
-            return "it rests on summaries that the simulator wrote, and a real model's may be worse and dearer"
+            other = decision.without_summaries
+            instead = f"the best choice without them is {name_of(other)}" if other else "nothing qualifies without them"
+            return f"{SIMULATED_SUMMARIES}; {instead}"
         case Doubt.COSTS_UNKNOWN:
             return "the provider did not report cache reads, so the true costs are unknown"
         case Doubt.ONE_SEED:
-            return f"one {report.unit} says nothing of the noise"
+            return "one alone says nothing of the noise"
         case Doubt.NO_FACTS:
-            return "these conversations needed no facts, so nothing shows what is forgotten; add --fact"
+            return "they needed no facts, so nothing shows what is forgotten (name some with --fact)"
         case Doubt.RIVAL_UNFINISHED:
-            return f"{_names(decision.unfinished)} may be cheaper, and must be run on more {report.unit}s to tell"
+            return f"{_names(decision.unfinished)} may be cheaper, and must be run on more of them to tell"
         case Doubt.MAY_BE_BELOW_BAR:
             failed = sum(not passed for passed in report.passes(winner).values())
-            seen = f"missed it on {failed} of {len(winner.results)}" if failed else "varies too much between"
-            return f"it may be below the bar, since it cleared it on average but {seen} {report.unit}s"
+            seen = f"fell short in {failed} of {len(winner.results)}" if failed else "varies too much"
+            return f"it may forget too much, since it remembers enough on average but {seen}"
         case Doubt.GAP_IS_NOISE:
-            cause = "the gap is inside the noise" if report.paired else "costs vary more between seeds than rows"
-            return f"{cause}, so it ties with {_names(decision.ties)}"
+            lead = _lead(report, winner)
+            gap = f"{lead}, which" if lead else "the gap"
+            return f"{gap} is inside the noise, so it ties with {_names(decision.ties)}"
 
 
 def _price_of_settling(report: CellReport, winner: Row) -> str:
     seeds = report.decision.seeds_to_settle
     if seeds is None:
-        return f"Even {MOST_SEEDS:,} {report.unit}s would hardly settle it, so choose on other grounds."
-    settle = f"About {counted(seeds - len(winner.by_seed), f'more {report.unit}')} would settle it"
+        return f"even {MOST_SEEDS:,} conversations would hardly settle it, so choose on other grounds"
+    settle = f"about {seeds - len(winner.by_seed):,} more would settle it"
     if not report.seeds_are_alike:
-        return f"{settle}."
+        return settle
     price = usd(usd_for_seeds(report, seeds))
     if report.cell.provider == "sim":
-        return f"{settle}, free here and about {price} on a real model."
-    return f"{settle}, about {price}."
+        return f"{settle}, free here and about {price} on a real model"
+    return f"{settle}, for about {price}"
 
 
-def _names(rows: tuple[Row, ...]) -> str:
+def _names(rows: Sequence[Row]) -> str:
     more = [f"{len(rows) - _MOST_NAMED} more"] * (len(rows) > _MOST_NAMED)
     return listed([*map(name_of, rows[:_MOST_NAMED]), *more])

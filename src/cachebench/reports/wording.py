@@ -10,10 +10,20 @@ from cachebench.pricing.rates import Prices, Tier
 from cachebench.records.schema import Cell, Evidence
 
 
-def usd(amount: float) -> str:
-    """Write dollars with three significant digits, and at least cents."""
-    digits = 2 if amount <= 0 else min(max(2, 2 - math.floor(math.log10(amount))), 6)
+def usd(amount: float, *, like: float | None = None) -> str:
+    """Write dollars with three significant digits, and at least cents. A column takes the digits that `like` needs."""
+    scale = like or amount
+    digits = 2 if scale <= 0 else min(max(2, 2 - math.floor(math.log10(scale))), 6)
     return f"${amount:,.{digits}f}"
+
+
+def share(percent: float | None) -> str | None:
+    """Write a whole percentage. Only all is 100%, so that a loss is never rounded away."""
+    return None if percent is None else f"{min(percent, 99) if round(percent, 6) < 100 else percent:.0f}%"
+
+
+def more_or_less(change: float) -> str:
+    return f"{abs(change):.1%} {'less' if change < 0 else 'more'}"
 
 
 def listed(names: Iterable[str]) -> str:
@@ -23,14 +33,19 @@ def listed(names: Iterable[str]) -> str:
 
 def name_of(row: Row) -> str:
     """In a sentence, "none costs $1" would be misread."""
-    return "the control" if row.is_control else row.strategy
+    return "no compaction" if row.is_control else row.strategy
 
 
 def title_of(cell: Cell) -> str:
-    parts = [f"{cell.provider}:{cell.model}", f"window {cell.context_window:,}"]
-    if agent := cell.settings.get("agent"):
-        parts.insert(1, f"{agent} agent")
-    parts.append(f"fill {cell.fill:g}" if cell.fill else f"{cell.workload.get('kind')} workload")
+    parts = [f"{cell.provider}:{cell.model}", f"window of {cell.context_window:,} tokens"]
+    if cell.settings.get("agent") == "harness":
+        parts.insert(1, "harness agent")
+    if cell.fill:
+        parts[-1] += f" filled to {100 * cell.fill:g}%"
+    else:
+        parts.append(f"{cell.workload.get('kind')} workload")
+    if budget := cell.settings.get("budget"):
+        parts.append(f"compacted to {budget:,}")
     imported = " (imported)" if "imported" in cell.workload else ""
     return f"{cell.evidence.upper()}{imported}  {', '.join(parts)}"
 
@@ -77,8 +92,8 @@ def describe_prices(prices: Prices) -> str:
 def describe_cell_prices(report: CellReport) -> str:
     lists = {prices.agent.base for prices in report.seed_prices.values()}
     if len(lists) > 1:
-        return f"Each conversation is priced at its own model's rates, from {len(lists)} price lists"
-    return describe_prices(report.prices_of(min(report.seeds, default=0)))
+        return f"Each conversation is priced at its own model's rates, from {len(lists)} price lists."
+    return f"Prices are {describe_prices(report.prices_of(min(report.seeds, default=0)))}."
 
 
 def spent_sentence(report: Report, *, dry_run: bool = False) -> str:

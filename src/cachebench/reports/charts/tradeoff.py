@@ -15,8 +15,8 @@ _WIDTH, _HEIGHT = 440, 300
 _LOWEST, _HIGHEST = -8, 114
 _KINDS = {
     "winner": ("diamond", GREEN),
-    "eligible": ("circle", BLUE),
-    "not eligible": ("triangle-down", ORANGE),
+    "qualifies": ("circle", BLUE),
+    "ruled out": ("triangle-down", ORANGE),
     "does not fit": ("cross", VERMILION),
 }
 _KEY_LINE = 16
@@ -48,7 +48,7 @@ def tradeoff(report: CellReport) -> Chart | None:
     # The best rows are drawn last, so that no other point hides them.
     base, shown = values(points[::-1]), [kind for kind in _KINDS if any(point["kind"] == kind for point in points)]
     shapes, colours = ([_KINDS[kind][index] for kind in shown] for index in (0, 1))
-    eligible = values([point for point in points if point["kind"] in ("winner", "eligible")])
+    eligible = values([point for point in points if point["kind"] in ("winner", "qualifies")])
     layers = (
         values(_frontier(points))
         .mark_line(color=GREY, strokeDash=[4, 3], strokeWidth=1.2, interpolate="step-after")
@@ -82,7 +82,7 @@ def _point(report: CellReport, rank: int, row: Row) -> dict[str, Any]:
 def _kind(report: CellReport, row: Row) -> str:
     if row is report.decision.winner:
         return "winner"
-    return "eligible" if row.eligible else "does not fit" if row.disqualified else "not eligible"
+    return "qualifies" if row.eligible else "does not fit" if row.disqualified else "ruled out"
 
 
 def _frontier(points: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -25,3 +25,13 @@ const overflowWatcher = new ResizeObserver((entries) => {
   });
 });
 for (const box of document.querySelectorAll(".scroll")) overflowWatcher.observe(box);
+
+for (const code of document.querySelectorAll("pre")) {
+  const button = Object.assign(document.createElement("button"), { className: "copy", textContent: "Copy" });
+  button.addEventListener("click", async () => {
+    await navigator.clipboard.writeText(code.textContent);
+    button.textContent = "Copied";
+  });
+  button.addEventListener("blur", () => (button.textContent = "Copy"));
+  code.before(button);
+}

@@ -169,29 +169,41 @@ function setUpStory(panel) {
     find(".why").textContent = chosen.dataset.status;
     find(".readout").textContent = "Point at a call, or tap it, for its figures. Grey calls were refused or failed.";
     find(".explain").textContent = `${chosen.dataset.explain} --seed ${seeds.value}`;
+    find(".link").hash = `story-${panel.dataset.cell}-${chosen.value}-${seeds.value}`;
     redraw();
-    const named = controls ? [["this strategy", story], [control.text, controls]] : [[chosen.text, story]];
+    const named = controls ? [["this strategy", story], ["no compaction", controls]] : [[chosen.text, story]];
     drawTable(find("[data-table=parts]"), partsTable(named), Infinity);
     for (const [key, table] of Object.entries(story.tables)) drawTable(find(`[data-table=${key}]`), table);
   }
 
-  function showRow() {
-    const before = seeds.value;
-    const offered = [...panel.querySelectorAll(`script[data-of="${rows.value}"]`)].map((one) => one.dataset.seed);
-    seeds.replaceChildren(...offered.map((seed) => new Option(seed, seed, false, seed === before)));
+  // Without a `seed`, a row opens on the one that best explains its figures.
+  function showRow(seed = rows.selectedOptions[0].dataset.opensOn) {
+    const offered = [...panel.querySelectorAll(`script[data-of="${rows.value}"]`)].map((one) => one.dataset);
+    seeds.replaceChildren(...offered.map((one) => new Option(one.label, one.seed, false, one.seed === seed)));
     for (const row of section.querySelectorAll("tr[data-row]")) row.classList.toggle("chosen", row.dataset.row === rows.value);
     return showTrial();
   }
 
-  rows.onchange = showRow;
+  // A story's address is #story-CELL-ROW-SEED, so it can be shared, and the browser's Back button leaves it.
+  async function followAddress() {
+    const [, cell, row, seed] = location.hash.match(/^#story-(\d+)-(\d+)-(\d+)$/) ?? [];
+    if (cell !== panel.dataset.cell || !find(`script[data-of="${row}"]`)) return;
+    rows.value = row;
+    await showRow(seed);
+    panel.scrollIntoView();
+    find("h3").focus({ preventScroll: true });
+  }
+
+  rows.onchange = () => showRow();
   seeds.onchange = showTrial;
   for (const row of section.querySelectorAll("tr[data-row]")) {
-    row.onclick = async () => {
-      rows.value = row.dataset.row;
-      await showRow();
-      panel.scrollIntoView();
-    };
+    const link = row.querySelector("a.name");
+    // Going to the address that the page already has would raise no event.
+    link.addEventListener("click", () => link.hash === location.hash && followAddress());
+    row.addEventListener("click", (event) => event.target.closest("a") || link.click());
   }
+  window.addEventListener("hashchange", followAddress);
+  followAddress();
   window.addEventListener("resize", () => story && redraw());
   // A report may hold hundreds of cells, so each opens its first story only when it comes near.
   new IntersectionObserver((entries) => !latest && entries.some((entry) => entry.isIntersecting) && showRow(), {
