@@ -60,23 +60,26 @@ def test_tools_with_reasoning_are_refused_on_chat_completions(serve, model, effo
 
 
 @pytest.mark.parametrize(
-    ("model", "mention"), [("gemini-3-pro-preview", "thought_signature"), ("deepseek-flash", "reasoning_content")]
+    ("path", "model", "mention", "in_a_later_turn"),
+    [
+        ("/v1", "gemini-3-pro-preview", "thought_signature", 200),
+        ("/v1", "deepseek-flash", "reasoning_content", 400),
+        ("/api/v1", "deepseek/deepseek-v4-pro", "reasoning_content", 200),
+    ],
 )
-def test_a_tool_call_must_come_back_as_it_was_given_until_the_user_speaks_again(serve, model, mention):
+def test_a_tool_call_must_come_back_with_its_reasoning(serve, path, model, mention, in_a_later_turn):
     server = serve()
 
     def send(*messages):
-        return post(server, "/v1/chat/completions", model=model, tools=[TOOL], messages=[ASKED, *messages])
+        body = {"model": model, "tools": [TOOL], "reasoning": {"effort": "high"}}
+        return post(server, f"{path}/chat/completions", messages=[ASKED, *messages], **body)
 
     given = send().json()["choices"][0]["message"]
     result = RESULT | {"tool_call_id": given["tool_calls"][0]["id"]}
     bare = {"role": "assistant", "tool_calls": [CALL]}
     assert mention in send(bare, RESULT).text
-    assert [reply.status_code for reply in (send(bare, RESULT), send(given, result), send(bare, RESULT, ASKED))] == [
-        400,
-        200,
-        200,
-    ]
+    replies = send(bare, RESULT), send(given, result), send(bare, RESULT, ASKED)
+    assert [reply.status_code for reply in replies] == [400, 200, in_a_later_turn]
 
 
 def test_gemini_takes_its_documented_stand_in_signature_and_no_other(serve):
@@ -119,8 +122,8 @@ def test_stateless_reasoning_must_come_back_with_its_encrypted_content(serve):
     def send(*items, **more):
         return post(server, "/v1/responses", model="gpt-5.6-luna", store=False, input=[ASKED, *items], **more)
 
-    bare, whole = send().json()["output"][0], send(include=["reasoning.encrypted_content"]).json()["output"][0]
-    replies = send(whole), send(bare), send(whole | {"encrypted_content": "x"}), send(max_output_tokens=15)
+    bare, (whole, said) = send().json()["output"], send(include=["reasoning.encrypted_content"]).json()["output"]
+    replies = send(whole, said), send(*bare), send(whole | {"encrypted_content": "x"}, said), send(max_output_tokens=15)
     assert [reply.status_code for reply in replies] == [200, 404, 400, 400]
 
 

@@ -24,7 +24,9 @@ from cachebench_agent.conversation import Message, ToolCall, arguments_text
 
 _STOP_REASONS = {"stop": "end_turn", "tool_calls": "tool_use", "length": "max_tokens"}
 _BINDING_BETA = "thinking-binding-controls-2026-08-01"
+_INTERLEAVING_BETA = "interleaved-thinking"
 _SMALLEST_BUDGET = 1024
+_THINKING = ("thinking", "redacted_thinking")
 
 
 class _History:
@@ -47,6 +49,8 @@ class _History:
             case "thinking":
                 self._check_thinking(block, path)
                 return
+            case "text" if not block["text"].strip():
+                raise Refusal(f"{path}: text content blocks must contain non-whitespace text")
             case "text":
                 message = Message(role, block["text"])
             case "tool_use":
@@ -61,6 +65,8 @@ class _History:
 
     def _check_thinking(self, block: Json, path: str) -> None:
         signature, invalid = block.get("signature") or "", f"{path}: Invalid `signature` in `thinking` block"
+        if block.get("cache_control"):
+            raise Refusal(f"{path}.thinking.cache_control: Extra inputs are not permitted")
         if not signature.startswith(sign(block["thinking"])):
             raise Refusal(invalid)
         if signature.endswith(self.digest) or not self._incoming.family.binds_thinking:
@@ -79,8 +85,27 @@ def _binding(body: Json) -> Json:
     return (body.get("thinking") or {}).get("block_binding") or {}
 
 
+def _thinks_manually(incoming: Incoming) -> bool:
+    """Whether thinking is on with a fixed budget. Models that bind their thinking decide for themselves."""
+    return (incoming.body.get("thinking") or {}).get("type") == "enabled" and not incoming.family.binds_thinking
+
+
+def _opening_of_tool_loop(body: Json) -> Json | None:
+    """A tool loop is one turn of the assistant's. Return its first block, if the request goes on with one."""
+    opening = None
+    for message in reversed(body["messages"]):
+        blocks = _blocks(message["content"])
+        if message["role"] == "assistant":
+            opening = blocks[0]
+        elif all(block["type"] != "tool_result" for block in blocks):
+            break
+    return opening
+
+
 def _thinks(incoming: Incoming) -> bool:
     thinking = incoming.body.get("thinking")
+    if _thinks_manually(incoming) and _INTERLEAVING_BETA not in incoming.headers.get("anthropic-beta", ""):
+        return _opening_of_tool_loop(incoming.body) is None
     return bool(thinking["type"] != "disabled") if thinking else incoming.family.thinks
 
 
@@ -89,6 +114,11 @@ def _read(incoming: Incoming) -> Request:
     _check_options(incoming)
     messages = tuple(_History(incoming).messages)
     check_results_follow_calls(messages)
+    if _thinks_manually(incoming) and (opening := _opening_of_tool_loop(body)) and opening["type"] not in _THINKING:
+        raise Refusal(
+            f"Expected `thinking` or `redacted_thinking`, but found `{opening['type']}`. "
+            "When `thinking` is enabled, a final `assistant` message must start with a thinking block."
+        )
     request = Request(Prompt(tools_of(body), messages), tool_choice_of(body), body["max_tokens"])
     return with_claudes_cache(request, body)
 

@@ -1,8 +1,10 @@
 """OpenAI Chat Completions, which Azure, OpenRouter, Mistral, Gemini and DeepSeek speak too."""
 
 import json
+import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from cachebench.prompts.prompt import Prompt
 from cachebench.simulator.engine import Completion, Request
@@ -17,16 +19,18 @@ from cachebench.simulator.server.dialect import (
     chunks,
     openai_error,
     role_of,
+    server_sent_events,
     sign,
     text_of,
     tool_choice_of,
     tools_of,
     with_claudes_cache,
 )
+from cachebench.simulator.server.gemini import check_calls_follow_the_user, check_thought_signature, gemini_error
 from cachebench_agent.conversation import Message, ToolCall, arguments_text
 
-# What Google documents for a tool call that the model did not write.
-_UNSIGNED = ("skip_thought_signature_validator", "context_engineering_is_the_way_to_go")
+_NEVER_IN_TURN_ON_MISTRAL = (("tool", "user"), ("tool", "system"), ("assistant", "system"))
+_REASONING_MISSING = "The `reasoning_content` in the thinking mode must be passed back to the API."
 _UNKNOWN_TO_GEMINI = ("prompt_cache_key", "store")
 _GATEWAY_THOUGHT = {"type": "reasoning.text", "index": 0, "text": THOUGHT, "signature": sign(THOUGHT)}
 
@@ -40,6 +44,8 @@ def _service(incoming: Incoming) -> str:
 def _thinks(incoming: Incoming) -> bool:
     if _service(incoming) == "openrouter":
         return (incoming.body.get("reasoning") or {}).get("effort") not in (None, "none")
+    if _service(incoming) == "deepseek" and (switch := incoming.body.get("thinking")):
+        return bool(switch["type"] == "enabled")
     effort = incoming.body.get("reasoning_effort")
     # Gemini 3 cannot stop thinking.
     return incoming.family.thinks if effort is None or _service(incoming) == "gemini" else effort != "none"
@@ -61,13 +67,13 @@ def _read(incoming: Incoming) -> Request:
     )
     check_results_follow_calls(messages)
     if check := _CHECKS.get(_service(incoming)):
-        check(incoming)
+        check(incoming, messages)
     max_tokens = body.get("max_completion_tokens") or body.get("max_tokens")
     request = Request(Prompt(tools_of(body), messages), tool_choice_of(body), max_tokens)
     return with_claudes_cache(request, body) if incoming.family.vendor == "anthropic" else request
 
 
-def _check_openai(incoming: Incoming) -> None:
+def _check_openai(incoming: Incoming, messages: Sequence[Message]) -> None:
     if incoming.family.refuses_tools_with_reasoning and incoming.body.get("tools") and _thinks(incoming):
         raise Refusal(
             f"Function tools with reasoning_effort are not supported for {incoming.model} in /v1/chat/completions. "
@@ -76,33 +82,48 @@ def _check_openai(incoming: Incoming) -> None:
         )
 
 
-def _check_gemini(incoming: Incoming) -> None:
+def _check_gemini(incoming: Incoming, messages: Sequence[Message]) -> None:
     if unknown := next((name for name in _UNKNOWN_TO_GEMINI if name in incoming.body), None):
         raise Refusal(f'Invalid JSON payload received. Unknown name "{unknown}": Cannot find field.')
+    check_calls_follow_the_user(messages)
     for message in _calls_of_this_turn(incoming) if _thinks(incoming) else ():
-        # Of calls made side by side, only the first is signed.
         call = message["tool_calls"][0]
         signature = call.get("extra_content", {}).get("google", {}).get("thought_signature")
-        if not signature:
-            raise Refusal(f"Function call `{call['function']['name']}` is missing a thought_signature.")
-        if signature not in (sign(call["id"]), *_UNSIGNED):
-            raise Refusal("Corrupted thought signature.")
+        check_thought_signature(signature, call["id"], call["function"]["name"])
 
 
-def _check_deepseek(incoming: Incoming) -> None:
-    if _thinks(incoming) and any("reasoning_content" not in message for message in _calls_of_this_turn(incoming)):
-        raise Refusal("The `reasoning_content` in the thinking mode must be passed back to the API.")
+def _check_deepseek(incoming: Incoming, messages: Sequence[Message]) -> None:
+    calls = (message for message in incoming.body["messages"] if message.get("tool_calls"))
+    if _thinks(incoming) and any(message.get("reasoning_content") is None for message in calls):
+        raise Refusal(_REASONING_MISSING)
 
 
-def _check_openrouter(incoming: Incoming) -> None:
+def _check_mistral(incoming: Incoming, messages: Sequence[Message]) -> None:
+    for before, message in pairwise(messages):
+        if (before.role, message.role) in _NEVER_IN_TURN_ON_MISTRAL:
+            raise Refusal(f"Unexpected role '{message.role}' after role '{before.role}'")
+    for message in messages:
+        if message.role == "assistant" and not (message.text or message.calls):
+            raise Refusal("Assistant message must have either content or tool_calls, but not none.")
+        if wrong := next((call.id for call in message.calls if not re.fullmatch("[a-zA-Z0-9]{9}", call.id)), None):
+            raise Refusal(f"Tool call id was {wrong} but must be a-z, A-Z, 0-9, with a length of 9.")
+    if messages[-1].role not in ("user", "tool") and not incoming.body["messages"][-1].get("prefix"):
+        raise Refusal(f"Expected last role User or Tool (or Assistant with prefix True) but got {messages[-1].role}")
+
+
+def _check_openrouter(incoming: Incoming, messages: Sequence[Message]) -> None:
     if any(message.get("reasoning_details") not in (None, [_GATEWAY_THOUGHT]) for message in incoming.body["messages"]):
         raise Refusal("Invalid `signature` in `thinking` block")
+    needs_reasoning = incoming.family.vendor == "deepseek" and _thinks(incoming)
+    if needs_reasoning and not all(message.get("reasoning_details") for message in _calls_of_this_turn(incoming)):
+        raise Refusal(_REASONING_MISSING)
 
 
 _CHECKS = {
     "openai": _check_openai,
     "gemini": _check_gemini,
     "deepseek": _check_deepseek,
+    "mistral": _check_mistral,
     "openrouter": _check_openrouter,
 }
 
@@ -122,6 +143,8 @@ def _message(completion: Completion, incoming: Incoming) -> Json:
         {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
         for call in completion.reply.calls
     ]
+    for call in calls if _service(incoming) == "mistral" else ():
+        call["id"] = call["id"].replace("_", "")[-9:]
     match _thinks(incoming) and _service(incoming):
         case "gemini" if calls:
             calls[0]["extra_content"] = {"google": {"thought_signature": sign(calls[0]["id"])}}
@@ -179,7 +202,7 @@ def _usage(completion: Completion, incoming: Incoming) -> Json:
 
 def _error(refusal: Refusal, incoming: Incoming) -> object:
     if _service(incoming) == "gemini":
-        return [{"error": {"code": refusal.status, "message": refusal.message, "status": "INVALID_ARGUMENT"}}]
+        return [gemini_error(refusal, incoming)]
     error = openai_error(refusal, incoming)
     if _service(incoming) == "openrouter":
         metadata = {"raw": json.dumps(error), "provider_name": "Simulator"}
@@ -187,4 +210,8 @@ def _error(refusal: Refusal, incoming: Incoming) -> object:
     return error
 
 
-CHAT = Dialect(_read, _thinks, _whole, _stream, error=_error, stream_end="data: [DONE]\n\n")
+def _encode_stream(events: list[Json]) -> str:
+    return server_sent_events(events) + "data: [DONE]\n\n"
+
+
+CHAT = Dialect(_read, _thinks, _whole, _stream, error=_error, encode_stream=_encode_stream)

@@ -3,10 +3,13 @@
 import base64
 import hashlib
 import json
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
+from urllib.parse import unquote
 
 from cachebench.simulator.engine import Completion, Request
 from cachebench.simulator.server.families import Family, family_of
@@ -20,6 +23,9 @@ UNPAIRED = "A tool call and its result must be sent together."
 _CHUNK_CHARACTERS = 400
 _SIGNATURE_BYTES = 192
 _MOST_BREAKPOINTS = 4
+# Bedrock and Gemini take the model, and whether to stream, from the path.
+_MODEL_IN_PATH = re.compile(r"/models?/(.+)(?:/converse(?:-stream)?|:(?:streamG|g)enerateContent)$")
+_STREAMING_PATHS = ("/converse-stream", ":streamGenerateContent")
 
 
 @dataclass(frozen=True)
@@ -32,7 +38,12 @@ class Incoming:
 
     @property
     def model(self) -> str:
-        return str(self.body.get("model", "sim"))
+        in_path = _MODEL_IN_PATH.search(self.path)
+        return unquote(in_path[1]) if in_path else str(self.body.get("model", "sim"))
+
+    @property
+    def streams(self) -> bool:
+        return bool(self.body.get("stream")) or self.path.endswith(_STREAMING_PATHS)
 
     @cached_property
     def family(self) -> Family:
@@ -53,9 +64,9 @@ def openai_error(refusal: Refusal, incoming: Incoming) -> Json:
     return {"error": {"type": refusal.code, "code": refusal.code, "message": refusal.message, "param": refusal.param}}
 
 
-def _server_sent_event(event: Json) -> str:
-    name = f"event: {event['type']}\n" if "type" in event else ""
-    return f"{name}data: {json.dumps(event)}\n\n"
+def server_sent_events(events: list[Json]) -> str:
+    names = (f"event: {event['type']}\n" if "type" in event else "" for event in events)
+    return "".join(f"{name}data: {json.dumps(event)}\n\n" for name, event in zip(names, events, strict=True))
 
 
 @dataclass(frozen=True)
@@ -67,8 +78,7 @@ class Dialect:
     whole: Callable[[Completion, Incoming], Json]
     stream: Callable[[Completion, Incoming], Iterator[Json]]
     error: Callable[[Refusal, Incoming], object] = openai_error
-    frame: Callable[[Json], str] = _server_sent_event
-    stream_end: str = ""
+    encode_stream: Callable[[list[Json]], str | bytes] = server_sent_events
     stream_type: str = "text/event-stream"
 
 
@@ -91,16 +101,23 @@ def with_claudes_cache(request: Request, body: Json) -> Request:
     system = [message.get("content") for message in body["messages"] if message["role"] == "system"]
     others = [message.get("content") for message in body["messages"] if message["role"] != "system"]
     opening = _markers([body.get("tools"), body.get("system"), *system])
-    markers = [*opening, *_markers([[body], *others])]
+    markers = [*opening, *_markers([*others, [body]])]
     if len(markers) > _MOST_BREAKPOINTS:
         raise Refusal(f"A maximum of {_MOST_BREAKPOINTS} blocks with cache_control may be provided.")
-    for_an_hour = any(marker.get("ttl") == "1h" for marker in markers)
-    return replace(request, use_cache=bool(markers), one_hour_cache=for_an_hour, marks_opening=bool(opening))
+    hourly = [marker.get("ttl") == "1h" for marker in markers]
+    if any(later and not earlier for earlier, later in pairwise(hourly)):
+        raise Refusal("A ttl='1h' cache_control block must not come after a ttl='5m' cache_control block.")
+    return replace(request, use_cache=bool(markers), one_hour_cache=any(hourly), marks_opening=bool(opening))
 
 
 def _markers(contents: list[Any]) -> list[Json]:
-    blocks = (block for content in contents if isinstance(content, list) for block in content)
-    return [block["cache_control"] for block in blocks if block.get("cache_control")]
+    """Return the cache markers in the order of the prompt. A tool result's own blocks can have them too."""
+    markers = []
+    for block in (block for content in contents if isinstance(content, list) for block in content):
+        markers += _markers([block.get("content")])
+        if block.get("cache_control"):
+            markers.append(block["cache_control"])
+    return markers
 
 
 def text_of(content: Any) -> str:

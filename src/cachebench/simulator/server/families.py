@@ -18,7 +18,7 @@ _FAMILIES = (
     (r"gpt-(5\.[6-9]|[6-9])", Family("openai", thinks=True, refuses_tools_with_reasoning=True)),
     (r"gpt-5(\.5|-mini|-nano|$)|(^|/)o\d", Family("openai", thinks=True)),
     (r"gpt-", Family("openai")),
-    (r"(fable|mythos)-5[.-]1\b|claude-\w+-5[.-]5\b", Family("anthropic", thinks=True, binds_thinking=True)),
+    (r"(fable|mythos)-5[.-][1-9]\b|claude-\w+-5[.-]5\b", Family("anthropic", thinks=True, binds_thinking=True)),
     (r"claude", Family("anthropic")),
     (r"gemini-[3-9]", Family("gemini", thinks=True)),
     (r"gemini", Family("gemini")),

@@ -19,14 +19,26 @@ from cachebench.simulator.server import CLOCK_HEADER, IDENTITY_HEADER, IDENTITY_
 from cachebench.simulator.server.anthropic import ANTHROPIC
 from cachebench.simulator.server.chat import CHAT
 from cachebench.simulator.server.conditions import Conditions
+from cachebench.simulator.server.converse import CONVERSE
 from cachebench.simulator.server.dialect import UNPAIRED, Dialect, Incoming, Json, Refusal
 from cachebench.simulator.server.families import overflow_error
+from cachebench.simulator.server.gemini import GEMINI
 from cachebench.simulator.server.ollama import OLLAMA
 from cachebench.simulator.server.responses import RESPONSES
 from cachebench.simulator.server.usage_totals import UsageTotals
 from cachebench_agent.conversation import Message
 
-_DIALECTS = {"/chat/completions": CHAT, "/responses": RESPONSES, "/messages": ANTHROPIC, "/api/chat": OLLAMA}
+_DIALECTS = {
+    "/chat/completions": CHAT,
+    "/responses": RESPONSES,
+    "/messages": ANTHROPIC,
+    "/converse": CONVERSE,
+    "/converse-stream": CONVERSE,
+    ":generateContent": GEMINI,
+    ":streamGenerateContent": GEMINI,
+    "/api/chat": OLLAMA,
+}
+_KEY_HEADERS = ("authorization", "api-key", "x-api-key", "x-goog-api-key")
 _MAX_BODY_BYTES = 256_000_000
 
 
@@ -125,7 +137,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def _check_key(self, incoming: Incoming) -> None:
         key = self.server.conditions.api_key
-        offered = (incoming.headers.get(name, "") for name in ("authorization", "api-key", "x-api-key"))
+        offered = (incoming.headers.get(name, "") for name in _KEY_HEADERS)
         if key is not None and key not in (value.removeprefix("Bearer ") for value in offered):
             raise Refusal("The API key is not valid.", "invalid_api_key", 401)
 
@@ -148,10 +160,10 @@ class Handler(BaseHTTPRequestHandler):
 
     def _send_completion(self, dialect: Dialect, incoming: Incoming, request: Request, completion: Completion) -> None:
         body = incoming.body
-        if body.get("stream"):
+        if incoming.streams:
             events = list(dialect.stream(completion, incoming))
             response = events[-1].get("response", {})
-            content, kind = "".join(map(dialect.frame, events)) + dialect.stream_end, dialect.stream_type
+            content, kind = dialect.encode_stream(events), dialect.stream_type
         else:
             response = dialect.whole(completion, incoming)
             content, kind = json.dumps(response), "application/json"
@@ -168,8 +180,8 @@ class Handler(BaseHTTPRequestHandler):
     def send_json(self, status: int, body: object, headers: Mapping[str, str] | None = None) -> None:
         self.send(status, json.dumps(body), "application/json", headers)
 
-    def send(self, status: int, content: str, kind: str, headers: Mapping[str, str] | None = None) -> None:
-        encoded = content.encode()
+    def send(self, status: int, content: str | bytes, kind: str, headers: Mapping[str, str] | None = None) -> None:
+        encoded = content.encode() if isinstance(content, str) else content
         self.send_response(status)
         standard = {"content-type": kind, "content-length": str(len(encoded)), IDENTITY_HEADER: "1"}
         for name, value in {**standard, **(headers or {})}.items():

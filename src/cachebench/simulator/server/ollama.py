@@ -56,5 +56,10 @@ def _stream(completion: Completion, incoming: Incoming) -> Iterator[Json]:
 
 
 OLLAMA = Dialect(
-    _read, _thinks, _whole, _stream, frame=lambda event: json.dumps(event) + "\n", stream_type="application/x-ndjson"
+    _read,
+    _thinks,
+    _whole,
+    _stream,
+    encode_stream=lambda events: "".join(json.dumps(event) + "\n" for event in events),
+    stream_type="application/x-ndjson",
 )

@@ -1,5 +1,6 @@
 """OpenAI's Responses API, which Azure and Foundry speak too."""
 
+import re
 import time
 import uuid
 from collections.abc import Iterator
@@ -22,6 +23,8 @@ from cachebench.simulator.server.dialect import (
 from cachebench_agent.conversation import Message, ToolCall, arguments_text
 
 _SMALLEST_CAP = 16
+# The id of an item that came after reasoning holds the reasoning's id, so the server need keep nothing.
+_AFTER_REASONING = re.compile(r"(?:fc|msg)_(rs_[0-9a-f]{32})")
 
 
 def _thinks(incoming: Incoming) -> bool:
@@ -45,6 +48,8 @@ def _read(incoming: Incoming) -> Request:
                 messages.append(Message("tool", text_of(item["output"]), answers_call=item["call_id"]))
             case "reasoning" if incoming.family.vendor == "openai":
                 _check_reasoning(item, stored=body.get("store", True))
+    if incoming.family.vendor == "openai":
+        _check_reasoning_stays_with_its_reply(items)
     cap = body.get("max_output_tokens")
     if incoming.family.vendor == "openai" and cap is not None and cap < _SMALLEST_CAP:
         raise Refusal(f"Invalid 'max_output_tokens': expected a value >= {_SMALLEST_CAP}.", param="max_output_tokens")
@@ -63,7 +68,21 @@ def _check_reasoning(item: Json, *, stored: bool) -> None:
         )
 
 
+def _check_reasoning_stays_with_its_reply(items: list[Json]) -> None:
+    seen = set()
+    for item, following in zip(items, [*items[1:], {"role": "user"}], strict=True):
+        name, kind = item.get("id") or "", item.get("type", "message")
+        seen.add(name)
+        if kind == "reasoning" and (following.get("role", "assistant") != "assistant" or "output" in following):
+            raise Refusal(f"Item '{name}' of type 'reasoning' was provided without its required following item.")
+        if (after := _AFTER_REASONING.match(name)) and after[1] not in seen:
+            raise Refusal(
+                f"Item '{name}' of type '{kind}' was provided without its required 'reasoning' item: '{after[1]}'."
+            )
+
+
 def _whole(completion: Completion, incoming: Incoming) -> Json:
+    reasoning = _reasoning(incoming)
     return {
         "id": f"resp_{uuid.uuid4().hex}",
         "object": "response",
@@ -71,7 +90,7 @@ def _whole(completion: Completion, incoming: Incoming) -> Json:
         "model": incoming.model,
         "status": "incomplete" if completion.cut else "completed",
         "incomplete_details": {"reason": "max_output_tokens"} if completion.cut else None,
-        "output": [*_reasoning(incoming), *_output(completion)],
+        "output": [*reasoning, *_output(completion, reasoning[0]["id"] if reasoning else uuid.uuid4().hex)],
         "parallel_tool_calls": True,
         "tool_choice": "auto",
         "tools": [],
@@ -117,13 +136,13 @@ def _reasoning(incoming: Incoming) -> list[Json]:
     return [item] if _thinks(incoming) else []
 
 
-def _output(completion: Completion) -> list[Json]:
+def _output(completion: Completion, stem: str) -> list[Json]:
     text, calls = completion.reply
     part = {"type": "output_text", "text": text, "annotations": []}
-    message = {"type": "message", "id": f"msg_{uuid.uuid4().hex}", "role": "assistant", "content": [part]}
+    message = {"type": "message", "id": f"msg_{stem}", "role": "assistant", "content": [part]}
     items: list[Json] = [message] if text else []
     items += [
-        {"type": "function_call", "id": f"fc_{id}", "call_id": id, "name": name, "arguments": arguments}
+        {"type": "function_call", "id": f"fc_{stem}_{id}", "call_id": id, "name": name, "arguments": arguments}
         for id, name, arguments in calls
     ]
     return [{**item, "status": "completed"} for item in items]
