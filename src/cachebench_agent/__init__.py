@@ -1,4 +1,8 @@
-"""What runs inside your own agent: `Digest` compacts its conversation, and `Recorder` logs its calls."""
+"""What runs beside your own agent, to compact its conversation and to log its calls.
+
+`Digest` and `Recorder` are middleware for Agent Framework. `Transport` does both for the openai and anthropic SDKs,
+and `compact` for one request's body. The proxy is a command.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -6,10 +10,17 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from cachebench_agent.agent_framework.digest import Digest
     from cachebench_agent.recorder import Recorder
+    from cachebench_agent.transport.compaction import compact
+    from cachebench_agent.transport.http import Transport
 
-__all__ = ["Digest", "Recorder"]
+__all__ = ["Digest", "Recorder", "Transport", "compact"]
 
-_HOMES = {"Digest": "agent_framework.digest", "Recorder": "recorder"}
+_HOMES = {
+    "Digest": "agent_framework.digest",
+    "Recorder": "recorder",
+    "Transport": "transport.http",
+    "compact": "transport.compaction",
+}
 
 
 def __getattr__(name: str) -> Any:

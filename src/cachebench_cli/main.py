@@ -21,6 +21,9 @@ _COMMANDS = {
     "trace": CommandHelp(
         "Forecast each strategy on your own recorded conversations.", "logs/ --strategies digest,truncation"
     ),
+    "proxy": CommandHelp(
+        "Record or compact any client's model calls.", "--upstream https://api.openai.com --record calls.jsonl"
+    ),
     "live": CommandHelp(
         "Run the benchmark, on the simulator or a real model.",
         "openai:gpt-5.6-luna --strategies digest --max-spend 2",

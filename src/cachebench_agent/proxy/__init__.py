@@ -1,0 +1,1 @@
+"""The transport behind a port, for any language and for coding clients."""

@@ -1,0 +1,103 @@
+"""What each API's codec provides, and the steps of reading and writing a request that they share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar
+
+from cachebench_agent.conversation import Message, Request, ToolSpec
+from cachebench_agent.wire.content import MARKERS, Json, objects, string, without
+
+_OUTSIDE_THE_HISTORY = object()
+
+
+class StreamedReply(ABC):
+    """Puts a reply together from the events of its stream."""
+
+    @abstractmethod
+    def add(self, event: Json) -> None: ...
+
+    @abstractmethod
+    def whole(self) -> Json:
+        """Return what has arrived, in the shape of a reply that was not streamed."""
+
+
+class Api(ABC):
+    """Reading raises ValueError, LookupError, TypeError or AttributeError on a body that the API would refuse too."""
+
+    name: ClassVar[str]
+    path: ClassVar[str]
+    """How the path of a request ends."""
+    history_field: ClassVar[str] = "messages"
+    text_type: ClassVar[str] = "text"
+    """The type of a text part in a request."""
+    last_events: ClassVar[tuple[str, ...]] = ()
+    """The types of event after which a client stops reading a stream."""
+    streamed_reply: ClassVar[type[StreamedReply]]
+
+    def read(self, body: Json) -> Request:
+        instructions = self.instructions(body)
+        opening = [Message("system", instructions, original=_OUTSIDE_THE_HISTORY)] if instructions else []
+        tools = tuple(_tool_specs(self.tools(body)))
+        return Request(tools, (*opening, *self.read_history(body)), string(body.get("model")) or None)
+
+    def write(self, body: Json, read: Sequence[Message], sent: Sequence[Message]) -> Json:
+        """Return a body that holds `sent` in place of the messages `read` from it. `body` is left as it is."""
+        as_read = {id(message.original): message for message in read}
+        items = []
+        for message in sent:
+            if message.original is None:
+                items += self.new_items(message)
+            elif message.original is _OUTSIDE_THE_HISTORY:
+                continue
+            elif _content(message) == _content(as_read[id(message.original)]):
+                items.append(message.original)
+            elif message.role == "tool" or any(_content(message)):
+                items.append(self.edited_item(message))
+        return body | {self.history_field: self.joined(items)}
+
+    def instructions(self, body: Json) -> str:
+        """Return the instructions that stand outside the history."""
+        return ""
+
+    def tools(self, body: Json) -> list[Json]:
+        return objects(body.get("tools"))
+
+    def stored_history(self, body: Json) -> str | None:
+        """Return the id of earlier messages that the server holds, and that the request therefore lacks."""
+        return None
+
+    def joined(self, items: list[Any]) -> list[Json]:
+        """Return the history's field, given an item for each message."""
+        return items
+
+    @abstractmethod
+    def read_history(self, body: Json) -> list[Message]: ...
+
+    @abstractmethod
+    def read_reply(self, reply: Json) -> list[Message]: ...
+
+    @abstractmethod
+    def new_items(self, message: Message) -> list[Any]:
+        """Write a message that the client never sent."""
+
+    @abstractmethod
+    def edited_item(self, message: Message) -> Any:
+        """Return a copy of the message's original, with its clipped text and arguments and its fewer attachments."""
+
+
+def _content(message: Message) -> tuple[object, ...]:
+    return message.text, message.calls, message.attachments
+
+
+def _tool_specs(tools: list[Json]) -> Iterator[ToolSpec]:
+    for tool in tools:
+        if tool.get("type") == "namespace":
+            yield from _tool_specs(objects(tool.get("tools")))
+            continue
+        spec = tool.get("function") or tool.get("custom") or tool
+        schema = spec.get("parameters") or spec.get("input_schema")
+        # A built-in tool or a grammar has settings in place of a schema. Those of an MCP server hold its credentials.
+        settings = without(spec, "type", "name", "description", "authorization", "headers", "server_url", *MARKERS)
+        has_schema = "parameters" in spec or "input_schema" in spec
+        name = string(spec.get("name") or spec.get("type"))
+        yield ToolSpec(name, string(spec.get("description")), dict(schema or {}) if has_schema else settings)

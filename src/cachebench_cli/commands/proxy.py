@@ -1,0 +1,5 @@
+"""cachebench proxy"""
+
+from cachebench_agent.proxy.command import command
+
+__all__ = ["command"]
