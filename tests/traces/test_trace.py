@@ -50,6 +50,7 @@ def billed(messages, *, model, hidden=0, scale=1.0, pause_before=None, pause=0, 
         if message["role"] == "assistant":
             replies += 1
             prompt = round(hidden + scale * seen)
+            before *= one_hour or replies != pause_before
             written = {"ephemeral_1h_input_tokens": (prompt - before) * one_hour}
             message["usage"] = {"input_tokens": 0, "cache_read_input_tokens": before, "output_tokens": 70}
             message["usage"] |= {"cache_creation_input_tokens": prompt - before, "cache_creation": written}
@@ -63,7 +64,7 @@ def billed(messages, *, model, hidden=0, scale=1.0, pause_before=None, pause=0, 
 def test_every_strategy_replays_call_by_call_with_no_key(cli):
     result = cli("trace", save("t.json", support_call(8)), *JSON)
     control = records(strategy="none")[0]
-    assert (result.code, len(result.rows), "Using a context window of" in result.err) == (0, 21, True)
+    assert (result.code, len(result.rows), "Trying a budget of" in result.err) == (0, 21, True)
     assert (len(control.calls), control.calls[-1].messages) == (17, 34)
     assert control.calls[-1].output == len("That was ORD-0000.") // 4
     assert (result.rows["none"]["facts_lost"], result.rows["sliding_window"]["facts_lost"]) == (0, 1)
@@ -72,7 +73,7 @@ def test_every_strategy_replays_call_by_call_with_no_key(cli):
     assert any(missing.items() <= row.items() for row in result.data["missing_facts"])
     assert [name for name, row in result.rows.items() if "IDLE" in row["flags"]] == ["user_summary_anchored"]
     assert "REC" in result.rows["tool_summary_anchored"]["flags"]
-    assert (result.cell["workload"]["squeezed"], result.cell["workload"]["fitted_recorded_window"]) == (True, None)
+    assert (result.cell["workload"]["squeezed"], result.cell["workload"]["fitted_recorded_window"]) == (False, None)
 
 
 def test_short_conversations_do_not_hide_what_a_long_one_loses_or_costs():
@@ -154,7 +155,7 @@ def test_a_one_hour_cache_is_written_at_twice_the_input_rate():
     assert row["seed_usd"] == pytest.approx((0.3 * read + 2 * 3 * written + 15 * output) / 1e6, rel=0.01)
 
 
-def test_the_reply_reserve_holds_every_conversations_longest_reply_or_says_that_it_does_not():
+def test_the_reply_reserve_holds_every_conversations_longest_reply():
     for number in range(3):
         messages = support_call(2, seed=str(number))
         messages[-1]["content"] += " word" * 800 * (number == 0)
@@ -162,16 +163,14 @@ def test_the_reply_reserve_holds_every_conversations_longest_reply_or_says_that_
     trace("many", **ROOMY)
     longest = max(call.output for record in records() for call in record.calls)
     assert records()[0].cell.settings["max_output_tokens"] >= longest > 1000
-    with pytest.warns(UserWarning, match="would cut it at 100"):
-        trace("many", max_output_tokens=100, **ROOMY)
 
 
-def test_output_that_the_log_undercounts_is_billed_by_its_text_with_a_warning():
+def test_output_that_the_log_undercounts_is_billed_as_logged_with_a_warning():
     messages = billed(support_call(2), model="claude-sonnet-4-5")
     messages[-1]["content"] += " word" * 2000
-    with pytest.warns(UserWarning, match="the log undercounts them"):
+    with pytest.warns(UserWarning, match="the log undercounts"):
         trace(save("t.json", messages), **ROOMY)
-    assert records()[0].calls[-1].output > 2000
+    assert records()[0].calls[-1].output == 70
 
 
 @pytest.mark.parametrize(("lifetime", "price"), [("5m", 3.75), ("1h", 6.0)])

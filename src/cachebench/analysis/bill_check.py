@@ -30,7 +30,7 @@ class BillCheck:
         if (bill := record.bill) is None or record.scores is None:
             return None
         calls = [call for call in record.calls if call.outcome == "ok"]
-        replayed = cost_of_all(calls, record.prices.agent).total + bill.unreplayed_usd
+        replayed = cost_of_all([*calls, *record.unreplayed], record.prices.agent).total
         if bill.comparable_usd is None:
             return cls(1, bill.usd, replayed, 0, bill.usd, abs(replayed - bill.usd))
         comparable = cost_of_all(calls[: bill.comparable_calls], record.prices.agent).total

@@ -36,7 +36,10 @@ def diagnostics_of(record: Record, prices: Prices) -> Counter[Diagnostic]:
     agent = [call for call in answered if call.role != "summarizer"]
     conversation = [call for call in agent if call.phase == "conversation"]
     summaries = len(answered) - len(agent)
-    edited = any(call.changed_at is not None or call.facts_left or call.role == "recall" for call in agent)
+    edited = any(
+        ((call.changed_at is not None or call.facts_left) and not call.recorded_change) or call.role == "recall"
+        for call in agent
+    )
     # A change made before content is first sent breaks no prefix, so only the counters show it.
     edited = edited or any(record.counters.get(name) for name in ("changed_on_arrival", "results_clipped"))
     cut = [(call.role, call.phase) for call in answered if call.cut]

@@ -166,7 +166,7 @@ def _extra_usd(found: Break, cost: Cost, prices: Prices) -> float | None:
 
 
 def _read_rate(call: Call, prices: Prices) -> float:
-    return prices.agent.tier(call.input or 0).cached / 1e6
+    return call.price_factor * prices.agent.tier(call.input or 0).cached / 1e6
 
 
 def _fresh_rate(call: Call, cost: Cost, prices: Prices) -> float:

@@ -173,7 +173,7 @@ def _metrics(record: Record, scores: Scores, prices: Prices) -> Metrics:
     # A request that failed was paid for, but a clean run would not have made it.
     wasted = [call for call in record.calls if call.outcome != "ok" and call.phase == "conversation"]
     probes = [call for call in record.calls if call.phase == "probe" and call.role != "summarizer"]
-    own, summarizer = cost_of_all(conversation, prices.agent), prices.for_role("summarizer")
+    own, summarizer = cost_of_all([*conversation, *record.unreplayed], prices.agent), prices.for_role("summarizer")
     seed = own.total + cost_of_all(kept_summaries, summarizer).total
     probe = cost_of_all(probes, prices.agent).total
     probe += cost_of_all([call for call in summaries if call.phase == "probe"], summarizer).total

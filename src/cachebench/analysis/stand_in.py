@@ -12,13 +12,15 @@ _LEAST_FILL, _MOST_FILL = 0.6, 1.33
 
 
 def stand_in_for(cell: Cell) -> dict[str, object]:
-    """Return the workload, window and fill that resemble the cell's recordings, or nothing if it describes none."""
+    """Return the workload, window, budget and fill that resemble the cell's recordings, if it has any."""
     if "mostly_tool_calls" not in cell.workload:
         return {}
-    window = cell.context_window
-    workload = "agentic" if cell.workload["mostly_tool_calls"] and window >= _SMALLEST_WINDOW["agentic"] else "planted"
-    return {
-        "workload": workload,
-        "context_window": max(window, _SMALLEST_WINDOW[workload]),
-        "fill": round(min(max(cell.workload["peak_tokens"] / window, _LEAST_FILL), _MOST_FILL), 2),
-    }
+    budget = cell.settings.get("budget")
+    size = min(budget or cell.context_window, cell.context_window)
+    workload = "agentic" if cell.workload["mostly_tool_calls"] and size >= _SMALLEST_WINDOW["agentic"] else "planted"
+    fill = min(max(cell.workload["peak_tokens"] / size, _LEAST_FILL), _MOST_FILL)
+    size = max(size, _SMALLEST_WINDOW[workload])
+    if not budget:
+        return {"workload": workload, "context_window": size, "fill": round(fill, 2)}
+    # The conversation outgrows the budget, and still fits the window.
+    return {"workload": workload, "context_window": 2 * size, "budget": size, "fill": round(fill / 2, 2)}

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
+from cachebench.prompts.prefix import shared_length
 from cachebench_agent.conversation import Message, Request, ToolCall, ToolSpec, arguments_text
 
 # Reading logs uses these types too, and should not wait for the framework to load.
@@ -50,8 +51,9 @@ class Prompt(Request):
         new = (message.rendered() for message in self.messages[len(self._rendered) :])
         return (*([schemas] if schemas else []), *self._rendered, *new)
 
-    def after(self, previous: Prompt, shared: int) -> Self:
-        """Reuse the text of the `shared` messages that `previous` began with, to render and hash it once."""
+    def after(self, previous: Prompt) -> Self:
+        """Reuse the text of the messages that `previous` began with too, to render and hash it once."""
+        shared = shared_length(previous.messages, self.messages)
         return replace(self, _rendered=previous.segments[bool(previous.tools) :][:shared])
 
     def tokens(self, tokenizer: Tokenizer) -> int:

@@ -22,9 +22,8 @@ def cost_of(call: Call, prices: Prices, *, assume_cached: int = 0) -> Cost:
         return Cost(0.0, 0.0)
     tier = prices.for_role(call.role).tier(call.input)
     cached = assume_cached if call.cached is None else call.cached
-    return Cost(
-        tier.input_usd(call.input, cached, call.written, call.written_1h or 0), tier.output_usd(call.output or 0)
-    )
+    input_usd = tier.input_usd(call.input, cached, call.written, call.written_1h or 0)
+    return Cost(call.price_factor * input_usd, call.price_factor * tier.output_usd(call.output or 0))
 
 
 def cost_of_all(calls: Sequence[Call], rates: Rates) -> Cost:
@@ -32,6 +31,9 @@ def cost_of_all(calls: Sequence[Call], rates: Rates) -> Cost:
     billed = [call for call in calls if call.input is not None]
     if not billed:
         return Cost(0.0, 0.0)
+    if any(call.price_factor != 1 for call in billed):
+        prices = Prices(agent=rates)
+        return Cost(*map(sum, zip(*(cost_of(call, prices) for call in billed), strict=True)))
     groups = [(rates.base, billed)]
     if rates.long and rates.long is not rates.base:
         tiers = rates.base, rates.long

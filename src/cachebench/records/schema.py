@@ -36,6 +36,7 @@ class Call:
     `written_1h` is the part of `written` that went into a one-hour cache. `cut` and `unfinished` say why
     an answer ended early. If `estimated`, the provider answered without usage and the counts are ours.
     If `recorded_change`, the prefix was changed by the recorded agent itself, and not by the strategy.
+    `price_factor` multiplies its price: a recorded call may have gone to another model, or at a premium.
     """
 
     phase: Phase
@@ -52,6 +53,7 @@ class Call:
     output: Tokens | None = None
     estimated: bool = False
     charged_usd: Amount | None = None
+    price_factor: Amount = 1.0
     prompt_tokens: Tokens = 0
     reusable_tokens: Tokens = 0
     unchanged_tokens: Tokens = 0
@@ -150,12 +152,11 @@ class Scores(_Part):
 class Bill(_Part):
     """What a recorded conversation was billed, at the record's prices.
 
-    `unreplayed_usd` is the part for calls that cannot be replayed, such as those on an abandoned branch. If the client
-    compacted, only the first `comparable_calls` can be held against a replay that does not: they cost `comparable_usd`.
+    If the client compacted, only the first `comparable_calls` can be held against a replay that does not. They cost
+    `comparable_usd`.
     """
 
     usd: Amount
-    unreplayed_usd: Amount = 0.0
     comparable_calls: Tokens | None = None
     comparable_usd: Amount | None = None
 
@@ -197,7 +198,10 @@ class Cell(_Part):
 
 
 class Record(_Part):
-    """One attempt at one strategy on one seed."""
+    """One attempt at one strategy on one seed.
+
+    `unreplayed` are recorded calls that cannot be replayed, as on an abandoned branch. They count in every row's cost.
+    """
 
     record_type: Literal["cachebench_trial"]
     format: Literal[1, 2]
@@ -222,6 +226,7 @@ class Record(_Part):
     facts: dict[str, str] = {}
     fact_contexts: dict[str, str] = {}
     calls: tuple[Call, ...]
+    unreplayed: tuple[Call, ...] = ()
     probes: tuple[Probe, ...] = ()
     recall_record: str | None = None
     persistence: tuple[Persistence, ...] = ()

@@ -8,22 +8,18 @@ from typing import Self
 
 from cachebench.english import counted
 from cachebench.errors import InputError
-from cachebench.pricing.lists import listed_rates
-from cachebench.prompts.tokens import get_tokenizer
-from cachebench.providers.routes import SIM, parse_target, token_scale
+from cachebench.providers.routes import SIM, parse_target
 from cachebench.records.reading import Warn
 from cachebench.records.schema import Origin
 from cachebench.run.cell import set_up
+from cachebench.run.conversations import conversation_of
 from cachebench.run.plan import CellPlan, plan_cell
 from cachebench.settings.base import flag
 from cachebench.settings.experiment import Experiment
 from cachebench.settings.traces import TraceSettings
-from cachebench.simulator.cache_rules import rules_of
 from cachebench.strategies.maf.specs.tool_summary import RecordOptions
 from cachebench.traces.model import Trace
 from cachebench.traces.reading import read_traces
-from cachebench.traces.recorded_model import RecordedModel
-from cachebench.traces.replay import replay_of
 from cachebench.traces.source import Conversation, TraceSource
 from cachebench.traces.supplements import Supplements
 from cachebench.trial.setup import SeedModel, Setup
@@ -63,7 +59,7 @@ class Traces:
         found = {fact.id for one in conversations for fact in one.replay.workload.facts}
         if unseen := [value for value in supplements.facts if value not in found]:
             raise InputError(f"The fact {unseen[0]!r} is in no prompt of these conversations: check its spelling.")
-        source = TraceSource(conversations, squeezed="context_window" not in given)
+        source = TraceSource(conversations, tuple(supplements.facts))
         filled = Experiment.parse(experiment.model_dump() | _open_settings(source, experiment, given))
         for warning in _warnings(source, filled, given):
             warn(warning)
@@ -87,10 +83,18 @@ class Traces:
         for seed, conversation in enumerate(self.source.conversations, 1):
             setup, replay = setup_on(conversation.provider, conversation.one_hour_cache), conversation.replay
             assert setup.agent.simulator is not None
-            profile = setup.agent.simulator.model_copy(update={"token_scale": replay.token_scale})
+            rules = setup.agent.simulator.cache.model_copy(update={"bills_writes": conversation.bills_writes})
+            profile = setup.agent.simulator.model_copy(update={"token_scale": replay.token_scale, "cache": rules})
             prices = setup.prices.model_copy(update={"summarizer": cell.setup.prices.summarizer})
             target = replace(setup.agent, simulator=profile)
-            models[seed] = SeedModel(target, prices, replay.token_scale, replay.prefix_tokens)
+            models[seed] = SeedModel(
+                target,
+                prices,
+                replay.token_scale,
+                replay.prefix_tokens,
+                conversation.bill(prices.agent),
+                conversation.unreplayed,
+            )
         return replace(cell, setup=replace(cell.setup, seed_models=models))
 
 
@@ -100,7 +104,7 @@ def _conversations(
     incomplete, empty, remarks = [], [], dict[str, Counter[str]]()
     for trace in read_traces(paths, warn):
         supplements.complete(trace)
-        conversation = _conversation(trace, supplements.facts, experiment, given)
+        conversation = conversation_of(trace, supplements.facts, experiment, given)
         if conversation is None:
             empty.append(trace.name)
             continue
@@ -121,31 +125,6 @@ def _conversations(
         )
 
 
-def _conversation(
-    trace: Trace, facts: Sequence[str], experiment: Experiment, given: Collection[str]
-) -> Conversation | None:
-    recorded, provider = RecordedModel.of(trace), experiment.provider
-    if "provider" not in given and recorded.name and _can_simulate(recorded.name, experiment):
-        provider = f"{SIM}:{recorded.name}"
-        others = sum(call.model not in (recorded.name, None) for call in trace.calls)
-        trace.remarks["calls to other models, priced as the conversation's main model"] += others
-    replay = replay_of(
-        trace,
-        facts,
-        get_tokenizer(experiment.tokenizer),
-        usual_scale=token_scale(parse_target(provider), experiment),
-        reply_tokens=experiment.assumed_reply_tokens,
-        recorded_times="turn_gap" not in given,
-    )
-    own_lifetime = not {"cache_lifetime", "sim_cache_lifetime"} & set(given)
-    return Conversation(replay, recorded, provider, recorded.one_hour_cache and own_lifetime) if replay else None
-
-
-def _can_simulate(model: str, experiment: Experiment) -> bool:
-    has_rules = experiment.sim_cache != "model" or rules_of(model) is not None
-    return has_rules and (experiment.price_input is not None or listed_rates(model, None) is not None)
-
-
 def _missing_from(trace: Trace) -> dict[str, str]:
     """Map what the trace lacks to the flag that supplies it."""
     missing = {} if trace.instructions else {"instructions": "--instructions-file"}
@@ -154,13 +133,19 @@ def _missing_from(trace: Trace) -> dict[str, str]:
 
 
 def _open_settings(source: TraceSource, experiment: Experiment, given: Collection[str]) -> dict[str, object]:
-    window = experiment.context_window if "context_window" in given else source.suggested_window()
+    window = experiment.context_window if "context_window" in given else source.model_window()
+    reserve = experiment.max_output_tokens if "max_output_tokens" in given else source.suggested_reserve(window)
+    budget = experiment.budget
+    # In a window that holds the conversations, most strategies would never act, and show nothing of what it saves.
+    if not {"budget", "context_window"} & set(given) and source.suggested_budget() < window - reserve:
+        budget = source.suggested_budget()
     chosen = {
         "provider": Counter(one.provider for one in source.conversations).most_common(1)[0][0],
         "context_window": window,
-        "max_output_tokens": source.suggested_reserve(window),
+        "budget": budget,
+        "max_output_tokens": reserve,
         "record_target_tokens": min(
-            experiment.only(RecordOptions).record_target_tokens, max(source.room(window) // 16, 1)
+            experiment.only(RecordOptions).record_target_tokens, max(source.room(budget or window) // 16, 1)
         ),
     }
     if all(one.one_hour_cache for one in source.conversations):
@@ -171,10 +156,11 @@ def _open_settings(source: TraceSource, experiment: Experiment, given: Collectio
 
 def _choices(source: TraceSource, experiment: Experiment, given: Collection[str]) -> Iterator[str]:
     conversations = source.conversations
-    if source.squeezed:
-        window = experiment.context_window
-        yield f"Using a context window of {window:,} tokens, at which compaction fires (--context-window)."
-    if "max_output_tokens" not in given:
+    if "context_window" not in given:
+        yield f"Using the model's context window of {experiment.context_window:,} tokens (--context-window)."
+    if experiment.budget and "budget" not in given:
+        yield f"Trying a budget of {experiment.budget:,} tokens, which a typical conversation outgrows (--budget)."
+    elif not experiment.budget and "max_output_tokens" not in given:
         yield f"Keeping {experiment.max_output_tokens:,} tokens for the reply (--max-output-tokens)."
     if own := sorted({one.provider for one in conversations if one.provider == f"{SIM}:{one.recorded.name}"}):
         which = "model" if len(own) == 1 else "models"
@@ -194,16 +180,12 @@ def _warnings(source: TraceSource, experiment: Experiment, given: Collection[str
             f"The recordings name {', '.join(sorted(unknown)):.200}, whose cache rules or prices are unknown, so those "
             f"of {parse_target(SIM).model} stand in: give --provider sim:MODEL, or --sim-cache and the price flags."
         )
-    outputs = (max(one.longest_reply_tokens, *(call.output or 0 for call in one.calls)) for one in source.replays)
-    if (longest := max(outputs)) > experiment.max_output_tokens:
-        yield (
-            f"The longest recorded reply has {longest:,} tokens, with any reasoning. It is replayed whole, but the "
-            f"code that ships a winner would cut it at {experiment.max_output_tokens:,}: raise --max-output-tokens."
-        )
     if crowded := [one.name for one in source.replays if one.prefix_tokens >= experiment.input_budget]:
+        limit = "budget" if experiment.input_budget == experiment.budget else "context_window"
         yield (
-            f"{_some_of(crowded)}: the instructions and tool schemas alone fill the window, so no strategy can fit. "
-            f"They take up to {max(one.prefix_tokens for one in source.replays):,} tokens: raise --context-window."
+            f"{_some_of(crowded)}: the instructions and tool schemas alone fill the {limit.removeprefix('context_')}, "
+            f"so no strategy can keep to it. They take up to {max(one.prefix_tokens for one in source.replays):,} "
+            f"tokens: raise {flag(limit)}."
         )
 
 

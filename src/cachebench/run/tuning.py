@@ -52,10 +52,10 @@ def _read_traces(
     settings: TuneSettings, points: list[Point], paths: Sequence[str], facts: Sequence[str], warn: Warn
 ) -> Traces:
     experiment = settings.only(Experiment)
-    if "context_window" in points[0]:
-        # What is derived from the window must suit the smallest one.
-        windows = (Window.parse({"context_window": point["context_window"]}).context_window for point in points)
-        experiment = experiment.model_copy(update={"context_window": min(windows)})
+    for size in points[0].keys() & {"context_window", "budget"}:
+        # What is derived from a size must suit the smallest one.
+        smallest = min(getattr(Window.parse({size: point[size]}), size) for point in points)
+        experiment = experiment.model_copy(update={size: smallest})
     given = settings.model_fields_set | points[0].keys()
     return Traces.read(paths, experiment, settings, facts=facts, given=given, warn=warn)
 

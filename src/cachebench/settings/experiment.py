@@ -103,7 +103,9 @@ class CellSettings(Window, Method):
 
     @property
     def input_budget(self) -> int:
-        return self.context_window - self.max_output_tokens
+        """The most tokens that a strategy may send: the budget, or else what the window leaves beside a reply."""
+        room = self.context_window - self.max_output_tokens
+        return min(self.budget or room, room)
 
 
 class Settings(Method, SimulatorSettings, Reading, Operation):

@@ -88,6 +88,11 @@ class Window(Group):
     """Window."""
 
     context_window: Positive = setting(32_000, "The model's context window, in tokens.", common=True)
+    budget: Positive | None = setting(
+        None,
+        "The size that strategies keep a prompt to. Only the window disqualifies. Default: the window.",
+        common=True,
+    )
     fill: Fill = setting(0.7, "Uncompacted conversation size over the window; 0 uses the stated sizes.", common=True)
 
     @model_validator(mode="after")

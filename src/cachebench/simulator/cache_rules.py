@@ -22,6 +22,8 @@ class CacheRules(BaseModel):
     """The share of a stored prefix that is not read even without a pause."""
     tool_choice_breaks_cache: bool = False
     reports_writes: bool = False
+    bills_writes: bool = True
+    """Some gateways, and a request that asks for no cache, pay the plain input rate where others pay for a write."""
     caches_opening: bool = False
     """Whether the tools and instructions end in a breakpoint of their own."""
 

@@ -11,9 +11,10 @@ from cachebench.prompts.prompt import Prompt
 from cachebench.simulator.engine import Completion, Request, Simulator
 from cachebench.simulator.model import AUTO, Reply
 
-# Options with which a recorded reply, and its recorded size, are billed in place of the model's own.
+# Options with which a recorded reply, its recorded size and its cache read are billed in place of the model's own.
 SCRIPTED_REPLY = "scripted_reply"
 SCRIPTED_OUTPUT_TOKENS = "scripted_output_tokens"
+READ_BETWEEN = "read_between"
 # The request as a Prompt, from a caller that has flattened it already.
 PROMPT = "prompt"
 # The framework has no name for this part of the usage.
@@ -36,6 +37,7 @@ class SimulatorClient(BufferedClient):
             options.get("max_tokens"),
             self._clock(),
             output_tokens=options.get(SCRIPTED_OUTPUT_TOKENS),
+            read_between=options.get(READ_BETWEEN),
         )
         if scripted := options.get(SCRIPTED_REPLY):
             request = replace(request, scripted_reply=Reply(scripted.text, scripted.calls))

@@ -72,6 +72,7 @@ class Simulator:
             least, most = request.read_between
             read = min(max(use.read, least), most, use.tokens)
             use = CacheUse(use.tokens, read, max(use.read + use.written - read, 0))
+        written = use.written if rules.bills_writes else 0
         whole = request.scripted_reply or self._model.reply(request.prompt, request.tool_choice)
         reply, reasoning = whole, request.reasoning_tokens
         if request.max_tokens is not None:
@@ -83,8 +84,8 @@ class Simulator:
             cut=reply != whole,
             input_tokens=use.tokens,
             cached_tokens=use.read,
-            written_tokens=use.written if rules.reports_writes else None,
-            written_1h_tokens=use.written if rules.one_hour_writes and rules.reports_writes else 0,
+            written_tokens=written if rules.reports_writes else None,
+            written_1h_tokens=written if rules.one_hour_writes and rules.reports_writes else 0,
             output_tokens=output if request.output_tokens is None else request.output_tokens,
             reasoning_tokens=reasoning,
         )

@@ -38,12 +38,20 @@ def calibrate(calls: Sequence[TraceCall], visible: Sequence[int]) -> Calibration
     return Calibration(scale, max(round(theirs / scale - ours), 0)) if scale >= _SMALLEST_SCALE else None
 
 
-def billed_outputs(calls: Sequence[TraceCall], visible: Sequence[int]) -> list[int | None]:
-    """Return each call's recorded output, which has its reasoning too, or None where its text is the better count."""
-    pairs = [(call.output, ours) for call, ours in zip(calls, visible, strict=True)]
-    logged, written = sum(theirs or 0 for theirs, _ in pairs), sum(ours for theirs, ours in pairs if theirs)
-    under_logged = logged < _UNDER_LOGGED_BELOW * written
-    return [None if not theirs or (under_logged and theirs < ours) else theirs for theirs, ours in pairs]
+def undercounts_output(calls: Sequence[TraceCall], visible: Sequence[int]) -> bool:
+    """Whether the log's output tokens are far fewer than those in the `visible` text of its replies."""
+    written = sum(ours for call, ours in zip(calls, visible, strict=True) if call.output)
+    return sum(call.output or 0 for call in calls) < _UNDER_LOGGED_BELOW * written
+
+
+def first_compaction(calls: Sequence[TraceCall]) -> int | None:
+    """Return the index of the first call whose prompt the client had compacted, whether or not the log says so."""
+    last = 0
+    for index, call in enumerate(calls):
+        if index and (call.compacted or 0 < (call.input or 0) < _COMPACTED_BELOW * last):
+            return index
+        last = call.input or last
+    return None
 
 
 def _between_compactions(calls: Sequence[TraceCall], visible: Sequence[int]) -> list[list[tuple[int, int]]]:

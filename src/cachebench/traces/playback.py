@@ -1,11 +1,14 @@
 """Turn a trace into turns whose replies and tool results play back."""
 
-from dataclasses import dataclass, field
+from collections import deque
+from dataclasses import dataclass, field, replace
 from itertools import count
 
+from cachebench.traces.edits import EditFinder
 from cachebench.traces.model import Trace, TraceCall
 from cachebench.workloads.filler import Writer
 from cachebench.workloads.model import Step, Turn
+from cachebench.workloads.script_sizes import history_of
 from cachebench_agent.conversation import Message, ToolSpec
 
 NO_USER_MESSAGE = "(continue)"
@@ -22,19 +25,19 @@ class Playback:
 
 @dataclass
 class _Reply:
-    """Without a `call`, it was not billed in this trace. `results` are by the position of their tool call."""
+    """Without a `call`, it was not billed in this trace. `results` are by the position of their tool call.
+
+    `places` says where each of those results is in the trace's messages.
+    """
 
     message: Message
     call: TraceCall | None
     results: dict[int, str] = field(default_factory=dict)
+    places: dict[int, int] = field(default_factory=dict)
 
     @property
     def texts(self) -> tuple[str, ...]:
         return tuple(self.results.get(index, "") for index in range(len(self.message.calls)))
-
-    def as_history(self) -> list[Message]:
-        pairs = zip(self.message.calls, self.texts, strict=True)
-        return [self.message, *(Message("tool", text, answers_call=call.id) for call, text in pairs)]
 
 
 def play_back(trace: Trace, writer: Writer, reply_tokens: int) -> Playback:
@@ -46,7 +49,35 @@ def play_back(trace: Trace, writer: Writer, reply_tokens: int) -> Playback:
     for name in (call.name for reply in replies for call in reply.message.calls):
         tools.setdefault(name, ToolSpec(name, "", {}))
     calls = tuple(reply.call for reply in replies if reply.call)
-    return Playback(_turns(items, trace), tuple(tools.values()), calls)
+    turns = _turns(items, trace)
+    if any(call.prompt for call in calls):
+        turns = _with_edits(turns, replies, trace)
+    return Playback(turns, tuple(tools.values()), calls)
+
+
+def _with_edits(turns: tuple[Turn, ...], replies: list[_Reply], trace: Trace) -> tuple[Turn, ...]:
+    history = history_of(turns)
+    finder = EditFinder(trace, history, _places(history, replies, trace))
+    calls = (reply.call for reply in replies if reply.call)
+
+    def with_edits(step: Step) -> Step:
+        return step if step.billing == "none" else replace(step, edits=finder.edits_of(next(calls)))
+
+    return tuple(replace(turn, script=tuple(map(with_edits, turn.script))) for turn in turns)
+
+
+def _places(history: list[Message], replies: list[_Reply], trace: Trace) -> dict[int, int]:
+    """Map each place in the trace's messages to that of the same message in `history`."""
+    results = {reply.message.calls[index].id: place for reply in replies for index, place in reply.places.items()}
+    places = {results[one.answers_call]: at for at, one in enumerate(history) if one.answers_call in results}
+    # The other messages keep their order, though a few may be added or left out.
+    waiting: dict[tuple[str, str], deque[int]] = {}
+    for place, message in enumerate(trace.messages):
+        waiting.setdefault((message.role, message.text), deque()).append(place)
+    for at, message in enumerate(history):
+        if message.role != "tool" and (same := waiting.get((message.role, message.text))):
+            places[same.popleft()] = at
+    return places
 
 
 def _paired(trace: Trace) -> list[Message | _Reply]:
@@ -62,7 +93,7 @@ def _paired(trace: Trace) -> list[Message | _Reply]:
             items.append(message)
         elif (found := _find_call(unanswered, message.answers_call)) is not None:
             _, reply, index = unanswered.pop(found)
-            reply.results[index] = message.text
+            reply.results[index], reply.places[index] = message.text, position
         else:
             trace.remarks["tool results without a call, played as user messages"] += 1
             items.append(Message("user", message.text))
@@ -104,7 +135,7 @@ def _turns(items: list[Message | _Reply], trace: Trace) -> tuple[Turn, ...]:
             continue
         in_tool_loop = bool(turns) and not waiting and bool(turns[-1][1][-1].reply.calls)
         if item.call is None and not in_tool_loop:
-            waiting += item.as_history()
+            waiting += _step(item, None).messages
             continue
         if not in_tool_loop:
             turns.append((waiting, []))
@@ -130,4 +161,8 @@ def _turn(said: list[Message], steps: list[Step], trace: Trace) -> Turn:
         trace.remarks[f"user messages of {NO_USER_MESSAGE!r} added where a turn had none"] += 1
         said = [*said, Message("user", NO_USER_MESSAGE)]
     last = max(index for index, message in enumerate(said) if message.role == "user")
-    return Turn(said[last].text, before=tuple(said[:last]), after=tuple(said[last + 1 :]), script=tuple(steps))
+    before, after = (
+        tuple(one for one in part if one.text or one.calls or one.role == "tool")
+        for part in (said[:last], said[last + 1 :])
+    )
+    return Turn(said[last].text, before=before, after=after, script=tuple(steps))

@@ -1,4 +1,4 @@
-"""What a trace says about the model that it ran on."""
+"""What a trace says about the model that it ran on, and the client that called it."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -16,6 +16,8 @@ class RecordedModel:
     one_hour_cache: bool
     context_window: int | None
     compacted: bool
+    client: str
+    format: str
 
     @classmethod
     def of(cls, trace: Trace) -> Self:
@@ -29,6 +31,8 @@ class RecordedModel:
             one_hour_cache=sum(call.written_1h or 0 for call in trace.calls) > written / 2,
             context_window=trace.context_window or (listed_window(name) if name else None),
             compacted=any(call.compacted for call in trace.calls),
+            client=trace.client or trace.format,
+            format=trace.format,
         )
 
     def fits(self, tokens: int) -> bool | None:

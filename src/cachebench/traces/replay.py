@@ -1,12 +1,13 @@
 """Make a workload of one trace, sized to what was really billed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any, Self
 
 from cachebench.prompts.tokens import Tokenizer
 from cachebench.scoring.mining import with_needs
 from cachebench.secrets import mask
-from cachebench.traces.calibration import billed_outputs, calibrate
+from cachebench.traces.calibration import calibrate, undercounts_output
 from cachebench.traces.model import Trace, TraceCall
 from cachebench.traces.playback import play_back
 from cachebench.workloads.filler import Writer
@@ -15,12 +16,12 @@ from cachebench.workloads.script_sizes import billed_steps, fixed_tokens, prompt
 
 # Both tokenizers count this as one token, and it holds no fact.
 _PADDING = " pad"
-_RECOUNTED = "replies billed by their text, since the log undercounts them, so that a replay costs more than an audit"
+_UNDERCOUNTED = "replies whose tokens the log undercounts, so that the real bill and every row are higher than shown"
 
 
 @dataclass(frozen=True)
 class Replay:
-    """Sizes are in billed tokens. `calls` are the recorded calls that are replayed.
+    """Sizes are in billed tokens. `calls` are the recorded calls that are replayed, and `unreplayed` the others.
 
     `prefix_tokens` are the instructions and tool schemas, of which the log left out `hidden_tokens`.
     """
@@ -28,6 +29,7 @@ class Replay:
     name: str
     workload: Workload
     calls: tuple[TraceCall, ...]
+    unreplayed: tuple[TraceCall, ...]
     sized_to_usage: bool
     token_scale: float
     hidden_tokens: int
@@ -36,9 +38,13 @@ class Replay:
     longest_reply_tokens: int
 
     @property
-    def warm_tokens(self) -> int:
-        """The part of the prefix that other conversations had already put in the cache."""
-        return min(self.calls[0].cached or 0, self.prefix_tokens) if self.sized_to_usage else 0
+    def has_bill(self) -> bool:
+        """Whether the log says what its calls cost: it has their usage, with cache reads."""
+        return self.sized_to_usage and any(call.cached is not None for call in self.calls)
+
+    def with_steps(self, **fields: Iterable[Any]) -> Self:
+        """Set fields of the billed steps. Each keyword has a value for each of them."""
+        return replace(self, workload=_with_steps(self.workload, **fields))
 
 
 def replay_of(
@@ -62,16 +68,23 @@ def replay_of(
         trace.remarks["calls whose usage was ignored, since it is far below the size of their text"] += len(prompts)
     scale, hidden = (calibration.scale, calibration.hidden_tokens) if calibration else (usual_scale, 0)
     replies = [round(scale * tokenizer.count_tokens(step.reply.rendered())) for step in billed_steps(visible)]
-    outputs = billed_outputs(playback.calls, replies) if calibration else [None] * len(replies)
-    recounted = (call.output is not None and ours is None for call, ours in zip(playback.calls, outputs, strict=True))
-    trace.remarks[_RECOUNTED] += sum(recounted) if calibration else 0
+    if calibration and undercounts_output(playback.calls, replies):
+        trace.remarks[_UNDERCOUNTED] += len(replies)
     # All the steps without a prefix of their own have the same one, so it is counted once.
     distinct = {id(step) if step.has_own_prefix else None: step for step in billed_steps(visible)}
     prefix = max(fixed_tokens(visible, tokenizer, step) for step in distinct.values())
+    steps, padding, replayed = list(billed_steps(visible)), _PADDING * hidden, set(map(id, playback.calls))
+    as_billed = _with_steps(
+        replace(visible, instructions=_padded(visible.instructions, padding)),
+        instructions=(None if step.instructions is None else _padded(step.instructions, padding) for step in steps),
+        output_tokens=(call.output if calibration else None for call in playback.calls),
+        gap=(step.gap if recorded_times else None for step in steps),
+    )
     return Replay(
         name=trace.name,
-        workload=_as_billed(visible, _PADDING * hidden, iter(outputs), recorded_times),
+        workload=as_billed,
         calls=playback.calls,
+        unreplayed=tuple(call for call in trace.calls if calibration and call.input and id(call) not in replayed),
         sized_to_usage=calibration is not None,
         token_scale=scale,
         hidden_tokens=round(scale * hidden),
@@ -81,16 +94,15 @@ def replay_of(
     )
 
 
-def _as_billed(workload: Workload, hidden: str, outputs: Iterator[int | None], recorded_times: bool) -> Workload:
-    def padded(instructions: str) -> str:
-        return f"{hidden}\n{instructions}".strip() if hidden else instructions
+def _padded(instructions: str, hidden: str) -> str:
+    return f"{hidden}\n{instructions}".strip() if hidden else instructions
 
-    def billed(step: Step) -> Step:
-        if step.billing == "none":
-            return step
-        instructions = None if step.instructions is None else padded(step.instructions)
-        gap = step.gap if recorded_times else None
-        return replace(step, instructions=instructions, output_tokens=next(outputs), gap=gap)
 
-    turns = tuple(replace(turn, script=tuple(map(billed, turn.script))) for turn in workload.turns)
-    return replace(workload, instructions=padded(workload.instructions), turns=turns)
+def _with_steps(workload: Workload, **fields: Iterable[Any]) -> Workload:
+    values = zip(*fields.values(), strict=True)
+
+    def changed(step: Step) -> Step:
+        return step if step.billing == "none" else replace(step, **dict(zip(fields, next(values), strict=True)))
+
+    turns = tuple(replace(turn, script=tuple(map(changed, turn.script))) for turn in workload.turns)
+    return replace(workload, turns=turns)

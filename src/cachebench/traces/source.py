@@ -1,38 +1,74 @@
 """Traces as a workload source: each conversation is one seed."""
 
 import hashlib
+import json
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import median
 from typing import Any
 
+from cachebench.pricing.lists import listed_window
+from cachebench.pricing.rates import Rates
+from cachebench.records.costs import cost_of_all
+from cachebench.records.schema import Bill, Call
+from cachebench.simulator.profile import STAND_IN_MODEL
+from cachebench.traces.calibration import first_compaction
 from cachebench.traces.recorded_model import RecordedModel
 from cachebench.traces.replay import Replay
 from cachebench.workloads.model import Workload
+from cachebench_agent.conversation import Message
 
-_REVISION = 2
-_WINDOW_SHARE = 0.75
-_LEAST_WINDOW_SHARE = 0.25
-_SMALLEST_WINDOW = 64
+_REVISION = 3
+_BUDGET_SHARE = 0.75
+_LEAST_BUDGET_SHARE = 0.25
+_SMALLEST_BUDGET = 64
+# For a model whose window nobody lists.
+_USUAL_WINDOW = 200_000
 
 
 @dataclass(frozen=True)
 class Conversation:
-    """A replay, and the simulated `provider` and cache that bill it."""
+    """A replay, and the simulated `provider` and cache that bill it.
+
+    `billed` is the recorded usage of the replayed calls. It is empty if the log has none, or if the replay has another
+    model or cache and so should not match it. `unreplayed` is that of the other calls.
+    """
 
     replay: Replay
     recorded: RecordedModel
     provider: str
     one_hour_cache: bool
+    billed: tuple[Call, ...]
+    unreplayed: tuple[Call, ...]
+
+    @property
+    def bills_writes(self) -> bool:
+        return not self.billed or any(call.written for call in self.billed)
+
+    @property
+    def window(self) -> int:
+        """The context window of the model that it is replayed on."""
+        model = self.provider.partition(":")[2] or self.recorded.name or STAND_IN_MODEL
+        own = self.recorded.context_window if model == self.recorded.name else listed_window(model)
+        return own or listed_window(STAND_IN_MODEL) or _USUAL_WINDOW
+
+    def bill(self, rates: Rates) -> Bill | None:
+        if not self.billed:
+            return None
+        usd = cost_of_all([*self.billed, *self.unreplayed], rates).total
+        if (calls := first_compaction(self.replay.calls)) is None:
+            return Bill(usd=usd)
+        return Bill(usd=usd, comparable_calls=calls, comparable_usd=cost_of_all(self.billed[:calls], rates).total)
 
 
 @dataclass(frozen=True)
 class TraceSource:
-    """If `squeezed`, the window is one that we chose to set off compaction."""
+    """`own_facts` are those that the user named."""
 
     conversations: tuple[Conversation, ...]
-    squeezed: bool
+    own_facts: tuple[str, ...]
     seeds_are_alike = False
 
     @property
@@ -56,21 +92,36 @@ class TraceSource:
             "conversations": len(self.conversations),
             "digest": self._digest,
             "models": [provider.partition(":")[2] or provider for provider in providers],
+            "clients": sorted({one.recorded.client for one in self.conversations}),
+            "formats": sorted({one.recorded.format for one in self.conversations}),
             "own_prices": len(providers) > 1,
             "peak_tokens": self.largest_prompt_tokens,
             "mostly_tool_calls": 2 * sum(bool(step.reply.calls) for step in steps) > len(steps),
-            "squeezed": self.squeezed,
+            # Until revision 3, a window that the user left open was made so small that the conversations outgrew it.
+            "squeezed": False,
             "fitted_recorded_window": False if False in fits else None if None in fits else True,
         }
 
-    def suggested_window(self) -> int:
-        """Return a window that the typical conversation outgrows, and that holds every fixed prefix."""
+    def model_window(self) -> int:
+        """Return the smallest of the models' windows that holds every prompt that was billed.
+
+        A log proves that its prompts fitted, so if no listed window holds them, the user had a larger one.
+        """
+        largest = max(call.input or 0 for replay in self.replays for call in replay.calls)
+        proven = [one.window for one in self.conversations if one.window > largest]
+        moved = all(one.provider not in (f"sim:{one.recorded.name}", "sim") for one in self.conversations)
+        if proven or moved:
+            return min(proven or [one.window for one in self.conversations])
+        return 1_000_000 * math.ceil((largest + 1) / 1_000_000)
+
+    def suggested_budget(self) -> int:
+        """Return a size that the typical conversation outgrows, and that holds every fixed prefix."""
         sizes = [(replay.prefix_tokens, replay.peak_tokens - replay.prefix_tokens) for replay in self.replays]
-        typical = median(prefix + _WINDOW_SHARE * rest for prefix, rest in sizes)
-        least = max(prefix for prefix, _ in sizes) + _LEAST_WINDOW_SHARE * median(rest for _, rest in sizes)
-        tokens = max(typical, least, _SMALLEST_WINDOW)
+        typical = median(prefix + _BUDGET_SHARE * rest for prefix, rest in sizes)
+        least = max(prefix for prefix, _ in sizes) + _LEAST_BUDGET_SHARE * median(rest for _, rest in sizes)
+        tokens = max(typical, least, _SMALLEST_BUDGET)
         # The prefix is fixed, so only the room beside it is known too roughly for more digits.
-        room = max(tokens - median(prefix for prefix, _ in sizes), _SMALLEST_WINDOW)
+        room = max(tokens - median(prefix for prefix, _ in sizes), _SMALLEST_BUDGET)
         return int(round(tokens, 2 - math.ceil(math.log10(room))))
 
     def room(self, window: int) -> int:
@@ -78,19 +129,39 @@ class TraceSource:
         return max(round(window - median(replay.prefix_tokens for replay in self.replays)), window // 20)
 
     def suggested_reserve(self, window: int) -> int:
-        """Return room for the longest reply, since the code that ships a winner caps replies at this."""
+        """Return the part of `window` to keep free for the longest reply."""
         return max(min(max(replay.longest_reply_tokens for replay in self.replays), self.room(window) // 3), 1)
 
     @cached_property
     def _digest(self) -> str:
-        digest = hashlib.sha256()
+        digest = hashlib.sha256(json.dumps(self.own_facts).encode())
         for one in self.conversations:
-            measured = (
-                one.replay.workload,
-                one.replay.token_scale,
-                one.replay.warm_tokens,
-                one.provider,
-                one.one_hour_cache,
-            )
-            digest.update(repr(measured).encode())
+            for part in _identity(one):
+                digest.update(json.dumps(part, sort_keys=True, default=str).encode())
         return digest.hexdigest()[:16]
+
+
+def _identity(conversation: Conversation) -> Iterator[object]:
+    """Yield what was recorded, as plain values, so that a new class name or field renames no cell.
+
+    What is scored follows from these and the scorer's revision. Prices are no part of any cell's identity.
+    """
+
+    def said(message: Message | None) -> object:
+        return message and [message.role, message.text, [list(call[:3]) for call in message.calls]]
+
+    workload = conversation.replay.workload
+    yield [
+        conversation.provider,
+        conversation.one_hour_cache,
+        conversation.bills_writes,
+        conversation.replay.token_scale,
+    ]
+    yield [workload.instructions, [tool[:3] for tool in workload.tools]]
+    yield [[call.input, call.cached, call.output] for call in conversation.unreplayed]
+    for turn in workload.turns:
+        yield list(map(said, turn.messages))
+        for step in turn.script:
+            yield [list(map(said, step.messages)), step.billing, step.gap, step.output_tokens, step.recorded_read]
+            yield [step.instructions, step.tools and [tool[:3] for tool in step.tools]]
+            yield [[edit.place, said(edit.message), edit.replaces] for edit in step.edits]

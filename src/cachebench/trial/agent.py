@@ -112,7 +112,7 @@ def check_strategies(setup: Setup, specs: Sequence[StrategySpec]) -> None:
 def largest_request_tokens(setup: Setup) -> int:
     """Half as much again as the largest prompt, for a tokenizer that counts more than ours, and the reply."""
     settings = setup.settings
-    largest = max(settings.context_window, setup.source.largest_prompt_tokens)
+    largest = max(setup.cell.context_window, setup.source.largest_prompt_tokens)
     return largest * 3 // 2 + max(settings.answer_max_tokens, settings.max_output_tokens)
 
 

@@ -71,7 +71,7 @@ class AgentClient(FunctionInvocationLayer[Any], ChatMiddlewareLayer[Any], Buffer
         response = await self._context.meter.call(request)
         script, sent = self._context.script, self._context.ledger.last_diff
         script.live_turn.check(sent.prompt.messages, script.instructions)
-        self._was_compacted |= sent.changed_at is not None
+        self._was_compacted |= sent.changed_at is not None and not sent.recorded_change
         return response
 
     async def _recall(self, request: ModelRequest) -> ChatResponse:
@@ -89,7 +89,9 @@ class AgentClient(FunctionInvocationLayer[Any], ChatMiddlewareLayer[Any], Buffer
             played = {SCRIPTED_REPLY: step.reply, SCRIPTED_OUTPUT_TOKENS: step.output_tokens, "max_tokens": None}
             ignored = {"max_tokens": context.workload.discarded_reply_tokens}
             options = {**request.options, **(played if is_played else ignored)}
-            usage = (await self._send(replace(request, options=options, discarded=not is_played))).usage_details
+            usage = (
+                await self._send(replace(request, options=options, discarded=not is_played, step=step))
+            ).usage_details
             sent = context.ledger.last_diff
             context.script.needs.check(step, sent.prompt.messages, sent.held, was_compacted=self._was_compacted)
             self._was_compacted = False

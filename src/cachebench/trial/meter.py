@@ -21,11 +21,12 @@ from cachebench.providers.endings import Ending
 from cachebench.providers.faults import Fault
 from cachebench.providers.routes import SIM
 from cachebench.records.schema import Call, Outcome, Role, Unfinished
-from cachebench.simulator.client import PROMPT
+from cachebench.simulator.client import PROMPT, READ_BETWEEN
 from cachebench.trial.backoff import LONGEST_RETRY_AFTER, Backoff
 from cachebench.trial.ledger import Ledger, Overflow
-from cachebench.trial.salt import salted
+from cachebench.trial.salt import salted, salted_prompt
 from cachebench.trial.tracker import PromptDiff
+from cachebench.workloads.model import Step
 from cachebench_agent.conversation import Message
 
 _OUTCOMES: dict[str, Outcome] = {
@@ -45,7 +46,8 @@ class ModelRequest:
 
     `keep` names options that are the strategy's own, and so may not be dropped. An `overhead` call
     serves the measurement, not the conversation, and is counted with the probes. A `discarded` answer is
-    never read, so it does not matter how it ends.
+    never read, so it does not matter how it ends. `step` is the scripted step that it is for. A `prompt` stands in for
+    the messages, instructions and tools, which only the simulator in this process allows.
     """
 
     role: Role
@@ -55,14 +57,17 @@ class ModelRequest:
     keep: Sequence[str] = ()
     overhead: bool = False
     discarded: bool = False
+    step: Step | None = None
+    prompt: Prompt | None = None
 
 
 class Meter:
-    def __init__(self, connection: Connection, ledger: Ledger, *, salt: str, retry_scale: float) -> None:
+    def __init__(self, connection: Connection, ledger: Ledger, *, salt: str, retry_scale: float, window: int) -> None:
         self.connection = connection
         self._ledger = ledger
         self._salt = salt
         self._retry_scale = retry_scale
+        self._window = window
         self._largest_answered = 0
         self._held_by_server: dict[str | None, tuple[Message, ...]] = {}
 
@@ -75,11 +80,15 @@ class Meter:
 
     async def _call(self, request: ModelRequest) -> ChatResponse:
         messages, options = salted(self._salt, request.messages, request.options)
-        diff = self._compare(
-            request.role, Prompt.of(messages, options, self._held_by_server.get(options.get("conversation_id"), ()))
-        )
+        if request.prompt:
+            prompt = salted_prompt(self._salt, request.prompt)
+        else:
+            prompt = Prompt.of(messages, options, self._held_by_server.get(options.get("conversation_id"), ()))
+        diff = self._compare(request.role, prompt)
         if self.connection.target.provider == SIM:
             options = {**options, PROMPT: diff.prompt}
+            if request.step and (recorded := request.step.recorded_read):
+                options[READ_BETWEEN] = recorded.bounds(diff.tokens, diff.reusable_tokens)
         backoff, wait = Backoff(self._retry_scale), 0.0
         while True:
             waited = await self._ledger.controller.wait(wait)
@@ -141,7 +150,7 @@ class Meter:
     def _refusal(self, role: Role, fault: Fault, tokens: int) -> Exception:
         if role == "agent":
             # No list of wordings is complete. A prompt over the window that is refused for the first time overflowed.
-            too_long = tokens > max(self.connection.settings.context_window, self._largest_answered)
+            too_long = tokens > max(self._window, self._largest_answered)
             return (Overflow if fault.kind == "overflow" or too_long else SeedFailed)(fault.message)
         if role == "summarizer":
             self._ledger.counters["summaries_refused"] += 1
@@ -182,6 +191,7 @@ class Meter:
                 output=usage.output,
                 estimated=usage.estimated,
                 charged_usd=usage.charged_usd,
+                price_factor=request.step.price_factor if request.step else 1.0,
                 prompt_tokens=diff.tokens,
                 reusable_tokens=diff.reusable_tokens,
                 unchanged_tokens=diff.unchanged_tokens,
@@ -190,6 +200,7 @@ class Meter:
                 messages=len(diff.prompt.messages),
                 changed_at=diff.changed_at,
                 changed=diff.changed,
+                recorded_change=diff.recorded_change,
                 removed=diff.removed,
                 added=diff.added,
                 facts_left=diff.facts_left,

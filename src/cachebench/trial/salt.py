@@ -7,6 +7,9 @@ from typing import Any
 
 from agent_framework import Message
 
+from cachebench.prompts.prompt import Prompt
+from cachebench_agent import conversation
+
 
 def new_salt() -> str:
     """Digits only: tokenizers cut those into fixed groups, so every salt counts the same."""
@@ -25,3 +28,14 @@ def salted(salt: str, messages: Sequence[Message], options: Mapping[str, Any]) -
     else:
         options["instructions"] = f"[{salt}] {options.get('instructions') or ''}".strip()
     return messages, options
+
+
+def salted_prompt(salt: str, prompt: Prompt) -> Prompt:
+    """Do as `salted` does, to a prompt that is already flat."""
+    tools = (
+        *(tool._replace(description=f"[{salt}] {tool.description}") for tool in prompt.tools[:1]),
+        *prompt.tools[1:],
+    )
+    opens = bool(prompt.messages) and prompt.messages[0].role == "system"
+    system = conversation.Message("system", f"[{salt}] {prompt.messages[0].text if opens else ''}".strip())
+    return Prompt(tools, (system, *prompt.messages[opens:]))

@@ -6,12 +6,15 @@ from typing import Any
 
 from agent_framework import ChatContext, ChatMiddleware, Content, FunctionTool
 
+from cachebench.prompts.prompt import Prompt
 from cachebench.scoring.live_turn import LiveTurn
 from cachebench.scoring.needs import NeedsScorer
+from cachebench.trial.edits import with_edits
 from cachebench.trial.ledger import Ledger
 from cachebench.trial.messages import rich_result
 from cachebench.trial.setup import Setup
 from cachebench.workloads.model import Lookup, Step, Turn, Workload
+from cachebench.workloads.script_sizes import edited, prompts_of
 from cachebench_agent.conversation import Message, ToolCall, ToolSpec
 
 _NOT_NOW = "This report is not available now."
@@ -42,12 +45,16 @@ class ScriptedTurnMiddleware(ChatMiddleware):
         self.live_turn = LiveTurn()
         self.needs = NeedsScorer(workload, ledger.tracker.reader, setup.tokenizer)
         self.instructions = workload.instructions
+        self.uncompacted = Prompt((), ())
+        """The prompt of the scripted step that is due, if nothing compacts it."""
+        self._prompts = prompts_of(workload)
+        self._history: list[Message] = []
         self._setup = setup
         self._workload = workload
         self._ledger = ledger
         self._due: Lookup | None = None
         self._script: deque[Step] | None = None
-        self._pause_is_over = False
+        self._is_prepared = False
         self._results: defaultdict[str, deque[Message]] = defaultdict(deque)
 
     def begin(self, turn: Turn | None) -> None:
@@ -55,7 +62,12 @@ class ScriptedTurnMiddleware(ChatMiddleware):
         self._due = turn.lookup if turn else None
         self._script = deque(turn.script) if turn and (turn.script or not self._workload.questions) else None
         if turn:
-            self.live_turn.begin(turn.text, turn.messages)
+            # The model is owed the turn as the recorded agent sent it, which need not be as it stored it.
+            start, edits = len(self._history), turn.script[0].edits if turn.script else ()
+            own = [edit._replace(place=edit.place - start) for edit in edits if edit.place >= start and edit.replaces]
+            asked = next((edit.message for edit in own if edit.replaces and edit.place == len(turn.before)), None)
+            self.live_turn.begin(asked.text if asked else turn.text, edited(turn.messages, own))
+            self._history += turn.messages
             for message in turn.messages:
                 self._note(message.text)
             self.fetched.update(call.name for message in turn.after for call in message.calls)
@@ -70,12 +82,12 @@ class ScriptedTurnMiddleware(ChatMiddleware):
         if ended:
             context.kwargs.pop("compaction_strategy", None)
         elif self._script:
-            await self._pause_before(self._script[0])
-            own = self._script[0].instructions
-            self.instructions = self._workload.instructions if own is None else own
-            if own is not None:
-                options["instructions"] = own
-            if (recorded := self._script[0].tools) is not None:
+            await self.prepare(step := self._script[0])
+            if step.edits:
+                context.messages = with_edits(context.messages, self._history, step.edits)
+            if step.instructions is not None:
+                options["instructions"] = step.instructions
+            if (recorded := step.tools) is not None:
                 of_strategy = (tool for tool in options.get("tools") or () if not isinstance(tool, _PlaybackTool))
                 options["tools"] = [*map(self._playback_tool, recorded), *of_strategy]
         if ended or self._ledger.phase == "probe":
@@ -89,7 +101,8 @@ class ScriptedTurnMiddleware(ChatMiddleware):
         """Return the reply that the harness writes for this call, if it writes one."""
         if self._script is not None:
             step = self._script.popleft() if self._script else _END_OF_SCRIPT
-            self._pause_is_over = False
+            self._is_prepared = False
+            self._history += step.messages
             for call, result in zip(step.reply.calls, step.results, strict=True):
                 self._results[call.name].append(Message("tool", result, answers_call=call.id))
             return step
@@ -105,11 +118,17 @@ class ScriptedTurnMiddleware(ChatMiddleware):
         steady = self._setup.scripts_tools and not pins_recall
         return {**options, "tool_choice": ("auto" if steady else choice) if options.get("tools") else None}
 
-    async def _pause_before(self, step: Step) -> None:
-        """The pause passes before the strategy runs, which may act on a cache that has expired."""
-        if self._pause_is_over or not step.gap:
+    async def prepare(self, step: Step) -> None:
+        """Make `step` the one that is due. Its pause passes before the strategy runs, which may act on an expiry."""
+        if self._is_prepared:
             return
-        self._pause_is_over = True
+        self._is_prepared = True
+        self.instructions = self._workload.instructions if step.instructions is None else step.instructions
+        if step.billing != "none":
+            before, self.uncompacted = self.uncompacted, next(self._prompts)
+            self._ledger.tracker.note_recorded(before, self.uncompacted)
+        if not step.gap:
+            return
         if self._setup.agent.simulator:
             self._ledger.skipped_seconds += step.gap
         elif self._setup.settings.wait_for_pauses:

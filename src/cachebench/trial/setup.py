@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from cachebench.pricing.rates import Prices
 from cachebench.prompts.tokens import Tokenizer, get_tokenizer
 from cachebench.providers.routes import Target
-from cachebench.records.schema import Cell
+from cachebench.records.schema import Bill, Call, Cell
 from cachebench.settings.experiment import CellSettings, Operation
 from cachebench.workloads.model import WorkloadSource
 
@@ -15,12 +15,14 @@ _MOST_FOR_THE_PREFIX = 0.95
 
 @dataclass(frozen=True)
 class SeedModel:
-    """The model that one recorded conversation is replayed on."""
+    """The model that one recorded conversation is replayed on, and what its records say of the recorded bill."""
 
     target: Target
     prices: Prices
     token_scale: float
     prefix_tokens: int
+    bill: Bill | None = None
+    unreplayed: tuple[Call, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,8 @@ class Setup:
         """Return the setup of one seed. With None, return that of the seed with the largest prefix, for shipped code.
 
         A recorded conversation keeps its own model, prices and token scale. Strategies count only messages,
-        so the window that they are told leaves out `prefix_tokens`: the workload's instructions and tool schemas.
+        and know one size. So the window that they are told is the budget and a reply, less `prefix_tokens`: the
+        workload's instructions and tool schemas.
         """
         largest = max(self.seed_models.values(), key=lambda model: model.prefix_tokens, default=None)
         model = largest if seed is None else self.seed_models.get(seed)
@@ -60,8 +63,9 @@ class Setup:
     def _without_prefix(self, tokens: int) -> "Setup":
         # Where the prefix alone fills the window, strategies still need a budget with which to overflow it.
         taken = min(tokens, int(self.settings.input_budget * _MOST_FOR_THE_PREFIX))
-        window = {"context_window": self.settings.context_window - taken}
-        return replace(self, settings=self.settings.model_copy(update=window), prefix_tokens=taken) if taken else self
+        window = self.settings.input_budget - taken + self.settings.max_output_tokens
+        settings = self.settings.model_copy(update={"context_window": window, "budget": None})
+        return replace(self, settings=settings, prefix_tokens=taken)
 
     @property
     def tokenizer(self) -> Tokenizer:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
-from cachebench.prompts.prefix import PrefixIndex, first_difference
+from cachebench.prompts.prefix import PrefixIndex, shared_length
 from cachebench.prompts.prompt import Prompt, unpaired_calls
 from cachebench.prompts.tokens import Tokenizer
 from cachebench.scoring.facts import FactReader, Held, reader_for
@@ -30,6 +30,7 @@ class PromptDiff:
     reusable_tokens: int
     changed_at: int | None = None
     changed: str | None = None
+    recorded_change: bool = False
     held: Held = field(default_factory=Held)
     facts_left: tuple[str, ...] = ()
     has_unpaired_calls: bool = False
@@ -52,6 +53,7 @@ class PromptTracker:
         self._index = PrefixIndex(tokenizer)
         self._known = 0
         self._previous: PromptDiff | None = None
+        self._withdrawn: set[tuple[object, ...]] | None = None
 
     @classmethod
     def of(cls, workload: Workload, tokenizer: Tokenizer, *, scorer: int | None) -> Self:
@@ -62,13 +64,21 @@ class PromptTracker:
         """Note what the agent was given, so that a fact dropped before it was ever sent is seen to leave."""
         self._known |= self.reader.values_in(text)
 
+    def note_recorded(self, before: Prompt, now: Prompt) -> None:
+        """Note the recorded agent's own last prompt and its next, so that no strategy is blamed for its changes."""
+        shared = shared_length(before.messages, now.messages)
+        if before.tools == now.tools and shared == len(before.messages):
+            self._withdrawn = None
+        else:
+            self._withdrawn = set(map(_seen, before.messages[shared:])) - set(map(_seen, now.messages[shared:]))
+
     def compare(self, prompt: Prompt, *, of_agent: bool) -> PromptDiff:
         if not of_agent:
             self.unrecognised_summaries += summary_instruction(prompt) is None
             return PromptDiff(prompt, prompt.tokens(self._tokenizer), self._index.longest(prompt.segments))
         previous = self._previous or PromptDiff(Prompt((), ()), 0, 0)
         shared = _shared_messages(previous.prompt.messages, prompt.messages)
-        prompt = prompt.after(previous.prompt, shared)
+        prompt = prompt.after(previous.prompt)
         totals = self._totals(prompt, previous.totals[: shared + 1])
         held = totals[-1].held
         diff = PromptDiff(
@@ -135,9 +145,14 @@ class PromptTracker:
             removed_tokens=max(previous.tokens - schemas - diff.totals[last_carried].tokens, 0),
             changed_at=shared + bool(before.tools) if has_same_tools else 0,
             changed=describe(before.messages, shared) if has_same_tools else "the tool schemas",
+            recorded_change=self._is_recorded([message for message in removed if message is not before.messages[0]]),
             removed=excerpts(removed, added),
             added=excerpts(added, removed),
         )
+
+    def _is_recorded(self, removed: Sequence[Message]) -> bool:
+        """Whether the recorded agent changed its prompt here, and the strategy took out nothing more."""
+        return self._withdrawn is not None and self._withdrawn.issuperset(map(_seen, removed))
 
 
 def _seen(message: Message) -> tuple[object, ...]:
@@ -147,9 +162,7 @@ def _seen(message: Message) -> tuple[object, ...]:
 
 def _shared_messages(before: tuple[Message, ...], now: tuple[Message, ...]) -> int:
     """Return how many messages the two begin with alike."""
-    if now[: len(before)] == before:
-        return len(before)
-    shared = first_difference(before, now) or 0
+    shared = shared_length(before, now)
     while shared < min(len(before), len(now)) and _seen(before[shared]) == _seen(now[shared]):
         shared += 1
     return shared

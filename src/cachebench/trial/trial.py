@@ -133,13 +133,19 @@ class _Trial:
             closing=self._closing,
             settings=settings,
         )
-        meter = Meter(Connection(config), self._ledger, salt=self._salt, retry_scale=operation.retry_delay)
+        meter = Meter(
+            Connection(config),
+            self._ledger,
+            salt=self._salt,
+            retry_scale=operation.retry_delay,
+            window=self._setup.cell.context_window,
+        )
         self._meters.append(meter)
         return meter
 
     def _record(self, status: Status, *, scores: Scores | None = None, error: str | None = None) -> Record:
         dropped = {name for meter in self._meters for name in meter.connection.dropped}
-        conversation = self._conversation
+        conversation, recording = self._conversation, self._setup.seed_models.get(self._seed)
         record = Record(
             record_type=RECORD_TYPE,
             format=FORMAT,
@@ -164,6 +170,8 @@ class _Trial:
             facts={fact.id: fact.value for fact in self._workload.facts},
             fact_contexts={fact.id: fact.context for fact in self._workload.facts if fact.context},
             calls=tuple(self._calls()),
+            unreplayed=recording.unreplayed if recording else (),
+            bill=recording.bill if recording else None,
             probes=tuple(conversation.probes) if conversation else (),
             recall_record=conversation.recall_record if conversation else None,
             persistence=tuple(conversation.runner.requests) if conversation else (),

@@ -1,10 +1,7 @@
-"""What a workload is made of.
-
-A trace's cell id hashes the `repr` of its workload, so adding or renaming a field here renames those cells.
-"""
+"""What a workload is made of."""
 
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from cachebench_agent.conversation import Message, ToolSpec
 
@@ -40,6 +37,35 @@ class Lookup:
     result: str
 
 
+class Edit(NamedTuple):
+    """For one call, `message` stands before the stored message at `place`, or `replaces` it. None leaves that out."""
+
+    place: int
+    message: Message | None
+    replaces: bool = False
+
+
+class RecordedRead(NamedTuple):
+    """A cache read that a log shows, and that the text and the cache's rules do not explain.
+
+    It is more than they predict if `hit`, and otherwise less. The call read `opening` tokens of its instructions and
+    tools. `unread` tokens at its end were not read, or with None nothing after the opening was. Some caches also
+    hold the last reply: `ahead` tokens were read beyond what had been sent before.
+    """
+
+    hit: bool
+    opening: int
+    unread: int | None
+    ahead: int = 0
+
+    def bounds(self, tokens: int, sent_before: int) -> tuple[int, int]:
+        """Return the least and most that is read of any row's prompt, of which `sent_before` tokens are not new."""
+        read = 0 if self.unread is None else tokens - self.unread
+        if self.hit:
+            return max(self.opening, min(read, sent_before + self.ahead)), tokens
+        return 0, max(self.opening, read)
+
+
 @dataclass(frozen=True)
 class Step:
     """A reply that is written beforehand, with the results of its tool calls.
@@ -48,6 +74,8 @@ class Step:
     bills it as if it had given this reply, or it is not sent. `needs` names the facts that it uses,
     and `quotes` gives its passages by their place in the workload's. `gap` is the pause before the call,
     `instructions` and `tools` replace the workload's for it, and `output_tokens` is what its reply was billed.
+    `edits` are the recorded agent's own changes to the history, in order. `price_factor` is what the call cost over
+    the conversation's usual prices, as when it went to another model.
     """
 
     reply: Message
@@ -59,6 +87,16 @@ class Step:
     instructions: str | None = None
     tools: tuple[ToolSpec, ...] | None = None
     output_tokens: int | None = None
+    edits: tuple[Edit, ...] = ()
+    recorded_read: RecordedRead | None = None
+    price_factor: float = 1.0
+
+    @property
+    def messages(self) -> tuple[Message, ...]:
+        """What the step adds to the history."""
+        results = zip(self.reply.calls, self.results, strict=True)
+        answers = (Message("tool", text, answers_call=call.id) for call, text in results)
+        return (self.reply, *answers) if self.reply.text or self.reply.calls else ()
 
     @property
     def has_own_prefix(self) -> bool:

@@ -23,7 +23,14 @@ Facts = Annotated[
 ]
 
 _DEFAULTS = {"strategies": "all"}
-_FROM_THE_RECORDINGS = ("provider", "cache_lifetime", "context_window", "max_output_tokens", "record_target_tokens")
+_FROM_THE_RECORDINGS = (
+    "provider",
+    "cache_lifetime",
+    "context_window",
+    "budget",
+    "max_output_tokens",
+    "record_target_tokens",
+)
 _NOT_FOR_TRACES = {*WorkloadSettings.model_fields, *SizeSettings.model_fields} - {
     "max_output_tokens",
     "assumed_reply_tokens",
