@@ -241,7 +241,7 @@ def _words(
     settings = changed_settings(cell.settings)
     if cell.origin.command:
         # `trace` chooses these from the recordings unless they are given, even at the usual value.
-        settings |= {name: cell.settings.get(name) for name in ("context_window", "max_output_tokens")}
+        settings |= {name: cell.settings.get(name) for name in ("context_window", "budget", "max_output_tokens")}
     if provider is None:
         settings |= {"summarizer_provider": cell.summarizer, **cell.origin.flags}
     if prices:
