@@ -269,10 +269,11 @@ def _tells_replacement(case: _Case, place: Place) -> bool:
 
 
 def _places(mark: str, text: str, case: _Case) -> Iterator[Place]:
+    """A path or an id alone does not show an action. It does on a line that also names the action's tool."""
     found = (Place(text, start, start + len(mark)) for start in places(mark, text, whole_word=False))
-    needs_tool = case.kind == "hidden_failure" and mark == case.action.target
-    name = re.compile(rf"(?<!\w){re.escape(case.action.call.name)}(?!\w)")
-    return (place for place in found if not needs_tool or name.search(_line(place)))
+    if case.kind != "hidden_failure" or " " in mark:
+        return found
+    return (place for place in found if any(True for _ in places(case.action.call.name, _line(place), whole_word=True)))
 
 
 def _entries(action: Action, shown: Sequence[Place]) -> Iterator[Place]:

@@ -12,6 +12,7 @@ from cachebench.scoring.words import Place
 from cachebench_agent.conversation import Message
 
 _STATUS_KEY = re.compile(r"status|state|estado|statut|done|completed?|checked", re.IGNORECASE)
+_STATUS_FIELD = re.compile(rf"""(?:{_STATUS_KEY.pattern})["']?[:=] ?["']?([^,"'\n]+)""")
 _TEXT_KEYS = ("content", "step", "title", "task", "text", "subject", "description")
 _DONE = re.compile(
     r"\[x\]|[✓✔✅☑]|(?<!not )\b(?:done|completed?|finished|closed|cancell?ed|skipped|true"
@@ -58,7 +59,7 @@ def plans_in(history: Sequence[Message], actions: Sequence[Action]) -> list[Plan
         if message.role == "assistant" and len(boxes := _CHECKBOX.findall(message.text)) > 1:
             plans.append(Plan(tuple(Item(_form(text), _form(f"[{box}]")) for box, text in boxes), position, position))
         elif (action := succeeded.get(position)) and isinstance(arguments := parsed(action.call.arguments), dict):
-            if items := next(filter(None, map(_items, arguments.values())), None):
+            if items := next(filter(None, map(_items, arguments.values())), ()):
                 plans.append(Plan(items, action.called_at, position))
             elif plans and (items := _updated(plans[-1].items, arguments)) != plans[-1].items:
                 plans.append(Plan(items, plans[-1].written_at, position))
@@ -68,7 +69,7 @@ def plans_in(history: Sequence[Message], actions: Sequence[Action]) -> list[Plan
 def shows_plan(prompt: Sequence[Message], plan: Plan) -> bool:
     """Whether every open item is there in full, and the last word on each item is right. Done items may be left out."""
     texts = [_form(text) for message in prompt for text in (message.text, *map(call_text, message.calls))]
-    stated = {item: [status for text in texts for status in _statuses(item, text)] for item in plan.items}
+    stated = {item: [status for text in texts for status in _statuses(item, text, plan)] for item in plan.items}
     last = {item: next((each for each in reversed(stated[item]) if each is not None), None) for item in plan.items}
     open_items = [item for item in plan.items if not item.is_done]
     if not all(any(item.text in text for text in texts) and last[item] is not True for item in open_items):
@@ -79,16 +80,17 @@ def shows_plan(prompt: Sequence[Message], plan: Plan) -> bool:
     return all(last[item] or (last[item] is None and open_are_marked) for item in done)
 
 
-def _statuses(item: Item, text: str) -> Iterator[bool | None]:
+def _statuses(item: Item, text: str, plan: Plan) -> Iterator[bool | None]:
     """Yield, for each place that names `item`, whether it says done. None means that it does not say."""
     found = [(start, item.text) for start in places(item.text, text, whole_word=False)]
     # An id as short as "1" is everywhere, so it counts only as the value of a field.
-    ids = re.finditer(rf"""id["']?[:=] ?["']?({re.escape(item.id)})\b""", text) if item.id and item.id in text else ()
+    ids = re.finditer(rf"""id["']?[:=] ?["']?({re.escape(item.id)})\b""", text) if item.id else ()
     for start, name in sorted([*found, *((match.start(1), item.id) for match in ids)]):
         place = Place(text, start, start + len(name))
-        said = (_says_done(words.replace(item.text, ""), item) for words in _surroundings(place))
+        said = (_says_done(words.replace(item.text, ""), plan) for words in _surroundings(place))
         status = next((each for each in said if each is not None), None)
-        if status is not None or name == item.text:
+        # Other records have ids and statuses too, so an id counts only beside a status that this list uses.
+        if name == item.text or any(each.status in next(_surroundings(place)) for each in plan.items):
             yield status
 
 
@@ -98,16 +100,17 @@ def _surroundings(place: Place) -> Iterator[str]:
     after = place.text[place.end : place.end + _RECORD_REACH]
     if before.rfind("{") > before.rfind("}") and "}" in after:
         record = before.rpartition("{")[2] + after.partition("}")[0]
-        yield " ".join(re.findall(rf"""(?:{_STATUS_KEY.pattern})["']?[:=] ?["']?([^,"'\n]+)""", record)) or record
+        yield " ".join(_STATUS_FIELD.findall(record)) or record
     else:
         yield re.split(r"[\n;]", before)[-1] + " " + re.split(r"[\n;]", after)[0]
         yield place.heading
 
 
-def _says_done(words: str, item: Item) -> bool | None:
-    if item.status in words:
-        return item.is_done
-    return True if _DONE.search(words) else False if _OPEN.search(words) else None
+def _says_done(words: str, plan: Plan) -> bool | None:
+    """A list may have its own words for an open item, such as "waiting"."""
+    if _DONE.search(words):
+        return True
+    return False if _OPEN.search(words) or any(item.status in words for item in plan.items) else None
 
 
 def _items(value: object) -> tuple[Item, ...]:
