@@ -10,7 +10,7 @@ from cachebench.errors import CachebenchError, InputError
 
 if TYPE_CHECKING:
     from cachebench.api import audit, benchmark, check, explain, read_results, trace, tune
-    from cachebench.reports.audit.result import Audit
+    from cachebench.reports.audit.rendered import Audit
     from cachebench.reports.check import CheckResult
     from cachebench.reports.explain import ExplainResult
     from cachebench.results import Results, Row, Table, TuneResult
@@ -38,7 +38,7 @@ __all__ = [
 
 # Each name is imported on first use, so that the command line starts quickly.
 _HOMES = {
-    "Audit": "reports.audit.result",
+    "Audit": "reports.audit.rendered",
     "CheckResult": "reports.check",
     "ExplainResult": "reports.explain",
     "StrategyContext": "strategies.context",

@@ -22,7 +22,7 @@ from cachebench.settings.traces import TraceExperiment
 from cachebench.settings.tuning import TuneSettings
 
 if TYPE_CHECKING:
-    from cachebench.reports.audit.result import Audit
+    from cachebench.reports.audit.rendered import Audit
     from cachebench.reports.check import CheckResult
     from cachebench.reports.explain import ExplainResult
     from cachebench.results import Results, TuneResult
@@ -32,10 +32,11 @@ type Location = str | os.PathLike[str]
 
 
 def audit(*paths: Location, **settings: Any) -> Audit:
-    """Say where the money in some logs went, and what a change would save."""
-    from cachebench.reports.audit.result import audit_logs
+    """Say what broke the cache in some logs, where the money went, and what a change would save."""
+    from cachebench.auditing.audit import audit_logs
+    from cachebench.reports.audit.rendered import Audit
 
-    return audit_logs(_locations(paths), AuditSettings.parse(settings), _warn)
+    return Audit.of(audit_logs(_locations(paths), AuditSettings.parse(settings), _warn))
 
 
 def trace(*paths: Location, fact: str | Iterable[str] = (), **settings: Any) -> Results:

@@ -70,3 +70,23 @@ def claude_code(*rows, name="session.jsonl"):
             )
     Path(name).write_text("".join(json.dumps(line) + "\n" for line in lines))
     return name
+
+
+def own_agent(*rows, name="calls.jsonl", **first_line):
+    """The same rows as a Recorder's log of format 1. A row's `line` has more keys for its line."""
+    lines, size = [], 0
+    for number, row in enumerate(rows):
+        question = f"Check parcel {number}. " + "The depot has it. " * max((row["input_tokens"] - size) // 6, 0)
+        size = row["input_tokens"]
+        line = {
+            "cachebench_recorder": 1,
+            "conversation": row["conversation_id"],
+            "time": datetime.fromisoformat(row["timestamp"]).timestamp(),
+            "model": row["model"],
+            "usage": {key: row[f"{key}_tokens"] for key in ("input", "cached", "written", "written_1h", "output")},
+            "messages": [{"role": "user", "text": question}],
+            "reply": [{"role": "assistant", "text": f"Parcel {number} left today."}],
+        }
+        lines.append(line | (first_line if not lines else {}) | row.get("line", {}))
+    Path(name).write_text("".join(json.dumps(line) + "\n" for line in lines))
+    return name

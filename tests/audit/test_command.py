@@ -13,7 +13,7 @@ import pytest
 
 import cachebench
 from scripts.sample_logs import write_logs
-from tests.audit.logs import call, claude_code, table
+from tests.audit.logs import call, claude_code, own_agent, table
 from tests.browser import opened
 
 KEY = "sk-ant-api03-" + "Zx9" * 12
@@ -26,14 +26,14 @@ def sample():
     return "logs"
 
 
-def test_the_text_says_what_was_lost_and_ends_in_a_command_on_one_screen(cli, sample):
+def test_the_text_says_what_was_lost_and_ends_in_a_command(cli, sample):
     result, audit = cli("audit", sample), cachebench.audit(sample)
     assert (result.code, result.err, result.out) == (0, "", str(audit))
     lines = result.out.splitlines()
     assert f"${audit.usd:.2f}" in lines[0]
     assert f"${sum(audit.lost_usd.values()):.2f}" in lines[0]
-    assert all(words in result.out for words in ("a pause of", "a model switch", "a month", "may save"))
-    assert len(lines) < 50
+    assert all(words in result.out for words in ("Do first", "Pauses in Claude Code", "A month", "may save"))
+    assert len(lines) < 100
     assert max(map(len, lines)) <= 100
     assert shlex.split(result.out[result.out.index("cachebench trace") :].replace("\\\n", "")) == shlex.split(
         audit.next_command
@@ -58,10 +58,12 @@ def replayed(cli, audit):
 
 def test_the_closing_command_tests_the_best_size_at_the_given_prices(cli):
     rows = [call(10 * n, 1500 + 300 * n, n and 1200 + 300 * n) for n in range(24)]
-    audit = cachebench.audit("./" + claude_code(*rows, name="-it's a log.jsonl"), price_input=2, price_cached=1)
+    audit = cachebench.audit("./" + own_agent(*rows, name="-it's a log.jsonl"), price_input=2, price_cached=1)
     assert audit.what_if[0].change == "compacting at 4,000 tokens"
+    assert audit.next_command.endswith("--budget 4000")
     cell, costs = replayed(cli, audit)
-    assert (cell["context_window"], cell["prices"]["agent"]["base"]["cached"]) == (4000, 1)
+    assert cell["context_window"] > 8400
+    assert cell["prices"]["agent"]["base"]["cached"] == 1
     assert costs["none"] == pytest.approx(audit.usd, rel=0.05)
 
 
@@ -177,9 +179,3 @@ def test_the_page_shows_the_money_the_what_ifs_in_order_and_the_pauses(cli, samp
                 (box["x"], box["width"]) for span in timeline.locator("span").all() if (box := span.bounding_box())
             )
             assert all(x + size <= next_x for (x, size), (next_x, _) in pairwise(boxes))
-
-
-def test_a_conversation_is_named_without_the_folder_that_all_share(sample):
-    worst = str(cachebench.audit(sample)).partition("Worst conversations")[2].partition("What if")[0]
-    assert "\nshipping.jsonl " in worst
-    assert "logs/" not in worst

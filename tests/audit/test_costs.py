@@ -46,7 +46,7 @@ def test_json_has_each_conversations_tokens():
         (call(301, 110_000, 0), "expiry", 0.23),
         (call(301, 110_000, 20_000), "expiry", 0.184),
         (call(299, 110_000, 0), "unexplained", 0.23),
-        (call(900, 30_000, 10_000, compacted=1), "compaction", 0.046),
+        (call(10, 90_000, 10_000, compacted=1), "compaction", (80_000 * 2.5 - 90_000 * 0.2) / 1e6),
         (call(10, 110_000, 0, model="claude-opus-4-6"), "model_switch", 0.575),
         (call(10, 90_000, 40_000), "prefix_change", 0.115),
     ],

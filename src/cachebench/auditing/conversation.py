@@ -2,10 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import PurePath
 
 from cachebench.auditing.calls import CAUSES, AuditedCall, Cause, reports_reads
+from cachebench.auditing.wording import moment
 from cachebench.secrets import masked
 from cachebench.traces.model import Trace
+
+_NAME_LENGTH = 36
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +37,9 @@ class AuditedConversation:
     usd: float | None
     predicted_usd: float | None
     lost_usd: dict[Cause, float] | None
+    name: str
+    """What its owner knows it by: when it began, its project, and its first words."""
+    project: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +62,9 @@ def conversation_of(trace: Trace, calls: Sequence[AuditedCall]) -> AuditedConver
     sizes = [call.input for call in trace.calls if call.input is not None]
     outputs = [call.output for call in trace.calls if call.output is not None]
     predicted = [call.predicted_usd for call in calls if call.predicted_usd is not None]
-    id, file, *models = masked([trace.id, trace.file, *trace.models])
+    id, file, project, title, *models = masked(
+        [trace.id, trace.file, trace.project or "", trace.title or "", *trace.models]
+    )
     return AuditedConversation(
         id=id,
         file=file,
@@ -74,7 +83,21 @@ def conversation_of(trace: Trace, calls: Sequence[AuditedCall]) -> AuditedConver
         usd=sum(call.usd for call in calls) if recorded and calls else None,
         predicted_usd=sum(predicted) if calls and len(predicted) == len(calls) else None,
         lost_usd=lost_by_cause(calls) if recorded and calls else None,
+        name=_name(trace, project, " ".join(title.split()), id if id != file else PurePath(file).name),
+        project=project or None,
     )
+
+
+def _name(trace: Trace, project: str, title: str, id: str) -> str:
+    start = next((moment(call.time) for call in trace.calls if call.time is not None), "")
+    words = (
+        f'"{_shortened(title)}"' if title else _shortened(id.rpartition("/")[2] if id.startswith(trace.file) else id)
+    )
+    return " ".join(filter(None, (start, _shortened(project), "sub-agent" * trace.subagent, words)))
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _NAME_LENGTH else f"{text[: _NAME_LENGTH - 3]}..."
 
 
 def lost_by_cause(calls: Iterable[AuditedCall]) -> dict[Cause, float]:

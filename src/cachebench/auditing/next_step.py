@@ -1,16 +1,19 @@
-"""Write the `trace` command that tests an audit's best what-if."""
+"""Write the commands with which an audit closes."""
 
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
 
+from cachebench.auditing.advice import name_of
+from cachebench.auditing.bill import Bill
+from cachebench.auditing.clients import ANTHROPIC, OPENAI, PROXY_PORT
 from cachebench.auditing.totals import Totals
 from cachebench.auditing.what_ifs import Change
-from cachebench.auditing.wording import name_of
 from cachebench.secrets import mask
-from cachebench.settings.audit import AuditSettings
+from cachebench.settings.audit import AuditSettings, BillSettings
 from cachebench.settings.base import flag
 
 # Enough for a supported verdict, and few enough to replay in minutes.
@@ -19,31 +22,64 @@ _FILES_REPLAYED = 3
 _STRATEGIES = "truncation,summarization,digest"
 
 
-class NextStep(NamedTuple):
+@dataclass(frozen=True)
+class NextStep:
     purpose: str
     command: str
 
 
-def next_step(totals: Totals, settings: AuditSettings) -> NextStep | None:
-    """Return nothing if the logs have no text to replay."""
-    given = settings.model_dump(exclude_defaults=True, exclude={"conversations_per_month"})
-    for change, effect in totals.bill.what_ifs():
-        savings = totals.bill.best_files[change]
+def check_step(paths: Sequence[str], bill: Bill, settings: AuditSettings) -> NextStep:
+    """Return the audit that will show whether a change saved what was promised."""
+    given = _given(settings)
+    if len(paths) > 1 or bill.last is None or bill.undated:
+        purpose = "Keep this audit with --format json > before.json. After the change, compare the new logs with it"
+        return NextStep(purpose, _command("audit", ["NEW_LOGS"], {"baseline": "before.json"} | given))
+    since = f"{datetime.fromtimestamp(bill.last + 1, UTC):%Y-%m-%dT%H:%M:%SZ}"
+    command = _command("audit", paths, {"since": since, "baseline": _path(paths[0])} | given)
+    return NextStep("After the change, once these logs have new conversations, see what it saved", command)
+
+
+def record_steps(bill: Bill) -> Iterator[NextStep]:
+    """Yield how to record the client that cost most in logs that hide its prompts."""
+    if not bill.hiding_prompts:
+        return
+    client = max(bill.hiding_prompts, key=bill.hiding_prompts.__getitem__)
+    model = max(bill.by_model, key=bill.by_model.__getitem__)
+    upstream = client.upstream or (
+        ANTHROPIC if model.startswith("claude") else OPENAI if model.startswith("gpt") else "URL"
+    )
+    to_record = client.to_record.format(proxy=f"http://127.0.0.1:{PROXY_PORT}")
+    yield NextStep(
+        f"These logs hide the prompts that {client.name} sent. To see what is in them and what changes, run this, "
+        f"{to_record}, and audit the recording",
+        _command("proxy", [], {"upstream": upstream, "port": PROXY_PORT, "record": "calls.jsonl"}),
+    )
+
+
+def trace_step(totals: Totals, settings: AuditSettings) -> NextStep | None:
+    """Return the replay that tests the best what-if, or nothing if the logs have no text to replay."""
+    given = _given(settings)
+    for client, change, effect in totals.bill.options():
+        savings = totals.bill.best_files[client, change]
         best = sorted((file for file in savings if savings[file] > 0), key=lambda file: -savings[file])
         if effect.saving_usd > 0 and (tested := _settings_that_test(change)) and (files := _replayable(best, totals)):
             if "cache_lifetime" in tested:
                 given.pop("sim_cache_lifetime", None)
             what = "what three strategies save and forget" if change.kind == "compact" else "what compaction adds"
-            return NextStep(f"Test {name_of(change)}, and see {what}", _command(files, given | tested))
+            return NextStep(f"Test {name_of(change)}, and see {what}", _trace(files, given | tested))
     if files := _replayable((file for file, _ in totals.files_with_text.most_common()), totals):
-        return NextStep("See what three compaction strategies would save and forget", _command(files, given))
+        return NextStep("See what three compaction strategies would save and forget", _trace(files, given))
     return None
 
 
+def _given(settings: AuditSettings) -> dict[str, object]:
+    return settings.model_dump(exclude_defaults=True, include=set(BillSettings.model_fields))
+
+
 def _settings_that_test(change: Change) -> dict[str, object] | None:
-    """A replay cannot send keep-alive requests, or undo a change to the prefix."""
+    """A replay cannot send keep-alive requests, limit a tool's output or undo a change to the prefix."""
     settings: dict[str, dict[str, object]] = {
-        "compact": {"context_window": change.amount},
+        "compact": {"budget": change.amount},
         "one_hour": {"cache_lifetime": "1h"},
         "five_minutes": {"cache_lifetime": "5m"},
         "cache_on": {"cache_lifetime": "5m"},
@@ -57,7 +93,18 @@ def _replayable(files: Iterable[str], totals: Totals) -> list[str]:
     return list(islice(found, _FILES_REPLAYED))
 
 
-def _command(files: Iterable[str], settings: dict[str, object]) -> str:
-    paths = (f"./{file}" if file.startswith("-") else file for file in files)
-    flags = (word for name, value in settings.items() for word in (flag(name), str(value).removesuffix(".0")))
-    return mask(shlex.join(["cachebench", "trace", *paths, "--strategies", _STRATEGIES, *flags]))
+def _trace(files: Iterable[str], settings: dict[str, object]) -> str:
+    return _command("trace", files, {"strategies": _STRATEGIES} | settings)
+
+
+def _command(name: str, paths: Iterable[str], settings: dict[str, object]) -> str:
+    flags = (word for key, value in settings.items() for word in (flag(key), _text(value)))
+    return mask(shlex.join(["cachebench", name, *map(_path, paths), *flags]))
+
+
+def _text(value: object) -> str:
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
+def _path(path: str) -> str:
+    return f"./{path}" if path.startswith("-") else path

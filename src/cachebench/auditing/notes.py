@@ -38,6 +38,8 @@ def notes_on(totals: Totals, settings: AuditSettings) -> Iterator[str]:
             f"The logs have few or no output tokens for {counted(totals.without_output, 'conversation')}, "
             "so the real output cost more."
         )
+    if cuts := bill.findings.cuts_that_paid:
+        yield f"Compaction ({counted(cuts, 'cut')}) saved more than its cache misses cost, so it is no finding."
     if bill.undated:
         yield f"Without times, {counted(bill.undated, 'conversation')} can show no pauses, and got today's prices."
     models = {model for conversation in totals.conversations for model in conversation.models}

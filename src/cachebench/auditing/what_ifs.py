@@ -1,14 +1,18 @@
 """What a conversation would have cost after one change. Each figure starts from the recorded bill."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from operator import attrgetter
 from typing import Literal, NamedTuple
 
 from cachebench.auditing.calls import AuditedCall
+from cachebench.auditing.carrying import CarriedResult
+from cachebench.auditing.clients import Client, OutputLimit
 from cachebench.simulator.cache_rules import FIVE_MINUTES, ONE_HOUR
 
-type Kind = Literal["cache_on", "one_hour", "five_minutes", "keep_warm", "stable_prefix", "compact"]
+type ChangeKind = Literal[
+    "cache_on", "one_hour", "five_minutes", "keep_warm", "stable_prefix", "compact", "limit_output"
+]
 
 # A keep-alive request goes out when this share of the lifetime has passed.
 REFRESH_AT = 0.9
@@ -19,17 +23,19 @@ _COMPACTION_SIZES = (4000, 8000, 16_000, 32_000, 64_000, 100_000, 150_000, 250_0
 _SUMMARY_TOKENS = 2700
 # A conversation is compacted at a size only if that frees a third of it. Else it would compact on most calls.
 _MOST_LEFT = 2 / 3
+_COMPACTION_SIZES_SHOWN = 3
 
 
 class Change(NamedTuple):
     """`amount` is the most keep-alive requests in one pause, or the prompt size to compact at."""
 
-    kind: Kind
+    kind: ChangeKind
     amount: int = 0
+    limit: OutputLimit | None = None
 
 
 class Effect(NamedTuple):
-    """`events` counts keep-alive requests or compactions, and `conversations` those that the change applies to."""
+    """`events` counts keep-alive requests, compactions or results cut, and `conversations` those that it changes."""
 
     saving_usd: float
     events: int = 0
@@ -50,7 +56,19 @@ def recent_tokens(size: int) -> int:
     return size // 10
 
 
-def effects(calls: Sequence[AuditedCall], *, subagent: bool) -> Iterator[tuple[Change, Effect]]:
+def worth_showing(known: Mapping[Change, Effect]) -> list[Change]:
+    """Return the best way to keep warm, a few sizes to compact at, and all the other changes."""
+    ranked = sorted(known, key=lambda change: -known[change].saving_usd)
+    warm = [change for change in ranked if change.kind == "keep_warm" and known[change].events]
+    sizes = [change for change in ranked if change.kind == "compact" and known[change].events]
+    # Beside the best size stand the next larger ones, which forget less.
+    sizes = sorted(sizes, key=lambda change: (change.amount < sizes[0].amount, abs(change.amount - sizes[0].amount)))
+    return [*warm[:1], *sizes[:_COMPACTION_SIZES_SHOWN], *(change for change in ranked if not change.amount)]
+
+
+def effects(
+    calls: Sequence[AuditedCall], results: Sequence[CarriedResult], client: Client, *, subagent: bool
+) -> Iterator[tuple[Change, Effect]]:
     """Yield each change that applies to the conversation. A saving is negative if the change costs more."""
     short, long = _by_lifetime(calls)
     if not (short or long) or any(call.cached or call.written for call in calls):
@@ -59,15 +77,26 @@ def effects(calls: Sequence[AuditedCall], *, subagent: bool) -> Iterator[tuple[C
         if long:
             yield Change("five_minutes"), _five_minutes(long)
         yield from _keep_warm(calls, subagent=subagent)
-        if changed := [call for call in calls if call.maybe_changed and call.lost_usd > 0]:
+        changed = [call for call in calls if call.maybe_changed and call.lost_usd > 0]
+        if changed and not client.is_product:
             yield Change("stable_prefix"), Effect(sum(call.lost_usd * call.rules.hit_chance(0.0) for call in changed))
     elif any(call.missed for call in short + long):
         yield Change("cache_on"), Effect(sum(call.usd - (call.predicted_usd or 0.0) for call in short + long))
     opening = min([calls[0].input, *(call.input for call in calls if call.compacted)])
     peak = max(call.input for call in calls)
     for size in _COMPACTION_SIZES:
-        if size < peak and opening + summary_tokens(size) + recent_tokens(size) <= size * _MOST_LEFT:
+        left = opening + summary_tokens(size) + recent_tokens(size)
+        if client.smallest_window <= size < peak and left <= size * _MOST_LEFT:
             yield Change("compact", size), _compact_at(size, calls, opening)
+    for limit in client.output_limits:
+        long_ones = [
+            one
+            for one in results
+            if one.result.characters > limit.characters and one.result.tool.startswith(limit.prefix)
+        ]
+        if long_ones:
+            saving = sum(one.usd * (1 - limit.characters / one.result.characters) for one in long_ones)
+            yield Change("limit_output", limit=limit), Effect(saving, len(long_ones))
 
 
 def _by_lifetime(calls: Sequence[AuditedCall]) -> tuple[list[AuditedCall], list[AuditedCall]]:

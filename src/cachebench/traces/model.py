@@ -18,6 +18,14 @@ class Compaction(NamedTuple):
     """How much shorter that made the prompt."""
 
 
+class ToolResult(NamedTuple):
+    """The size of a tool's result. `about` is the path or command that it answers, where the log says."""
+
+    tool: str
+    characters: int
+    about: str = ""
+
+
 @dataclass(slots=True)
 class TraceCall:
     """One request to a model, as it was billed. A value that the log does not report is None."""
@@ -53,6 +61,8 @@ class TraceCall:
     """Set on every call that was sent less than its prompt. `compacted` says on which of them the cut was new."""
     cache_requested: bool | None = None
     """Whether the request had a cache marker, such as `cache_control`."""
+    results: tuple[ToolResult, ...] = ()
+    """The tool results that are new in this call's prompt."""
     key: int | None = field(default=None, compare=False, repr=False)
     """A hash that is the same in every file that has this call, where the log has the means to tell."""
 
@@ -77,6 +87,10 @@ class Trace:
     tools: tuple[ToolSpec, ...] = ()
     client: str | None = None
     """What made the calls, where the format does not tell: `agent-framework`, or an HTTP client's user agent."""
+    project: str | None = None
+    """The name of the folder that the agent worked in."""
+    title: str | None = None
+    """The first words that the user typed."""
     context_window: int | None = None
     has_text: bool = True
     """Whether the log has messages to replay, even if only its calls were read."""

@@ -53,8 +53,6 @@ class PromptHistory:
 
     def finish(self) -> None:
         """Fill in the trace's messages, and each call's `reply` and `prompt`."""
-        if not self._builder.text:
-            return
         messages = [seen.message or Message(seen.role, "") for seen in self._seen]
         on_main_line = [number not in self._off_main_line for number in range(len(messages))]
         places, off = list(accumulate(on_main_line, initial=0)), sorted(self._off_main_line)

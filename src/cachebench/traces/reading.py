@@ -157,6 +157,8 @@ def _keep_new_calls(trace: Trace, seen: set[int]) -> bool:
 
 
 def _finished(trace: Trace, text: bool) -> Trace:
+    # An audit's findings quote the prompts, in a log that has them call by call.
+    text = text or any(call.prefix_changed is not None for call in trace.calls)
     for call in trace.calls:
         if call.written_1h is not None:
             call.written_1h = min(call.written_1h, call.written or 0)

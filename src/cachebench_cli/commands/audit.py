@@ -16,15 +16,18 @@ from cachebench_cli.console import emit, say, warn
 from cachebench_cli.flags import takes_settings
 
 if TYPE_CHECKING:
-    from cachebench.reports.audit.result import Audit
+    from cachebench.reports.audit.rendered import Audit
     from cachebench.traces.reading import Progress
 
 
 class AuditOutput(Group):
     """Output."""
 
-    format: Literal["table", "json", "csv"] = setting("table", "What goes to stdout. CSV has a row per conversation.")
-    html: str | None = setting(None, "Also write the audit, with timelines, as one HTML file.")
+    format: Literal["table", "json", "csv"] = setting("table", "What goes to stdout.", common=True)
+    by: Literal["conversation", "model", "day", "project", "tool", "finding"] | None = setting(
+        None, "Print only this table, in full. Default for CSV: conversation.", common=True
+    )
+    html: str | None = setting(None, "Also write the audit, with timelines, as one HTML file.", common=True)
 
 
 class AuditOptions(AuditSettings, AuditOutput):
@@ -37,22 +40,25 @@ def command(
     /,
     **flags: Any,
 ) -> int:
-    """Say where the money in your logs went, what cache misses cost, and what a change would save. Needs no key."""
-    from cachebench.reports.audit.result import audit_logs
+    """Say what broke the cache in your logs and how to fix it, and where the money went. Needs no key."""
+    from cachebench.auditing.audit import audit_logs
+    from cachebench.reports.audit.rendered import Audit
 
     options = AuditOptions.parse(flags)
     if options.html:
         _check_page(options.html)
     with _progress_bar() as progress:
-        audit = audit_logs(paths, options.only(AuditSettings), warn, progress)
-    emit(str(audit) if options.format == "table" else _as_data(audit, options.format))
+        audit = Audit.of(audit_logs(paths, options.only(AuditSettings), warn, progress))
+    emit(_printed(audit, options))
     if options.html:
         from cachebench_cli.output import writing
 
         with writing("--html"):
             Path(options.html).write_text(audit.to_html(), encoding="utf-8")
         say(f"Wrote {options.html}")
-    return 0
+    for failure in audit.failures:
+        say(f"cachebench: {failure}")
+    return 1 if audit.failures else 0
 
 
 def _check_page(name: str) -> None:
@@ -64,15 +70,18 @@ def _check_page(name: str) -> None:
     check_destinations(Output(html=name))
 
 
-def _as_data(audit: "Audit", format: str) -> str:
-    from cachebench.reports.audit.data import render_csv
-    from cachebench.reports.data import as_json
+def _printed(audit: "Audit", options: AuditOutput) -> str:
+    from cachebench.reports.audit.rendered import render_breakdown, render_csv
 
-    if format == "json":
+    if options.format == "table":
+        return render_breakdown(audit, options.by) if options.by else str(audit)
+    if options.format == "json":
+        from cachebench.reports.data import as_json
+
         return as_json(audit.to_dict())
     for note in audit.notes:
         say(f"Note: {note}")
-    return render_csv(audit)
+    return render_csv(audit, options.by or "conversation")
 
 
 @contextmanager

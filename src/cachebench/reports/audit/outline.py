@@ -1,125 +1,126 @@
-"""What an audit says to a reader, in order, before the terminal or the page lays it out."""
+"""What an audit says to a reader, in order. Every format lays out these same sections."""
 
-from collections import Counter
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from cachebench.auditing.calls import Cause
-from cachebench.auditing.conversation import lost_by_cause
-from cachebench.auditing.totals import Timeline, Totals
-from cachebench.auditing.wording import CAUSES, PARTS, dollars, duration, namer, percent
+from cachebench.auditing.advice import ALSO_FINDINGS, WhatIf, has_many_mistakes
+from cachebench.auditing.baseline import FEWEST_FOR_AN_INTERVAL, Baseline
+from cachebench.auditing.bill import DAY
+from cachebench.auditing.breakdown import UNKNOWN, Share
+from cachebench.auditing.findings import Finding
+from cachebench.auditing.next_step import NextStep
+from cachebench.auditing.result import AuditResult
+from cachebench.auditing.wording import dollars, duration, percent
 from cachebench.english import counted
 from cachebench.pricing.rates import FROM_FLAGS
 
-if TYPE_CHECKING:
-    from cachebench.reports.audit.result import Audit, WhatIf
-
-_WORST_CALLS = 10
+_PARTS = {"reads": "cache reads", "writes": "cache writes", "fresh": "fresh input", "output": "output"}
+_TOOLS_NAMED = 8
 
 
-class Share(NamedTuple):
-    """A part of the bill. `key` is its name in the JSON."""
+class Entry(NamedTuple):
+    """A few sentences, with the text of a prompt before and after a change."""
 
-    key: str
+    text: str
+    before: str = ""
+    after: str = ""
+
+
+class Row(NamedTuple):
+    """`fraction` of the bill is the length of its bar. `assumes` is shown where there is room."""
+
     label: str
     cost: str
-    percent: str
+    share: str
     fraction: float
     detail: str = ""
+    assumes: str = ""
 
 
-class Saving(NamedTuple):
-    change: str
-    amount: str
-    percent: str
-    monthly: str
-    reach: str
-    fraction: float
-    assumes: str
+class Section(NamedTuple):
+    """A format may show only the first of the `rows` of a section that is `ranked`."""
 
-
-class WorstConversation(NamedTuple):
-    name: str
-    lost: str
-    cost: str
-    mostly: str
-    timeline: Timeline
-
-
-class WorstCall(NamedTuple):
-    conversation: str
-    call: str
-    lost: str
-    tokens: str
-    why: str
+    id: str
+    title: str
+    entries: Sequence[Entry] = ()
+    rows: Sequence[Row] = ()
+    steps: Sequence[NextStep] = ()
+    remark: str = ""
+    ranked: bool = False
 
 
 class Outline(NamedTuple):
-    """`monthly` says whether savings have a figure for a month."""
-
     headline: str
     scope: str
-    parts: list[Share]
-    losses: list[Share]
-    conversations: list[WorstConversation]
-    calls: list[WorstCall]
-    savings: list[Saving]
-    monthly: bool
-    notes: list[str]
-    next_step: str | None
-    next_command: str | None
+    advice: list[Section]
+    breakdowns: list[Section]
+    closing: list[Section]
 
 
-def outline_of(audit: "Audit", totals: Totals) -> Outline:
-    bill, name = totals.bill, namer(audit.conversations)
-    usd, misses = bill.usd, Counter(miss.cause for miss in audit.misses)
-
-    def share(key: str, label: str, amount: float, detail: str = "") -> Share:
-        return Share(key, label, dollars(amount, usd), percent(amount, usd), amount / usd, detail)
-
-    lost = sorted(bill.lost_usd.items(), key=lambda item: -item[1])
-    return Outline(
-        headline=_headline(audit, usd, sum(bill.lost_usd.values())),
-        scope=_scope(audit),
-        parts=[share(part, PARTS[part], amount) for part, amount in bill.spent_usd.items() if amount > 0],
-        losses=[
-            share(cause, CAUSES[cause], amount, counted(misses[cause], "call") if misses else "")
-            for cause, amount in lost
-            if amount > 0
-        ],
-        conversations=[
-            WorstConversation(
-                name(one.conversation.file, one.conversation.id),
-                dollars(one.lost_usd, usd),
-                dollars(one.usd, usd),
-                _mostly(one),
-                one,
-            )
-            for one in bill.worst
-        ],
-        calls=[
-            WorstCall(
-                name(miss.file, miss.conversation),
-                str(miss.call),
-                dollars(miss.lost_usd, usd),
-                f"{miss.tokens:,}",
-                why(miss.cause, miss.idle_seconds),
-            )
-            for miss in audit.misses[:_WORST_CALLS]
-            if miss.lost_usd > 0
-        ],
-        savings=[_saving(what_if, usd, audit.monthly_usd, bill.conversations) for what_if in audit.what_if if usd],
-        monthly=audit.monthly_usd is not None,
-        notes=audit.notes,
-        next_step=audit.next_step,
-        next_command=audit.next_command,
-    )
+def outline_of(audit: AuditResult) -> Outline:
+    usd = _bill(audit)
+    first = [_entry(one, f"{number}. ") for number, one in enumerate(audit.do_first, 1)]
+    others = [_entry(one) for one in audit.findings if one not in audit.do_first]
+    advice = [
+        Section("failures", "Failed", [Entry(failure) for failure in audit.failures]),
+        Section("baseline", "Against the baseline", list(_comparison(audit.baseline)) if audit.baseline else []),
+        Section("first", "Do first", first),
+        Section("findings", "What else broke the cache" if first else "What broke the cache", others, ranked=True),
+    ]
+    closing = [
+        *_what_ifs(audit.what_if if usd and not has_many_mistakes(audit.findings) else [], usd),
+        Section("notes", "Notes", [Entry(note) for note in audit.notes]),
+        Section("next", "Next", steps=audit.next_steps),
+    ]
+    # One row would only repeat the total.
+    breakdowns = [one for one in breakdowns_of(audit) if len(one.rows) > 1 or one.remark] if usd else []
+    return Outline(_headline(audit, usd), _scope(audit), _filled(advice), breakdowns, _filled(closing))
 
 
-def why(cause: Cause, idle: float) -> str:
-    return f"a pause of {duration(idle)}" if cause == "expiry" else CAUSES[cause]
+def breakdowns_of(audit: AuditResult) -> list[Section]:
+    usd, prompts = _bill(audit), audit.prompt_costs
+
+    def row(label: str, amount: float, detail: str = "") -> Row:
+        return Row(label, dollars(amount, usd), percent(amount, usd), amount / (usd or 1), detail)
+
+    def ranked(id: str, title: str, shares: Sequence[Share], remark: str = "") -> Section:
+        return Section(id, title, rows=[row(one.name, one.usd) for one in shares], remark=remark, ranked=True)
+
+    costs = [(one.usd if audit.basis == "recorded" else one.predicted_usd, one) for one in audit.conversations]
+    conversations = [
+        row(one.name, cost, f"lost {dollars(lost, usd)}" if (lost := sum((one.lost_usd or {}).values())) > 0 else "")
+        for cost, one in sorted(costs, key=lambda pair: -(pair[0] or 0))
+        if cost
+    ]
+    results = [
+        row(f"{one.tool} {one.about}".strip(), one.usd, f"{one.tokens:,} tokens, call {one.call} of {one.conversation}")
+        for one in prompts.dearest_results
+    ]
+    return [
+        Section("parts", "Paid for", rows=[row(_PARTS[part], cost) for part, cost in audit.spent_usd.items() if cost]),
+        *(ranked(key, f"By {key}", audit.by[key]) for key in ("model", "day", "project")),
+        Section("conversation", "By conversation", rows=conversations, ranked=True),
+        ranked("tool", "Carrying each tool's results", audit.by["tool"], _explained(audit, usd)),
+        Section("results", "Dearest single results", rows=results, ranked=True),
+        ranked("opening", "Carrying instructions and tool definitions", prompts.opening, _never_called(audit, usd)),
+    ]
 
 
-def _headline(audit: "Audit", usd: float, lost: float) -> str:
+def _bill(audit: AuditResult) -> float:
+    return sum(usd or 0.0 for usd in audit.spent_usd.values())
+
+
+def _filled(sections: list[Section]) -> list[Section]:
+    return [section for section in sections if section.entries or section.rows or section.steps]
+
+
+def _entry(one: Finding | WhatIf, number: str = "") -> Entry:
+    if isinstance(one, Finding):
+        return Entry(f"{number}{one}", one.before, one.after)
+    return Entry(f"{number}{one}")
+
+
+def _headline(audit: AuditResult, usd: float) -> str:
     if audit.basis is None:
         return "What these logs cost is unknown."
     partial = any(one.usd is None or one.unpriced_calls for one in audit.conversations if one.calls)
@@ -127,17 +128,21 @@ def _headline(audit: "Audit", usd: float, lost: float) -> str:
         cost = f"These logs have no cache counts. Predicted from their sizes and times, they cost {dollars(usd)}"
     else:
         cost = f"These logs cost {'at least ' * partial}{dollars(usd)}"
+    lost = sum(amount or 0.0 for amount in audit.lost_usd.values())
     missed = f"{dollars(lost, usd)} of it ({percent(lost, usd)})" if lost > 0 else "none of it"
     return f"{cost}, and {missed} was lost to cache misses."
 
 
-def _scope(audit: "Audit") -> str:
+def _scope(audit: AuditResult) -> str:
     all_ = audit.conversations
     text = f"{counted(sum(one.calls for one in all_), 'call')} in {counted(len(all_), 'conversation')}"
     if subagents := sum(one.subagent for one in all_):
         text += f" ({subagents:,} by sub-agents)"
-    if audit.days:
-        text += f" over {duration(audit.days * 86_400)}"
+    for key, word in (("model", "on"), ("project", "in"), ("day", "on")):
+        if len(shares := audit.by[key]) == 1 and shares[0].name != UNKNOWN:
+            text += f", {word} {shares[0].name}"
+    if audit.days and len(audit.by["day"]) > 1:
+        text += f", over {duration(audit.days * DAY)}"
     if sent := sum(one.input_tokens or 0 for one in all_):
         text += f": {sent:,} tokens in, {sum(one.output_tokens or 0 for one in all_):,} out"
     sentences = [f"{text}."]
@@ -150,21 +155,55 @@ def _scope(audit: "Audit") -> str:
     return " ".join(sentences)
 
 
-def _mostly(timeline: Timeline) -> str:
-    lost = lost_by_cause(timeline.calls)
-    return CAUSES[max(lost, key=lost.__getitem__)] if timeline.lost_usd > 0 else ""
+def _comparison(baseline: Baseline) -> Iterator[Entry]:
+    def change(unit: str, before: float, after: float, change_pct: float, interval: list[float] | None) -> Entry:
+        noise = f" (95% interval {interval[0]:+.0f}% to {interval[1]:+.0f}%)" if interval else ""
+        return Entry(f"A {unit} costs {dollars(after, before)}, against {dollars(before)}: {change_pct:+.1f}%{noise}.")
+
+    b = baseline
+    yield change("conversation", b.usd_per_conversation, b.new_usd_per_conversation, b.change_pct, b.interval_pct)
+    yield change("call", b.usd_per_call, b.new_usd_per_call, b.call_change_pct, b.call_interval_pct)
+    if b.interval_pct is None:
+        yield Entry(f"To tell that from chance takes {FEWEST_FOR_AN_INTERVAL} conversations or more on each side.")
+    yield from (Entry(f"Gone: {one.what}") for one in b.gone_findings)
+    yield from (Entry(f"New: {one.what}") for one in b.new_findings)
 
 
-def _saving(what_if: "WhatIf", usd: float, monthly_usd: float | None, conversations: int) -> Saving:
-    saving = what_if.saving_usd
-    verb = "adds" if saving < 0 else "may save" if what_if.optimistic else "saves"
-    monthly = what_if.monthly_saving_usd
-    return Saving(
-        change=what_if.change,
-        amount=f"{verb} {dollars(abs(saving), usd)}",
-        percent=percent(abs(saving), usd),
-        monthly="" if monthly is None else dollars(abs(monthly), monthly_usd),
-        reach="" if what_if.conversations == conversations else f"in {what_if.conversations:,} of {conversations:,}",
-        fraction=saving / usd,
-        assumes=what_if.assumes[0].lower() + what_if.assumes[1:],
-    )
+def _what_ifs(what_ifs: Sequence[WhatIf], usd: float) -> Iterator[Section]:
+    shown = [one for one in what_ifs if one.kind not in ALSO_FINDINGS]
+    clients = list(dict.fromkeys(one.client for one in shown))
+    for client in clients:
+        rows = [_what_if(one, usd) for one in shown if one.client == client]
+        remark = "Each is one change alone, so they do not add up."
+        if any(one.optimistic for one in shown):
+            remark += ' "May save" takes it that the agent works as well with less in its prompt.'
+        yield Section("what-ifs", f"What if, in {client}", rows=rows, remark=remark * (client == clients[-1]))
+
+
+def _what_if(one: WhatIf, usd: float) -> Row:
+    monthly = f" That is {dollars(abs(one.monthly_saving_usd))} a month." if one.monthly_saving_usd else ""
+    setting = one.setting or f"{one.client} has no setting for this."
+    assumes = f"{one.assumes} It applies to {counted(one.conversations, 'conversation')}.{monthly}"
+    share = percent(abs(one.saving_usd), usd)
+    return Row(one.change, one.effect, share, one.saving_usd / usd, setting * (one.saving_usd > 0), assumes)
+
+
+def _explained(audit: AuditResult, usd: float) -> str:
+    prompts = audit.prompt_costs
+    if not audit.by["tool"]:
+        return ""
+    parts = "Results, instructions and tool definitions" if prompts.opening else "Tool results"
+    text = f"{parts}, sent once and again with each later call, explain {prompts.explained_pct:.0f}% of the bill."
+    if hidden := prompts.hidden_opening_usd:
+        text += f" First prompts, whose contents the logs hide, cost another {percent(hidden, usd)}."
+    return text
+
+
+def _never_called(audit: AuditResult, usd: float) -> str:
+    names = set(audit.prompt_costs.tools_never_called)
+    unused = [one for one in audit.prompt_costs.opening if one.name in names]
+    if not unused:
+        return ""
+    listed = ", ".join(one.name for one in unused[:_TOOLS_NAMED])
+    more = f" and {len(unused) - _TOOLS_NAMED} more" * (len(unused) > _TOOLS_NAMED)
+    return f"Never called: {listed}{more}. Leaving them out saves {dollars(sum(one.usd for one in unused), usd)}."

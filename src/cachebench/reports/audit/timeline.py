@@ -5,48 +5,54 @@ from collections.abc import Callable, Sequence
 from itertools import batched
 from typing import NamedTuple
 
+from cachebench.auditing.bill import Timeline
 from cachebench.auditing.calls import AuditedCall
-from cachebench.auditing.wording import dollars, duration, moment
+from cachebench.auditing.wording import dollars, duration
 from cachebench.english import counted
-from cachebench.reports.audit.outline import why
 
+_CAUSES = {
+    "compaction": "after a compaction",
+    "model_switch": "to a model switch",
+    "prefix_change": "to a changed prompt",
+    "unexplained": "with no pause or change in the log",
+}
 _MOST_COLUMNS = 400
 _SHORTEST_PAUSE = 300
 # A pause is drawn this wide whatever its length, or narrower if pauses would take over the chart.
 _PAUSE_WIDTH, _ALL_PAUSES_WIDTH = 2.5, 30.0
-# Labels this far apart do not touch on a phone.
-_LABEL_DISTANCE = 14.0
+# Marks this far apart do not touch on a phone.
+_MARK_DISTANCE = 7.0
 # Without it, rounding leaves hairlines between bars.
 _OVERLAP = 0.02
-_MISSES_LISTED = 3
+_MISSES_MARKED = 3
 
 
 class Pause(NamedTuple):
     left: float
     width: float
-    seconds: float
-
-    @property
-    def text(self) -> str:
-        return duration(self.seconds)
+    text: str
 
 
-class Label(NamedTuple):
+class Mark(NamedTuple):
+    """A numbered miss. The mark stands on its bar, and the caption has the text."""
+
     centre: float
+    height: float
     text: str
 
 
 class Chart(NamedTuple):
     """`layers` maps each kind of token to an SVG path, from the hindmost."""
 
+    name: str
+    caption: str
     layers: dict[str, str]
     pauses: list[Pause]
-    labels: list[Label]
-    extent: str
-    misses: list[str]
+    marks: list[Mark]
 
 
-def chart_of(calls: Sequence[AuditedCall]) -> Chart:
+def chart_of(timeline: Timeline) -> Chart:
+    calls = timeline.calls
     # In a very long conversation, the dearest miss of each stretch stands for the stretch.
     stretches = batched(calls, math.ceil(len(calls) / _MOST_COLUMNS))
     columns = [max(stretch, key=lambda call: (call.lost_usd, call.idle)) for stretch in stretches]
@@ -56,7 +62,7 @@ def chart_of(calls: Sequence[AuditedCall]) -> Chart:
     pauses, lefts, left = [], [], 0.0
     for call in columns:
         if call.idle >= _SHORTEST_PAUSE:
-            pauses.append(Pause(round(left, 2), round(pause_width, 2), call.idle))
+            pauses.append(Pause(round(left, 2), round(pause_width, 2), f"A pause of {duration(call.idle)}"))
             left += pause_width
         lefts.append(left)
         left += width
@@ -68,31 +74,29 @@ def chart_of(calls: Sequence[AuditedCall]) -> Chart:
             f"M{left:.2f} 100v-{height:.1f}h{width + _OVERLAP:.2f}V100z" for left, height in heights if height
         )
 
-    start = "" if calls[0].time is None else f" from {moment(calls[0].time)}"
-    usd = sum(call.usd for call in calls)
-    dearest = sorted(calls, key=lambda call: -call.lost_usd)[:_MISSES_LISTED]
     return Chart(
+        name=timeline.conversation.name,
+        caption=(
+            f"Lost {dollars(timeline.lost_usd, timeline.usd)} of {dollars(timeline.usd)}, in "
+            f"{counted(len(calls), 'call')} with prompts of up to {peak:,} tokens."
+        ),
         layers={
             "new": bars(lambda call: call.input),
             "missed": bars(lambda call: call.cached + call.missed if call.missed else 0),
             "read": bars(lambda call: call.cached),
         },
         pauses=pauses,
-        labels=_labels(pauses),
-        extent=f"{counted(len(calls), 'call')}{start}, with prompts of up to {peak:,} tokens.",
-        misses=[
-            f"Call {call.number} lost {dollars(call.lost_usd, usd)} ({why(call.cause, call.idle)})."
-            for call in sorted(dearest, key=lambda call: call.number)
-            if call.cause and call.lost_usd > 0
-        ],
+        marks=_marks(columns, [left + width / 2 for left in lefts], peak, timeline.usd),
     )
 
 
-def _labels(pauses: Sequence[Pause]) -> list[Label]:
-    """Name the longest pauses, as many as there is room for."""
-    labels: list[Label] = []
-    for pause in sorted(pauses, key=lambda pause: -pause.seconds):
-        centre = min(max(pause.left + pause.width / 2, _LABEL_DISTANCE / 2), 100 - _LABEL_DISTANCE / 2)
-        if all(abs(centre - label.centre) >= _LABEL_DISTANCE for label in labels):
-            labels.append(Label(round(centre, 2), pause.text))
-    return labels
+def _marks(columns: Sequence[AuditedCall], centres: Sequence[float], peak: int, usd: float) -> list[Mark]:
+    """Mark the dearest misses that are drawn, as far as there is room."""
+    marks: list[Mark] = []
+    for call, centre in sorted(zip(columns, centres, strict=True), key=lambda pair: -pair[0].lost_usd):
+        has_room = len(marks) < _MISSES_MARKED and all(abs(centre - mark.centre) >= _MARK_DISTANCE for mark in marks)
+        if call.cause and call.lost_usd > 0 and has_room:
+            why = _CAUSES.get(call.cause) or f"after a pause of {duration(call.idle)}"
+            text = f"Call {call.number} lost {dollars(call.lost_usd, usd)} {why}."
+            marks.append(Mark(round(centre, 2), round(100 * call.input / peak, 1), text))
+    return sorted(marks)

@@ -1,0 +1,89 @@
+"""The clients whose settings the audit knows, so that it advises only what their users can do."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+from cachebench.traces.model import Trace
+
+PROXY_PORT = 8787
+ANTHROPIC, OPENAI = "https://api.anthropic.com", "https://api.openai.com"
+
+
+class OutputLimit(NamedTuple):
+    """A setting that keeps the results of the tools whose names begin with `prefix` to about `characters`."""
+
+    prefix: str
+    results: str
+    characters: int
+    setting: str
+
+
+@dataclass(frozen=True, eq=False)
+class Client:
+    """`settings` says how to make each kind of what-if that the client allows, with `{amount}` for its size.
+
+    `to_record` says how to point it at the proxy. The user of a client that `is_product` cannot edit its code.
+    """
+
+    name: str
+    settings: Mapping[str, str]
+    to_record: str = "point the client's base URL at {proxy}"
+    upstream: str | None = None
+    is_product: bool = False
+    smallest_window: int = 0
+    output_limits: tuple[OutputLimit, ...] = ()
+
+
+_IN_YOUR_CODE = {
+    "one_hour": 'Add "ttl": "1h" to cache_control.',
+    "five_minutes": 'Take "ttl" out of cache_control.',
+    "cache_on": "Add cache_control to every request.",
+    "keep_warm": "Resend an idle conversation's last request, with a reply limit of one token.",
+    "compact": "Run it through cachebench proxy --digest {amount}.",
+}
+AGENT_FRAMEWORK = Client("Agent Framework", _IN_YOUR_CODE | {"compact": "Add Digest({amount}) to its middleware."})
+
+# From code.claude.com/docs/en/env-vars. The limits on output are our choice: a few hundred lines each.
+CLAUDE_CODE = Client(
+    "Claude Code",
+    {
+        "one_hour": "Set ENABLE_PROMPT_CACHING_1H=1.",
+        "five_minutes": "Set FORCE_PROMPT_CACHING_5M=1.",
+        "compact": "Set CLAUDE_CODE_AUTO_COMPACT_WINDOW={amount}.",
+    },
+    to_record="start Claude Code with an API key, ANTHROPIC_BASE_URL={proxy} and ENABLE_TOOL_SEARCH=true",
+    upstream=ANTHROPIC,
+    is_product=True,
+    smallest_window=100_000,
+    output_limits=(
+        OutputLimit("Bash", "shell output", 10_000, "Set BASH_MAX_OUTPUT_LENGTH=10000."),
+        OutputLimit("Read", "file reads", 20_000, "Set CLAUDE_CODE_FILE_READ_MAX_OUTPUT_TOKENS=5000."),
+        OutputLimit("mcp__", "MCP results", 20_000, "Set MAX_MCP_OUTPUT_TOKENS=5000."),
+    ),
+)
+CODEX = Client(
+    "Codex",
+    {"compact": "Set model_auto_compact_token_limit = {amount} in config.toml."},
+    to_record="start Codex with -c openai_base_url={proxy}/v1",
+    upstream=OPENAI,
+    is_product=True,
+    output_limits=(OutputLimit("", "tool results", 16_000, "Set tool_output_token_limit = 4000 in config.toml."),),
+)
+OTHER = Client("your agent", _IN_YOUR_CODE)
+
+# By the start of a log format's name, or of the user agent that the proxy recorded.
+_KNOWN = {"claude-code": CLAUDE_CODE, "claude-cli": CLAUDE_CODE, "codex": CODEX, "agent-framework": AGENT_FRAMEWORK}
+_OTHER_PRODUCTS = {"gemini-cli": "Gemini CLI", "opencode": "opencode", "pi": "pi"}
+
+
+def client_of(trace: Trace) -> Client:
+    return _client(trace.client or trace.format)
+
+
+@cache
+def _client(name: str) -> Client:
+    if name in _OTHER_PRODUCTS:
+        return Client(_OTHER_PRODUCTS[name], {"compact": _IN_YOUR_CODE["compact"]}, is_product=True)
+    return next((client for start, client in _KNOWN.items() if name.lower().startswith(start)), OTHER)

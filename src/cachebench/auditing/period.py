@@ -1,0 +1,35 @@
+"""Keep only the calls of a period."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from cachebench.errors import InputError
+from cachebench.traces.model import Trace
+
+
+class EmptyPeriodError(InputError):
+    """The logs could be read, but have no call in the period."""
+
+
+@dataclass(frozen=True)
+class Period:
+    """From `start` up to, but not including, `end`, in Unix seconds. `name` is how the user gave it."""
+
+    start: float
+    end: float
+    name: str
+
+    def of(self, traces: Iterable[Trace]) -> Iterator[Trace]:
+        """Yield each conversation's part in the period. Its first call is still compared with the call before."""
+        found, undated = False, 0
+        for trace in traces:
+            undated += sum(call.time is None for call in trace.calls)
+            dated = [(call.time, call) for call in trace.calls if call.time is not None]
+            if calls := [call for time, call in dated if self.start <= time < self.end]:
+                earlier = [call for time, call in dated if time < self.start and call.input]
+                trace.remarks["calls left out of the period, since they have no time"] += undated
+                found, undated = True, 0
+                yield replace(trace, calls=calls, resumes=earlier[-1] if earlier else trace.resumes)
+        if not found:
+            why = " Calls without a time are in no period." if undated else ""
+            raise EmptyPeriodError(f"The logs have no call {self.name}.{why}")
