@@ -22,6 +22,7 @@ from cachebench.simulator.cache_rules import ONE_HOUR, CacheRules, rules_of
 from cachebench.traces.model import Trace
 from cachebench.traces.reading import read_traces
 from cachebench.traces.recorded_model import RecordedModel
+from cachebench_agent.conversation import Usage
 
 RESULTS = Path(__file__).resolve().parent / "results/bills.json"
 GROUPS = {
@@ -87,7 +88,7 @@ def fit(traces: Sequence[Trace], name: str, governs: Callable[[AuditedCall], boo
 
 
 def without_cache_counts(trace: Trace) -> Trace:
-    calls = [replace(call, cached=None, written=None, written_1h=None, compacted=False) for call in trace.calls]
+    calls = [replace(call, usage=Usage(call.input, output=call.output), compacted=False) for call in trace.calls]
     return replace(trace, calls=calls)
 
 

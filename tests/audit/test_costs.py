@@ -89,7 +89,7 @@ def test_an_unknown_models_tokens_are_counted_and_its_dollars_unknown():
     assert (alone.usd, alone.predicted_usd, alone.lost_usd["expiry"], alone.what_if) == (None, None, None, [])
     assert (alone.conversations[0].input_tokens, alone.unknown_models) == (5000, ["acme-1"])
     assert "$" not in str(alone)
-    assert "--price-input" in str(alone)
+    assert "--model-price acme-1=" in str(alone)
     assert [one.usd for one in mixed.conversations] == [None, pytest.approx(0.25)]
     assert "at least $0.2500" in str(mixed)
 

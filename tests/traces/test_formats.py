@@ -50,7 +50,10 @@ def test_a_log_gives_each_message_and_each_call_once(log, turns):
             None if "model" in missing else MODEL,
         )
     (bare,), _ = read("log.json", written(records(calls)), text=False)
-    assert (bare.messages, bare.calls) == ([], [replace(call, reply=None) for call in trace.calls])
+    assert [replace(call, reply=None) for call in bare.calls] == [replace(call, reply=None) for call in trace.calls]
+    assert bare.title == trace.title == " ".join(calls[0].asked.split())
+    results = [(result.tool, result.characters) for call in bare.calls for result in call.results]
+    assert results == [("search", len(call.found)) for call in calls[:-1] if call.found is not None]
 
 
 ODD_VALUES = [None, True, -1, 1.5, 10**30, float("nan"), "", "\ud800", "[{}]", "user", [], [[]], [{}], {}, {"type": []}]
@@ -86,13 +89,14 @@ def test_a_damaged_log_is_read_or_refused_by_name(log):
 NEW_FORMAT = """
 from cachebench.traces.formats import Format
 from cachebench.traces.model import TraceCall
+from cachebench_agent.conversation import Usage
 
 
 def read(log):
     builder = log.builder()
     for record in log.records():
         builder.add({"role": "user", "content": record["q"]})
-        builder.add({"role": "assistant", "content": record["a"]}, TraceCall(input=record["sent"]))
+        builder.add({"role": "assistant", "content": record["a"]}, TraceCall(usage=Usage(record["sent"])))
     yield builder.trace
 
 

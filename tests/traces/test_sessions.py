@@ -214,13 +214,13 @@ def test_a_claude_subagent_is_a_conversation_of_its_own(where, text):
 
 
 @pytest.mark.parametrize("text", [True, False])
-def test_a_claude_line_with_a_count_that_is_no_number_is_skipped_with_a_warning(text):
+def test_a_claude_count_that_is_no_number_is_unknown_and_a_malformed_line_is_skipped_with_a_warning(text):
     log = claude_lines(CALLS)
     for line in log[-2:]:
         line["message"]["usage"]["input_tokens"] = "many"
-    (trace,), told = read("log.json", lines(log), text=text)
-    assert inputs(trace) == BILLED[:3]
-    assert "skipped 2 lines not in the form of claude-code" in told
+    (trace,), told = read("log.json", lines([*log, log[-1] | {"uuid": [1]}]), text=text)
+    assert inputs(trace) == [*BILLED[:3], None]
+    assert "skipped 1 line not in the form of claude-code" in told
 
 
 def test_qwen_codes_lines_are_not_taken_for_claude_codes():

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from cachebench.errors import InputError
 from cachebench.traces.model import TraceCall
+from cachebench_agent.conversation import Usage
 from tests.traces.layouts import lines
 from tests.traces.reading import inputs, read
 
@@ -60,7 +61,9 @@ def saved(number=str, date=DATES[0], flag=FLAGS[0], heading=str, separator=",", 
 def assert_is_the_table(content):
     traces, told = read("usage.csv", content)
     got = [(trace.id, call) for trace in sorted(traces, key=lambda one: one.id) for call in trace.calls]
-    expected = [(own, TraceCall(moment.timestamp(), *rest, compacted=was)) for own, moment, *rest, was in ROWS]
+    expected = [
+        (own, TraceCall(at.timestamp(), model, Usage(*counts), compacted=was)) for own, at, model, *counts, was in ROWS
+    ]
     assert (got, traces[0].format, told) == (expected, "usage-table", "")
 
 
@@ -129,7 +132,7 @@ def test_a_missing_column_is_unknown_and_not_zero():
     (trace,), told = read(
         "usage.csv", "Date,Time,Input tokens,Cache hits\n2026-06-07,01:50:30,5,4\n2026-06-07,01:51:00,n/a,"
     )
-    assert trace.calls == [TraceCall(ROWS[0][1].timestamp(), input=5)]
+    assert trace.calls == [TraceCall(ROWS[0][1].timestamp(), usage=Usage(5))]
     for remark in ("cache_hits is not read", "no conversation_id column", "without input tokens left out (1)"):
         assert remark in told
 

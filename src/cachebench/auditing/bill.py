@@ -79,6 +79,7 @@ class Bill:
 
     def diagnose(self, trace: Trace, calls: Sequence[AuditedCall]) -> None:
         """Find what broke a conversation's cache. This settles what its calls lost, so it comes before `add`."""
+        calls = _without_asides(calls)
         steps, client = steps_of(trace, calls), client_of(trace)
         self.findings.add(trace, calls, steps, client)
         if shows_prompts(trace):
@@ -108,6 +109,7 @@ class Bill:
         self.timelines = heapq.nlargest(
             _TIMELINES_KEPT, [*self.timelines, timeline], key=lambda one: (one.lost_usd, one.usd)
         )
+        calls = _without_asides(calls)
         client, results = client_of(trace), carried_results(trace, calls)
         self.carrying.add_results(conversation.name, results)
         for change, effect in effects(calls, results, client, subagent=conversation.subagent):
@@ -139,13 +141,18 @@ class Bill:
         return sorted(options, key=lambda option: -option.effect.saving_usd)
 
 
+def _without_asides(calls: Sequence[AuditedCall]) -> Sequence[AuditedCall]:
+    return [call for call in calls if not call.aside] or calls
+
+
 def _spent(calls: Iterable[AuditedCall]) -> dict[Part, float]:
     reads = writes = fresh = output = 0.0
     for call in calls:
         read = call.cached * call.tier.cached / 1e6
         plain = (call.input - call.cached - call.written) * call.tier.input / 1e6
         reads += read
-        fresh += plain
-        writes += call.input_usd - read - plain if call.written else 0.0
+        written = call.input_usd - read - plain if call.written else 0.0
+        fresh += call.input_usd - read - written
+        writes += written
         output += call.usd - call.input_usd
     return {"reads": reads, "writes": writes, "fresh": fresh, "output": output}

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from cachebench.auditing.models import Models
 from cachebench.auditing.prediction import predicted_read
+from cachebench.pricing.calls import CallPrice
 from cachebench.pricing.rates import Rates, Tier
 from cachebench.simulator.cache_rules import FIVE_MINUTES, CacheRules
 from cachebench.traces.model import Trace, TraceCall
@@ -38,6 +39,10 @@ class AuditedCall(Struct, gc=False):
     input_usd: float
     usd: float
     predicted_usd: float | None
+    unpriced: tuple[str, ...] = ()
+    """What may have changed its price, and has no known price."""
+    aside: bool = False
+    """Whether it is billed without being a step of the conversation, as an advisor's call is."""
     previous: int = 0
     """The size of the prompt that this one follows."""
     idle: float = 0.0
@@ -80,29 +85,30 @@ class _Pricer:
         self._one_hour = self._rules.one_hour_writes
         self._recorded = recorded
 
-    def price(self, number: int, call: TraceCall, rates: Rates, stored: int, idle: float) -> AuditedCall | None:
+    def price(self, number: int, call: TraceCall, price: CallPrice, stored: int, idle: float) -> AuditedCall | None:
         """`stored` is the size of this model's last prompt, which was sent `idle` seconds ago."""
-        tokens, output = call.input or 0, call.output or 0
+        rates, usage = price.rates, call.usage
+        tokens, output = usage.input or 0, usage.output or 0
         tier, predicted = rates.tier(tokens), None
-        output_usd = tier.output_usd(output)
+        output_usd = tier.output_usd(output) + price.extra_output_usd
         if self._has_rules:
             cached = predicted_read(self._rules, tokens, stored, idle)
             written = self._rules.cacheable(tokens) - cached
             written_1h = written if self._one_hour else 0
-            input_usd = tier.input_usd(tokens, cached, written, written_1h)
+            input_usd = tier.input_usd(tokens, cached, written, written_1h) + price.extra_input_usd
             predicted = input_usd + output_usd
         elif not self._recorded:
             return None
         if self._recorded:
-            cached = call.cached or 0
-            written = tokens - cached if call.written is None else call.written
-            written_1h = written * self._one_hour if call.written_1h is None else call.written_1h
-            input_usd = tier.input_usd(tokens, cached, written, written_1h)
+            cached = usage.cached or 0
+            written = tokens - cached if usage.written is None else usage.written
+            written_1h = written * self._one_hour if usage.written_1h is None else usage.written_1h
+            input_usd = tier.input_usd(tokens, cached, written, written_1h) + price.extra_input_usd
         if tier.write is None:
             written = written_1h = 0
         return AuditedCall(
             number, call.time, self.model, self._rules, rates, tier, tokens, cached, written, written_1h, output,
-            input_usd, input_usd + output_usd, predicted,
+            input_usd, input_usd + output_usd, predicted, price.unpriced, call.aside,
         )  # fmt: skip
 
 
@@ -129,9 +135,13 @@ def audit_calls(trace: Trace, models: Models) -> list[AuditedCall]:
         if not call.input:
             continue
         model = call.model or ""
-        own, rates = last_of.get(model), models.rates(model, call.time)
+        own, price = last_of.get(model), models.price(call)
+        if call.aside:
+            if price is not None and (one := pricers(model, None).price(number, call, price, 0, 0.0)):
+                audited.append(one)
+            continue
         stored, idle = (0, 0.0) if own is None else (own.input or 0, _idle(own, call))
-        if rates is not None and (one := pricers(model, one_hour).price(number, call, rates, stored, idle)):
+        if price is not None and (one := pricers(model, one_hour).price(number, call, price, stored, idle)):
             audited.append(one)
             if last is not None:
                 # After a small side call to another model, the conversation goes on from its own last prompt.

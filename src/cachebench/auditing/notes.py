@@ -1,5 +1,6 @@
 """Say what an audit's figures leave out or assume."""
 
+import shlex
 from collections import Counter
 from collections.abc import Iterator
 
@@ -7,7 +8,7 @@ from cachebench.auditing.totals import Totals
 from cachebench.auditing.wording import dollars
 from cachebench.english import counted
 from cachebench.pricing.rates import FROM_FLAGS, Prices
-from cachebench.settings.audit import AuditSettings
+from cachebench.settings.audit import AuditSettings, ModelPrice
 
 _MODELS_SHOWN = 3
 
@@ -17,8 +18,10 @@ def notes_on(totals: Totals, settings: AuditSettings) -> Iterator[str]:
     if totals.without_price:
         yield (
             f"No price is listed for {_models(totals.without_price)}. The tokens are counted, but the dollars are "
-            "unknown: give --price-input, --price-cached and --price-output."
+            f"unknown: give {_price_flag(totals.without_price)}, in USD per million tokens."
         )
+    if totals.unpriced:
+        yield f"No price is listed for {_models(totals.unpriced)}, so the model's usual prices were used."
     if totals.without_usage:
         yield f"The logs have no usage for {counted(totals.without_usage, 'call')}, whose cost is unknown."
     if totals.without_rules:
@@ -43,12 +46,22 @@ def notes_on(totals: Totals, settings: AuditSettings) -> Iterator[str]:
     if bill.undated:
         yield f"Without times, {counted(bill.undated, 'conversation')} can show no pauses, and got today's prices."
     models = {model for conversation in totals.conversations for model in conversation.models}
-    if FROM_FLAGS in totals.rates and len(models) > 1:
-        yield f"The price flags apply to all {len(models)} models in these logs."
+    if FROM_FLAGS in totals.rates and len(models) > 1 and not settings.model_price:
+        yield f"The price flags apply to all {len(models)} models in these logs. To price one, give --model-price."
+    for given in map(ModelPrice.parse, settings.model_price):
+        if given.model.lower() not in map(str.lower, models):
+            yield f"No call in these logs is to {given.model[:80]}, which --model-price names."
     for rates in totals.rates.values():
         yield from Prices(agent=rates).warnings()
     if remarks := [f"{remark} ({times:,})" for remark, times in (+totals.remarks).items()]:
         yield f"In reading the logs: {'; '.join(remarks)}."
+
+
+def _price_flag(calls: Counter[str]) -> str:
+    model = calls.most_common(1)[0][0]
+    if not model:
+        return "--price-input, --price-cached and --price-output"
+    return f"--model-price {shlex.quote(f'{model[:80]}=INPUT,CACHED,OUTPUT')}"
 
 
 def _models(calls: Counter[str]) -> str:

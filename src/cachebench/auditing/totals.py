@@ -31,6 +31,8 @@ class Totals:
     without_usage: int = 0
     without_price: Counter[str] = field(default_factory=Counter)
     without_rules: Counter[str] = field(default_factory=Counter)
+    unpriced: Counter[str] = field(default_factory=Counter)
+    """The calls that have each tier, seller or count whose price is unknown."""
     files_with_text: Counter[str] = field(default_factory=Counter)
     """The input tokens of each file that can be replayed."""
     remarks: Counter[str] = field(default_factory=Counter)
@@ -57,7 +59,8 @@ def add_up(traces: Iterable[Trace], models: Models) -> Totals:
             _count_unknowns(totals, trace, models)
         if not calls:
             continue
-        totals.rates |= {call.rates.source: call.rates for call in (calls[0], calls[-1])}
+        totals.rates |= {call.rates.source: call.rates for call in calls}
+        totals.unpriced.update(mask(what)[:80] for call in calls for what in call.unpriced)
         if calls[0].rules.sells_one_hour and all(call.written_1h is None for call in trace.calls):
             totals.assumed_lifetime += 1
         # Claude Code often logs a reply's usage before the reply is written. No tool call is this short.
@@ -76,7 +79,7 @@ def _count_unknowns(totals: Totals, trace: Trace, models: Models) -> None:
         model = call.model or ""
         if call.input is None:
             totals.without_usage += 1
-        elif call.input and models.rates(model, call.time) is None:
+        elif call.input and models.price(call) is None:
             without_price[model] += 1
         elif call.input and models.rules(model, None) is None:
             without_rules[model] += 1

@@ -66,6 +66,15 @@ class Rates(_Frozen):
             return self.long
         return self.base
 
+    def times(self, factor: float, why: str) -> Self:
+        """Return these rates with a surcharge on every kind of token."""
+        tiers = {
+            name: Tier(**{kind: usd * factor for kind, usd in tier if usd is not None})
+            for name, tier in (("base", self.base), ("long", self.long))
+            if tier is not None
+        }
+        return self.model_copy(update={"source": f"{self.source}, {why}", **tiers})
+
     @classmethod
     def from_flags(cls, flags: PriceSettings) -> Self | None:
         if flags.price_input is None:

@@ -3,8 +3,9 @@
 import math
 import re
 import time
+from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import BeforeValidator, model_validator
 
@@ -21,7 +22,36 @@ def _as_text(value: Any) -> Any:
     return value if value is None else str(value).strip()
 
 
+def _as_model_prices(value: Any) -> Any:
+    entries = [value] if isinstance(value, str) else value
+    for entry in entries if isinstance(entries, list | tuple) else ():
+        ModelPrice.parse(str(entry))
+    return entries
+
+
 _Text = Annotated[str | None, BeforeValidator(_as_text)]
+
+
+class ModelPrice(NamedTuple):
+    """One model's prices, in USD per million tokens."""
+
+    model: str
+    input: float
+    cached: float
+    output: float
+    write: float | None = None
+
+    @classmethod
+    def parse(cls, given: str) -> Self:
+        model, _, listed = given.rpartition("=")
+        with suppress(ValueError):
+            prices = [float(price.strip().removeprefix("$")) for price in listed.split(",")]
+            if model.strip() and len(prices) in (3, 4) and all(0 <= usd < math.inf for usd in prices):
+                return cls(model.strip(), *prices)
+        raise ValueError(
+            "--model-price takes MODEL=INPUT,CACHED,OUTPUT in USD per million tokens, and then the price of a cache "
+            f"write if there is one, such as my-model=2,0.2,8. It was given {given!r:.80}."
+        )
 
 
 class AssumedCache(Group):
@@ -49,6 +79,9 @@ class Auditing(Group):
         None, "Exit 1 if a conversation costs this much more than in the baseline.", common=True
     )
     max_lost_pct: Percent | None = setting(None, "Exit 1 if the findings cost more than this share of the bill.")
+    model_price: Annotated[tuple[str, ...], BeforeValidator(_as_model_prices)] = setting(
+        (), "Price one model, and leave the rest as listed: MODEL=INPUT,CACHED,OUTPUT[,WRITE]. Repeat for more."
+    )
     conversations_per_month: Positive | None = setting(
         None,
         "Your volume, for monthly figures. Default: the rate in the logs, if they span a week or more.",

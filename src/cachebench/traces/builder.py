@@ -1,5 +1,6 @@
 """Put a trace together, message by message and call by call."""
 
+from collections import Counter
 from collections.abc import Hashable, Mapping
 
 from cachebench.traces.dialects import joined, read_message
@@ -9,7 +10,7 @@ from cachebench_agent.conversation import Message, ToolSpec
 
 
 class TraceBuilder:
-    """Takes messages in any dialect. Without `text` it keeps only the calls, and spends nothing on the rest."""
+    """Takes messages in any dialect. Without `text` they are not for a replay, so what they lack goes unremarked."""
 
     def __init__(self, trace: Trace, text: bool) -> None:
         self.trace, self.text, self.remarks = trace, text, trace.remarks
@@ -24,7 +25,7 @@ class TraceBuilder:
         if call is not None:
             self.bill(call)
         place = part_of
-        for message in read_message(item, self.remarks) if self.text else ():
+        for message in read_message(item, self.remarks if self.text else Counter()):
             place = self.append(message, place)
         if call is not None:
             call.reply = place

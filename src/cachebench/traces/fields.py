@@ -12,13 +12,14 @@ from typing import Any
 
 import msgspec
 
+from cachebench_agent.wire.usage import token_count as token_count
+
 type Json = dict[str, Any]
 
 TIME_KEYS = ("timestamp", "start_time", "created_at", "create_time", "created", "sent_at", "datetime", "time", "ts")
 # A spreadsheet's dates from 2020 to 2040. Taken for seconds, they would make every pause vanish.
 SPREADSHEET_DAYS = range(43_831, 51_137)
 NOT_JSON = (ValueError, msgspec.DecodeError)
-MAX_TOKENS = 10**12
 _LATEST_SECONDS = 1e11
 _MOST_SEARCHED = 2000
 
@@ -70,15 +71,6 @@ def clean(text: object) -> str:
     """JSON can hold half a surrogate pair, which no encoder accepts."""
     text = str(text)
     return text if text.isascii() else text.encode(errors="replace").decode()
-
-
-def token_count(value: object) -> int | None:
-    """Return a number of tokens. Some exporters write it as text, or as 12.0."""
-    if isinstance(value, str) and value.isdecimal() and len(value) < 20:
-        value = int(value)
-    if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < MAX_TOKENS:
-        return int(value)
-    return None
 
 
 def parsed(value: Any) -> Any:

@@ -26,12 +26,11 @@ _DECODER = json.JSONDecoder(strict=False)
 class JsonRecords:
     """Streams JSON Lines. Anything else, such as indented JSON, is read whole.
 
-    A format may set `decode` to a decoder of its own, and `skip`. A line that `decode` refuses is read as plain JSON.
+    A format may set `decode` to a decoder of its own. A line that `decode` refuses is read as plain JSON.
     """
 
     def __init__(self, file: IO[bytes], name: str, warn: Warn) -> None:
         self.decode: Callable[[bytes], Any] = msgspec.json.decode
-        self.skip: Callable[[bytes], bool] | None = None
         self._file, self._name, self._warn = file, name, warn
         self._damaged: list[int] = []
         self._warned_of_encoding = False
@@ -58,8 +57,6 @@ class JsonRecords:
     def _streamed(self, lines: Iterable[tuple[int, bytes]]) -> Iterator[Any]:
         unread: list[tuple[int, bytes]] = []
         for number, line in lines:
-            if self.skip and self.skip(line):
-                continue
             try:
                 value = self.decode(line)
             except NOT_JSON:
@@ -74,8 +71,6 @@ class JsonRecords:
                 unread = []
             yield value
         yield from self._salvaged(unread)
-        # It may hold the reader, which holds this: a cycle that would keep the file's calls in memory.
-        self.skip = None
 
     def _salvaged(self, lines: list[tuple[int, bytes]]) -> Iterator[Any]:
         """Read lines that are not one strict value each: two on a line, one over several, NaN, or torn."""

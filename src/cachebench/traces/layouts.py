@@ -26,7 +26,8 @@ from cachebench.traces.model import Trace, TraceCall
 from cachebench.traces.requests import Request
 from cachebench.traces.snapshots import Snapshot
 from cachebench.traces.tables import CONVERSATION_KEYS, MESSAGE_KEYS
-from cachebench.traces.usage import call_of, fill_in, read_usage
+from cachebench.traces.usage import call_of, fill_in
+from cachebench_agent.wire.usage import read_usage
 
 MAX_DEPTH = 12
 # Under this key, a translated reply may have the instructions that its request was sent with.
@@ -38,6 +39,7 @@ _REPLY_KEYS = ("response", "completion", "reply", "answer", "output")
 _SYSTEM_KEYS = ("system", "instructions", "system_prompt", "system_instruction", "system_message")
 _ID_KEY = re.compile(r"id$|ticket|session|thread|dialog|case", re.IGNORECASE)
 _INPUT_COUNT_KEY = re.compile(r"(input|prompt)_?token(s|_?count)", re.IGNORECASE)
+_COUNT_KEY = re.compile(r"token|cach|count", re.IGNORECASE)
 _SPEECH_TYPE = re.compile(r"assistant|reply|response|(tool|function).?(call|use|result|output)", re.IGNORECASE)
 
 
@@ -178,7 +180,7 @@ class _Search:
         if column := _unused_id(items):
             remark = f"values of {column:.40} played as one conversation: if each is its own, rename it conversation_id"
             trace.remarks[remark] = len({str(item[column]) for item in items})
-        return Snapshot.of(trace, beside, log.text)
+        return Snapshot.of(trace, beside)
 
 
 class _MessageReader:
@@ -220,7 +222,7 @@ class _MessageReader:
         if call.input is None:
             # A table has the counts in columns, and Agent Framework has them in a part of the reply.
             parts = (part.get("usage_details") for part in objects(message.get("contents")))
-            fill_in(call, read_usage(next(filter(None, parts), message)))
+            call.usage = read_usage(next(filter(None, parts), None) or _counts_in(message))
         self._model = self._model or call.model
         # Repeats are found by their text, so it is read even where only the calls are wanted.
         for read in read_message(item, trace.remarks if self.builder.text else Counter()):
@@ -268,6 +270,10 @@ def _translated(value: Any, translate: Translate, depth: int = 0) -> Any:
         plain = translate(item) if isinstance(item, dict) else None
         items += [_translated(item, translate, depth + 1)] if plain is None else plain
     return items
+
+
+def _counts_in(row: Json) -> Json:
+    return {key: value for key, value in row.items() if _COUNT_KEY.search(key)}
 
 
 def _is_holder(item: object) -> bool:

@@ -1,12 +1,12 @@
 """One log file, opened as a stream of records for a format to read."""
 
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, get_origin
+from typing import Any
 
 import msgspec
 
@@ -19,6 +19,8 @@ from cachebench.traces.json_records import MAX_DOCUMENT_BYTES, JsonRecords, Warn
 from cachebench.traces.model import Trace
 from cachebench.traces.requests import MessagePool
 from cachebench.traces.tables import csv_rows, parquet_rows
+
+HOW_TO_RECORD = "to record every call, run the agent through cachebench proxy --record FILE"
 
 _BUFFER_BYTES = 1 << 16
 _ARCHIVES = (b"PK\3\4", b"\x1f\x8b", b"\xd0\xcf\x11\xe0", b"\x28\xb5\x2f\xfd")
@@ -56,13 +58,13 @@ class Log:
             elif isinstance(value, list):
                 yield from (one for one in value if isinstance(one, dict))
 
-    def records_as[T: msgspec.Struct](self, kind: type[T], skip: Callable[[bytes], bool] | None = None) -> Iterator[T]:
-        """Like `records`, and faster: only the fields of `kind` are decoded, and lines to `skip` may not be at all."""
+    def records_as[T: msgspec.Struct](self, kind: type[T]) -> Iterator[T]:
+        """Like `records`, and faster: only the fields of `kind` are decoded."""
         if isinstance(self._source, JsonRecords):
-            self._source.decode, self._source.skip = _decoder(kind).decode, skip
-        problems, decoded_as = [], get_origin(kind) or kind
+            self._source.decode = _decoder(kind).decode
+        problems = []
         for value in self.values():
-            if type(value) is decoded_as:
+            if type(value) is kind:
                 yield value
                 continue
             for record in objects(as_list(value)):

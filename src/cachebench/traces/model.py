@@ -4,7 +4,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from cachebench_agent.conversation import Message, ToolSpec
+from cachebench_agent.conversation import Message, ToolSpec, Usage
+
+_NO_USAGE = Usage()
 
 
 class Compaction(NamedTuple):
@@ -33,14 +35,11 @@ class TraceCall:
     time: float | None = None
     """Unix seconds, as near to the start of the request as the log says."""
     model: str | None = None
-    input: int | None = None
-    """The whole prompt, with cache reads and writes."""
-    cached: int | None = None
-    written: int | None = None
-    written_1h: int | None = None
-    """The part of `written` that went to the one-hour cache."""
-    output: int | None = None
-    """With reasoning tokens."""
+    usage: Usage = _NO_USAGE
+    seller: str | None = None
+    """Who was paid, as the log puts it: a provider's name, or its host."""
+    aside: bool = False
+    """Whether it was billed without being a step of the conversation: an advisor's call, or a provider's compaction."""
     reply: int | None = None
     """Where its reply is in `Trace.messages`. None if it was abandoned, has no text, or text was not read."""
     compacted: bool = False
@@ -65,6 +64,26 @@ class TraceCall:
     """The tool results that are new in this call's prompt."""
     key: int | None = field(default=None, compare=False, repr=False)
     """A hash that is the same in every file that has this call, where the log has the means to tell."""
+
+    @property
+    def input(self) -> int | None:
+        return self.usage.input
+
+    @property
+    def cached(self) -> int | None:
+        return self.usage.cached
+
+    @property
+    def written(self) -> int | None:
+        return self.usage.written
+
+    @property
+    def written_1h(self) -> int | None:
+        return self.usage.written_1h
+
+    @property
+    def output(self) -> int | None:
+        return self.usage.output
 
 
 @dataclass(slots=True)

@@ -8,6 +8,7 @@ from typing import Any
 
 from cachebench.english import counted
 from cachebench.errors import InputError
+from cachebench.traces.descriptions import describe
 from cachebench.traces.fields import clean, objects
 from cachebench.traces.formats import Copy, Format, Found, Rank, all_formats, messages
 from cachebench.traces.json_records import Warn
@@ -16,6 +17,7 @@ from cachebench.traces.model import Trace
 from cachebench.traces.request_logs import conversations_of
 from cachebench.traces.requests import MessagePool, Request
 from cachebench.traces.snapshots import Snapshot, without_repeats
+from cachebench.traces.usage import cache_tokens, with_inner_calls
 
 SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".csv", ".tsv", ".parquet")
 
@@ -157,17 +159,19 @@ def _keep_new_calls(trace: Trace, seen: set[int]) -> bool:
 
 
 def _finished(trace: Trace, text: bool) -> Trace:
-    # An audit's findings quote the prompts, in a log that has them call by call.
-    text = text or any(call.prefix_changed is not None for call in trace.calls)
+    describe(trace)
+    trace.calls = with_inner_calls(trace.calls)
     for call in trace.calls:
-        if call.written_1h is not None:
-            call.written_1h = min(call.written_1h, call.written or 0)
-        if call.input is not None and (call.cached or 0) + (call.written or 0) > call.input:
+        usage = call.usage
+        if usage.input is not None and cache_tokens(call) > usage.input:
             trace.remarks["cache counts left out, being larger than their prompts"] += 1
-            call.cached = call.written = call.written_1h = None
-        if not text:
-            call.reply = call.instructions = call.tools = None
-    if not text:
+            call.usage = usage._replace(cached=None, written=None, written_1h=None)
+        elif usage.written_1h and usage.written_1h > (usage.written or 0):
+            call.usage = usage._replace(written_1h=usage.written or 0)
+    # An audit's findings quote the prompts, in a log that has them call by call.
+    if not text and all(call.prefix_changed is None for call in trace.calls):
         trace.messages, trace.instructions, trace.tools, trace.prompt_times = [], None, (), {}
+        for call in trace.calls:
+            call.reply = call.instructions = call.tools = None
     trace.remarks = +trace.remarks
     return trace

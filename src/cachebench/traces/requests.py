@@ -15,12 +15,12 @@ from cachebench_agent.conversation import Message, ToolSpec
 
 
 class Sent(NamedTuple):
-    """A message, reduced to what is needed to recognise it. `message` is None where text is not wanted."""
+    """A message, with a hash to recognise it by and its length."""
 
     key: int
     role: str
     size: int
-    message: Message | None
+    message: Message
 
 
 @dataclass(slots=True)
@@ -63,7 +63,7 @@ class MessagePool:
         messages = self._read(sent, remarks)
         request.instructions = self.instructions(system)
         if messages and messages[0].role == "system":
-            leading = messages[0].message.text if messages[0].message else str(messages[0].key)
+            leading = messages[0].message.text
             if request.instructions in (None, leading):
                 request.instructions, messages = request.instructions or leading, messages[1:]
         request.messages = messages
@@ -73,7 +73,7 @@ class MessagePool:
         text = read_instructions(system)
         if text is None:
             return None
-        return self._instructions.setdefault(text, text) if self.text else str(key_of(Message("system", text)))
+        return self._instructions.setdefault(text, text)
 
     def tools(self, listed: object) -> tuple[ToolSpec, ...]:
         if (key := _hash(listed)) not in self._tools:
@@ -88,12 +88,12 @@ class MessagePool:
                 if found is None:
                     remarks["entries that are no messages left out"] += 1
                 self._messages[key] = tuple(
-                    Sent(key_of(one), one.role, len(one.rendered()), one if self.text else None) for one in found or ()
+                    Sent(key_of(one), one.role, len(one.rendered()), one) for one in found or ()
                 )
             for sent in self._messages[key]:
                 if read and sent.role == read[-1].role == "assistant":
                     last = read.pop()
-                    whole = joined(last.message, sent.message) if last.message and sent.message else None
+                    whole = joined(last.message, sent.message)
                     sent = Sent(last.key + sent.key, "assistant", last.size + sent.size, whole)
                 read.append(sent)
         return read

@@ -18,11 +18,8 @@ class Snapshot:
     prefixes: list[int]
 
     @classmethod
-    def of(cls, trace: Trace, beside: TraceCall, text: bool) -> "Snapshot":
-        prefixes = prefix_keys(map(key_of, trace.messages))
-        if not text:
-            trace.messages = []
-        return cls(trace, beside, prefixes)
+    def of(cls, trace: Trace, beside: TraceCall) -> "Snapshot":
+        return cls(trace, beside, prefix_keys(map(key_of, trace.messages)))
 
     @property
     def is_empty(self) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from cachebench.errors import InputError
+from cachebench.traces.model import TraceCall
 from cachebench.traces.requests import Request
 from cachebench.traces.usage import fill_in, include_cache
 from cachebench_agent.conversation import ToolSpec
@@ -35,7 +36,6 @@ def requests_in(spans: Iterable[Span], file: str) -> Iterator[Request]:
             f"{file} holds telemetry, but none of its {len(by_id)} spans is a call to a model. An agent's span has "
             "only totals: instrument the chat client too, and export its spans."
         )
-    include_cache([request.call for _, request in calls])
     wrappers, responses = set(), {request.response_id for _, request in calls}
 
     def is_response(conversation: str | None) -> bool:
@@ -52,7 +52,12 @@ def requests_in(spans: Iterable[Span], file: str) -> Iterator[Request]:
         _inherit(request, [span, *above])
         request.follows = span.conversation if is_response(span.conversation) else request.follows
         request.conversation = None if is_response(request.conversation) else request.conversation
-    yield from (request for span, request in calls if id(span) not in wrappers)
+    requests = [request for span, request in calls if id(span) not in wrappers]
+    conversations: dict[str | None, list[TraceCall]] = {}
+    for request in requests:
+        conversations.setdefault(request.conversation or request.run, []).append(request.call)
+    include_cache(conversations.values())
+    yield from requests
 
 
 def _ancestors(span: Span, by_id: dict[tuple[str | None, str | int], Span]) -> list[Span]:

@@ -202,7 +202,8 @@ def _from_counts(counts: dict[str, int], usage: Mapping[str, Any], cache_apart: 
     in_cache = (cached or 0) + (written or 0)
     openai_style = any(usage.get(name) for name in _OPENAI_DETAILS)
     named_apart = "cached_apart" in counts or "written_apart" in counts
-    if named_apart and not (openai_style or "prompt" in counts or usage.get("input_token_details")):
+    # LiteLLM and Codex mix Anthropic's names with OpenAI's, and count as OpenAI does.
+    if named_apart and not (openai_style or "prompt" in counts or "cached" in counts):
         cache_apart = True
     guessed = False
     if cache_apart or (in_cache and total == sent + in_cache + (output or 0)):

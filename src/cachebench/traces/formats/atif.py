@@ -7,7 +7,8 @@ from cachebench.traces.dialects import read_tools
 from cachebench.traces.fields import Json, label, object_at, objects, time_of
 from cachebench.traces.formats import Format, Found
 from cachebench.traces.logs import Log
-from cachebench.traces.usage import read_usage
+from cachebench.traces.model import TraceCall
+from cachebench_agent.wire.usage import read_usage
 
 
 def _recognises(record: Json) -> bool:
@@ -42,8 +43,7 @@ def _trajectory(record: Json, log: Log, *, subagent: bool) -> Iterator[Found]:
 
 def _reply(step: Json, builder: TraceBuilder, model: str | None) -> None:
     metrics, tool_calls = object_at(step, "metrics"), objects(step.get("tool_calls"))
-    call = read_usage(object_at(metrics, "extra") | metrics)
-    call.time, call.model = time_of(step, builder.remarks), model
+    call = TraceCall(time_of(step, builder.remarks), model, read_usage(object_at(metrics, "extra") | metrics))
     is_call = not step.get("is_copied_context") and step.get("llm_call_count") != 0
     builder.add(
         {"role": "assistant", "content": step.get("message"), "tool_calls": tool_calls}, call if is_call else None

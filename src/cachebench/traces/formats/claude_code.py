@@ -6,50 +6,27 @@ results in between. Sub-agents are side chains, files of their own, or nested in
 
 from collections.abc import Iterator
 from itertools import count
-from typing import Annotated, Any
+from typing import Any
 
-from msgspec import Meta, Struct, field
+from msgspec import Struct, field
 
 from cachebench.traces.builder import TraceBuilder, main_line
-from cachebench.traces.fields import MAX_TOKENS, Json, as_list, label, object_at, objects, time_from
+from cachebench.traces.descriptions import ToolResults, project_of, texts_in, title_in
+from cachebench.traces.fields import Json, as_list, label, object_at, objects, time_from
 from cachebench.traces.formats import Copy, Format, Found, messages
 from cachebench.traces.logs import Log
 from cachebench.traces.model import Trace, TraceCall
-from cachebench.traces.usage import read_usage
+from cachebench_agent.wire.usage import read_usage
 
 _UNIQUE_ID_LENGTH = 16
 _LINES_TO_TELL_QWEN = 3
-_HEAD_BYTES, _TAIL_BYTES = 700, 3000
-
-# These folders reach gigabytes. With the fields declared, an audit decodes none of the text.
-type _Tokens = Annotated[int, Meta(ge=0, lt=MAX_TOKENS)] | None
 
 
-class _Lifetimes(Struct, frozen=True, gc=False):
-    ephemeral_1h_input_tokens: _Tokens = None
-
-
-class _Usage(Struct, frozen=True, gc=False):
-    input_tokens: _Tokens = None
-    cache_read_input_tokens: _Tokens = None
-    cache_creation_input_tokens: _Tokens = None
-    cache_creation: _Lifetimes | None = None
-    output_tokens: _Tokens = None
-
-    def as_call(self) -> TraceCall:
-        fresh, cached, written = self.input_tokens, self.cache_read_input_tokens, self.cache_creation_input_tokens
-        prompt = None if fresh is None else fresh + (cached or 0) + (written or 0)
-        one_hour = self.cache_creation.ephemeral_1h_input_tokens if self.cache_creation else None
-        return TraceCall(None, None, prompt, cached, written, one_hour, self.output_tokens)
-
-
+# These folders reach gigabytes. With the fields declared, the rest of each line is never decoded.
 class _Message(Struct, gc=False):
     id: str | None = None
     model: str | None = None
-    usage: _Usage | None = None
-
-
-class _MessageWithText(_Message):
+    usage: Any = None
     content: Any = None
 
 
@@ -58,7 +35,7 @@ class _Attachment(Struct, gc=False):
     prompt: Any = None
 
 
-class _Entry[M](Struct, rename="camel", gc=False):
+class _Entry(Struct, rename="camel", gc=False):
     """`parent_uuid` is None for a root, and empty where the line does not say."""
 
     type: str | None = None
@@ -70,14 +47,16 @@ class _Entry[M](Struct, rename="camel", gc=False):
     timestamp: Any = None
     is_api_error_message: bool | None = None
     is_compact_summary: bool | None = None
-    message: M | str | None = None
+    is_meta: bool | None = None
+    cwd: str | None = None
+    message: _Message | str | None = None
     attachment: _Attachment | None = None
 
 
-class _Progress[M](Struct, rename="camel", gc=False):
+class _Progress(Struct, rename="camel", gc=False):
     type: Any = None
     agent_id: str | None = None
-    message: _Entry[M] | str | None = None
+    message: _Entry | str | None = None
 
 
 class _ToolResult(Struct, rename="camel", gc=False):
@@ -87,18 +66,15 @@ class _ToolResult(Struct, rename="camel", gc=False):
     usage: Any = None
 
 
-class _Line[M](_Entry[M], rename="camel"):
+class _Line(_Entry, rename="camel"):
     session_id: str | None = None
     is_sidechain: bool | None = None
     agent_id: str | None = None
     parent_tool: str | None = field(default=None, name="parentToolUseID")
     sdk_session_id: str | None = field(default=None, name="session_id")
     sdk_parent_tool: str | None = field(default=None, name="parent_tool_use_id")
-    data: _Progress[M] | str | list[Any] | None = None
+    data: _Progress | str | list[Any] | None = None
     tool_use_result: _ToolResult | str | list[Any] | None = None
-
-
-_NO_USAGE = _Usage()
 
 
 def _recognises(record: Json) -> bool:
@@ -119,8 +95,7 @@ def _read(log: Log) -> Iterator[Found]:
         yield from messages.FORMAT.read(log)
         return
     threads = _Threads(log)
-    kind: type[_Line[Any]] = _Line[_MessageWithText] if log.text else _Line[_Message]
-    for line in log.records_as(kind, None if log.text else threads.is_only_a_result):
+    for line in log.records_as(_Line):
         threads.add(line)
     for thread in (*threads.sessions, *threads.agents.values()):
         if thread.calls:
@@ -142,28 +117,40 @@ class _Thread:
         self._previous: object = None
         self._leaf: object = None
         self._numbers = count()
-        self._last_billed: tuple[str, _Usage] | None = None
+        self._requests: dict[str, str | None] = {}
+        self._last_logged: object = None
+        self._last_reply = ""
+        self._tool_results = ToolResults()
         self._is_tree = self._results_cleared = False
 
-    def add(self, line: _Entry[Any]) -> None:
-        message, reply_id = line.message, None
+    def add(self, line: _Entry) -> None:
+        message, reply_id, trace = line.message, None, self.builder.trace
+        content = message.content if isinstance(message, _Message) else message
         if line.type == "assistant" and isinstance(message, _Message):
             if message.model != "<synthetic>" and not line.is_api_error_message:
-                reply_id = message.id or line.request_id or line.uuid or str(next(self._numbers))
-                self._bill(reply_id, line, message)
+                reply_id = self._bill(line, message)
         elif line.subtype == "compact_boundary":
             self.builder.compaction()
         elif line.subtype == "microcompact_boundary":
             self._results_cleared = True
+        elif trace.title is None and line.type == "user" and not line.is_meta and not line.is_compact_summary:
+            trace.title = next(filter(None, map(title_in, texts_in(content))), None)
+        if trace.project is None and line.cwd:
+            trace.project = project_of(line.cwd)
+        for block in content if isinstance(content, list) else ():
+            kind = block.get("type") if isinstance(block, dict) else None
+            if kind == "tool_use":
+                self._tool_results.asked(block.get("id"), block.get("name"), block.get("input"))
+            elif kind == "tool_result":
+                self._tool_results.answered(block.get("tool_use_id"), block.get("content"))
         if self.builder.text and (line.uuid or message):
-            self._keep(line, message.content if isinstance(message, _MessageWithText) else message, reply_id)
+            self._keep(line, content, reply_id)
 
-    def bill_last(self, usage: object) -> None:
+    def bill_last(self, counts: object) -> None:
         """Progress lines leave out a sub-agent's closing call. The result that it hands back has that call's usage."""
-        call, last = read_usage(usage), self.builder.trace.calls[-1]
-        if call.input and call.input != last.input:
-            call.time, call.model, call.key = last.time, last.model, hash((last.key, "closing"))
-            self.builder.bill(call)
+        usage, last = read_usage(counts, cache_apart=True), self.builder.trace.calls[-1]
+        if usage.input and usage.input != last.input:
+            self.builder.bill(TraceCall(last.time, last.model, usage, key=hash((last.key, "closing"))))
 
     def trace(self) -> Trace:
         builder, played = self.builder, set()
@@ -180,27 +167,34 @@ class _Thread:
         builder.note("tool results off the main line left out", len(self._results))
         return builder.trace
 
-    def _bill(self, reply_id: str, line: _Entry[Any], message: _Message) -> None:
-        usage = message.usage or _NO_USAGE
-        if (reply_id, usage) == self._last_billed:
-            return
-        call, self._last_billed = usage.as_call(), (reply_id, usage)
+    def _bill(self, line: _Entry, message: _Message) -> str:
+        """Bill the call that a line is a part of, if it is new, and return an id for its reply."""
+        message_id = message.id or line.request_id or line.uuid or str(next(self._numbers))
+        logged = (message_id, line.request_id, message.usage)
+        if logged == self._last_logged:
+            return self._last_reply
+        usage, reply_id = read_usage(message.usage, cache_apart=True), message_id
+        first_request = self._requests.setdefault(message_id, line.request_id)
+        # A reply may be logged again under a new request id. With another prompt too, it is another reply.
+        if first_request and line.request_id not in (None, first_request):
+            reply_id += "" if self.calls[message_id].input == usage.input else f" {line.request_id}"
+        self._last_logged, self._last_reply = logged, reply_id
         if known := self.calls.get(reply_id):
-            # Each line has the usage so far, and only the output grows.
-            if (call.input or 0) > (known.input or 0):
-                known.input, known.cached = call.input, call.cached
-                known.written, known.written_1h = call.written, call.written_1h
-            known.output = call.output if (call.output or 0) > (known.output or 0) else known.output
-            return
-        call.time, call.model = time_from(line.timestamp, self.builder.remarks), label(message.model)
+            # Each line has the usage so far.
+            fuller = usage if (usage.input or 0) >= (known.input or 0) else known.usage
+            known.usage = fuller._replace(output=max(usage.output or 0, known.output or 0) or fuller.output)
+            return reply_id
+        call = TraceCall(time_from(line.timestamp, self.builder.remarks), label(message.model), usage)
         # A local server may number its replies from 1 in every session.
-        request = line.request_id or (call.time if len(reply_id) < _UNIQUE_ID_LENGTH else None)
-        call.key = hash((reply_id, request, call.input, call.cached)) if call.input else None
+        request = (line.request_id or call.time) if len(message_id) < _UNIQUE_ID_LENGTH else None
+        call.key = hash((message_id, request, usage.input, usage.cached)) if usage.input else None
         call.prefix_changed, self._results_cleared = self._results_cleared or None, False
+        call.results = self._tool_results.take()
         self.calls[reply_id] = call
         self.builder.bill(call)
+        return reply_id
 
-    def _keep(self, line: _Entry[Any], content: object, reply_id: str | None) -> None:
+    def _keep(self, line: _Entry, content: object, reply_id: str | None) -> None:
         node = line.uuid or next(self._numbers)
         if node in self._parents:
             return
@@ -250,22 +244,9 @@ class _Threads:
         self._last_chain: str | None = None
         self._replying_session: str | None = None
 
-    def is_only_a_result(self, line: bytes) -> bool:
-        """Tools' results are most of a file. They bear on the bill only as links in a side chain without an id."""
-        return (
-            line.find(b'"tool_use_id"', 0, _HEAD_BYTES) > 0
-            and line.find(b'"assistant"', 0, _HEAD_BYTES) < 0
-            and not self._chains
-            and line.endswith(b"}\n")
-            # It may have a sub-agent's usage, or a second record where two writers met.
-            and line.find(b"cache_read_input_tokens", -_TAIL_BYTES) < 0
-        )
-
-    def add(self, line: _Line[Any]) -> None:
+    def add(self, line: _Line) -> None:
         if line.is_sidechain or line.sdk_parent_tool:
             self._agent(self.agents, line.agent_id or line.sdk_parent_tool or self._chain_of(line)).add(line)
-        elif line.parent_uuid and not self.log.text and line.type in ("user", "progress"):
-            pass  # It starts no session and bills no call.
         elif line.uuid or line.message or line.subtype:
             self._session(line).add(line)
         data, result = line.data, line.tool_use_result
@@ -277,7 +258,7 @@ class _Threads:
             if ended and ended.calls:
                 ended.bill_last(result.usage)
 
-    def _session(self, line: _Line[Any]) -> _Thread:
+    def _session(self, line: _Line) -> _Thread:
         """A resumed session carries on under a new id. Only one that starts from nothing is another conversation."""
         session = line.session_id or line.sdk_session_id
         if (thread := self._by_session.get(session)) is None:
@@ -293,7 +274,7 @@ class _Threads:
             threads[agent] = _Thread(self.log.builder(f"agent-{agent}", subagent=True))
         return threads[agent]
 
-    def _chain_of(self, line: _Line[Any]) -> str:
+    def _chain_of(self, line: _Line) -> str:
         """Name a side chain after its first line."""
         node, parent = line.uuid, line.parent_uuid
         chain = self._chains.get(parent) if parent else None

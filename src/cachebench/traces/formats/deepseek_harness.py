@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 
+from cachebench.traces.descriptions import project_of
 from cachebench.traces.dialects import read_instructions, read_tools
 from cachebench.traces.fields import Json, label, object_at, time_of, token_count
 from cachebench.traces.formats import Format, Found
 from cachebench.traces.logs import Log
-from cachebench.traces.usage import from_parts
+from cachebench.traces.model import TraceCall
+from cachebench.traces.usage import usage_from_parts
 
 _MESSAGES = ("user/message", "assistant/message", "tool/result")
 
@@ -22,7 +24,7 @@ def _read(log: Log) -> Iterator[Found]:
     for event in log.records():
         kind, data = event.get("type"), object_at(event, "data")
         if kind == "session":
-            trace.id = label(event.get("id")) or trace.id
+            trace.id, trace.project = label(event.get("id")) or trace.id, project_of(event.get("cwd"))
         elif kind == "request/header":
             header = object_at(data, "header")
         elif kind == "request/context":
@@ -32,9 +34,9 @@ def _read(log: Log) -> Iterator[Found]:
             builder.compaction()
         elif kind == "assistant/message":
             message, usage = object_at(data, "message") or data, object_at(data, "usage")
-            call = from_parts(*map(usage.get, ("inputTokens", "cacheReadTokens", "cacheWriteTokens", "outputTokens")))
-            call.model = label(object_at(message, "source").get("model") or object_at(header, "config").get("model"))
-            call.time = time_of(event, builder.remarks)
+            counts = map(usage.get, ("inputTokens", "cacheReadTokens", "cacheWriteTokens", "outputTokens"))
+            model = label(object_at(message, "source").get("model") or object_at(header, "config").get("model"))
+            call = TraceCall(time_of(event, builder.remarks), model, usage_from_parts(*counts))
             call.key = hash((label(message["id"]), call.input)) if "id" in message else None
             builder.sent_with(call, read_instructions(header.get("system")), read_tools(header.get("tools")))
             builder.add({"role": "assistant", **message}, call)

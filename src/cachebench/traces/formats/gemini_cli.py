@@ -7,6 +7,7 @@ from cachebench.traces.fields import Json, as_list, first, label, object_at, obj
 from cachebench.traces.formats import Format, Found
 from cachebench.traces.logs import Log
 from cachebench.traces.model import TraceCall
+from cachebench_agent.conversation import Usage
 
 
 def _recognises(record: Json) -> bool:
@@ -68,8 +69,8 @@ class _Chat:
         tokens = {name: token_count(count) or 0 for name, count in object_at(message, "tokens").items()}
         call = TraceCall(time_of(message, self.builder.remarks), label(message.get("model")))
         if tokens.get("input"):
-            call.input, call.cached = tokens["input"] + tokens.get("tool", 0), tokens.get("cached")
-            call.output = tokens.get("output", 0) + tokens.get("thoughts", 0)
+            output = tokens.get("output", 0) + tokens.get("thoughts", 0)
+            call.usage = Usage(tokens["input"] + tokens.get("tool", 0), tokens.get("cached"), output=output)
             call.key = hash((label(message.get("id")), call.time, call.input))
         return call
 

@@ -8,7 +8,7 @@ from cachebench.traces.formats import Format, Found
 from cachebench.traces.layouts import replies_in
 from cachebench.traces.logs import Log
 from cachebench.traces.model import TraceCall
-from cachebench.traces.usage import read_usage
+from cachebench_agent.wire.usage import read_usage
 
 
 def _calls_of(sample: Json) -> list[Json]:
@@ -40,9 +40,9 @@ def _read(log: Log) -> Iterator[Found]:
             call: TraceCall | None = None
             if message.get("role") == "assistant":
                 event = matched.get(place, {})
-                call = read_usage(object_at(event, "output").get("usage"))
-                call.time = time_of(event, builder.remarks)
-                call.model = label(event.get("model") or message.get("model") or object_at(record, "eval").get("model"))
+                model = label(event.get("model") or message.get("model") or object_at(record, "eval").get("model"))
+                usage = read_usage(object_at(event, "output").get("usage"))
+                call = TraceCall(time_of(event, builder.remarks), model, usage)
             builder.add(message, call)
         if replies:
             yield builder.trace

@@ -27,6 +27,8 @@ def _plain(item: Json) -> list[Json] | None:
         {
             **message,
             "model": first(response, "model_name", "model", "model_id"),
+            "model_provider": response.get("model_provider"),
+            "service_tier": response.get("service_tier"),
             "created_at": first(message, "created_at") or first(response, "created_at"),
             "usage": message.get("usage_metadata") or first(response, "token_usage", "usage"),
             "tool_calls": message.get("tool_calls") or extra.get("tool_calls"),

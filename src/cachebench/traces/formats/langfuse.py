@@ -12,6 +12,7 @@ from cachebench.traces.logs import Log
 from cachebench.traces.model import TraceCall
 from cachebench.traces.requests import Request
 from cachebench.traces.span_trees import Kind, Span, requests_in
+from cachebench_agent.conversation import Usage
 
 _KINDS: dict[str, Kind] = {"GENERATION": "model", "AGENT": "agent", "TOOL": "tool"}
 _TYPES = (*_KINDS, "SPAN", "EVENT", "CHAIN", "RETRIEVER", "EVALUATOR", "EMBEDDING", "GUARDRAIL")
@@ -47,8 +48,8 @@ def _span(observation: Json, session: object, log: Log) -> Span:
     if span.kind != "model":
         return span
     remarks = Counter[str]()
-    call = _usage(observation)
-    call.time, call.model = time_of(observation, remarks), label(first(observation, "model", "provided_model_name"))
+    model = label(first(observation, "model", "provided_model_name"))
+    call = TraceCall(time_of(observation, remarks), model, _usage(observation))
     given, output = _value(observation.get("input")), _value(observation.get("output"))
     if observation.get("level") == "ERROR" and not call.input:
         return span
@@ -67,7 +68,7 @@ def _span(observation: Json, session: object, log: Log) -> Span:
     return span
 
 
-def _usage(observation: Json) -> TraceCall:
+def _usage(observation: Json) -> Usage:
     """Langfuse keeps kinds of token apart: every kind with "input" in its name adds to the input, and so on."""
     details = object_at(_value(first(observation, "usage_details")))
     details = (
@@ -79,14 +80,13 @@ def _usage(observation: Json) -> TraceCall:
         found = [count for key, count in counts.items() if any(word in key for word in words)]
         return sum(found) if found else None
 
-    call = TraceCall(input=total("input", "cache") or None, cached=total("cache_read", "cached"))
-    call.written, call.written_1h = total("cache_creation", "cache_write"), total("1h")
-    call.output = total("output") if "output" in counts else token_count(first(observation, "completion_tokens"))
-    if call.input and counts.get("total") == counts.get("input", 0) + counts.get("output", 0):
+    sent = total("input", "cache") or None
+    cached, written = total("cache_read", "cached"), total("cache_creation", "cache_write")
+    output = total("output") if "output" in counts else token_count(first(observation, "completion_tokens"))
+    if sent and counts.get("total") == counts.get("input", 0) + counts.get("output", 0):
         # Older SDKs also count the details within `input` and `output`.
-        call.input = max(counts.get("input", 0), (call.cached or 0) + (call.written or 0))
-        call.output = counts.get("output", call.output)
-    return call
+        sent, output = max(counts.get("input", 0), (cached or 0) + (written or 0)), counts.get("output", output)
+    return Usage(sent, cached, written, total("1h"), output)
 
 
 def _value(given: Any) -> Any:

@@ -8,8 +8,9 @@ from cachebench.traces.fields import Json, as_list, first, label, object_at, obj
 from cachebench.traces.formats import Format, Found
 from cachebench.traces.layouts import request_of
 from cachebench.traces.logs import Log
+from cachebench.traces.model import TraceCall
 from cachebench.traces.span_trees import Span, requests_in
-from cachebench.traces.usage import read_usage
+from cachebench_agent.wire.usage import read_usage
 
 
 def _recognises(record: Json) -> bool:
@@ -52,8 +53,9 @@ def _span(run: Json, log: Log) -> Span:
         for generation in objects(_only(response.get("generations")))[:1]:
             message = unwrapped(object_at(generation, "message"))
             response = response | (message or {"output": generation.get("text")})
-        beside = read_usage(metadata.get("usage_metadata") or run)
-        beside.time, beside.model = time_of(run, Counter()), label(metadata.get("ls_model_name"))
+        model, seller = label(metadata.get("ls_model_name")), label(metadata.get("ls_provider"))
+        counts = metadata.get("usage_metadata") or {key: run[key] for key in run if "token" in key}
+        beside = TraceCall(time_of(run, Counter()), model, read_usage(counts), seller)
         span.request = request_of(log, log.file, body, response, beside)
     return span
 

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 from cachebench.traces.builder import TraceBuilder
+from cachebench.traces.descriptions import project_of
 from cachebench.traces.fields import Json, first, label, object_at, objects, seconds, token_count
 from cachebench.traces.formats import Format, Found
 from cachebench.traces.logs import Log
 from cachebench.traces.model import TraceCall
-from cachebench.traces.usage import from_parts
+from cachebench.traces.usage import usage_from_parts
 
 _BOOKKEEPING = ("step-start", "step-finish", "snapshot", "patch", "tool", "retry", "agent", "compaction")
 
@@ -33,6 +34,7 @@ def _read(log: Log) -> Iterator[Found]:
 
 def _session(session: Json, messages: list[Json], log: Log) -> Iterator[Found]:
     builder = log.builder(session.get("id"), subagent=bool(session.get("parentID")))
+    builder.trace.project, builder.trace.title = project_of(session.get("directory")), label(session.get("title"))
     reverted, undone_from = False, object_at(session, "revert").get("messageID")
     for message in messages:
         info, parts = object_at(message, "info"), objects(message.get("parts"))
@@ -75,11 +77,12 @@ def _reply(info: Json, parts: list[Json], builder: TraceBuilder, reverted: bool)
 
 def _call(info: Json, tokens: Json) -> TraceCall:
     cache = object_at(tokens, "cache")
-    call = from_parts(tokens.get("input"), cache.get("read"), cache.get("write"), tokens.get("output"))
+    usage = usage_from_parts(tokens.get("input"), cache.get("read"), cache.get("write"), tokens.get("output"))
     # Whether reasoning is within the output depends on the version and the provider. The total tells.
-    if call.output is not None and token_count(tokens.get("total")) != (call.input or 0) + call.output:
-        call.output += token_count(tokens.get("reasoning")) or 0
-    call.time, call.model = seconds(object_at(info, "time").get("created")), label(info.get("modelID"))
+    if usage.output is not None and token_count(tokens.get("total")) != (usage.input or 0) + usage.output:
+        usage = usage._replace(output=usage.output + (token_count(tokens.get("reasoning")) or 0))
+    time = seconds(object_at(info, "time").get("created"))
+    call = TraceCall(time, label(info.get("modelID")), usage, label(info.get("providerID")))
     # A fork gives its copies new ids, but keeps their times.
     call.key = hash((call.time, call.model, call.input, call.output)) if call.time and call.input else None
     return call

@@ -10,7 +10,8 @@ from cachebench.traces.formats import Format, Found
 from cachebench.traces.layouts import replies_in
 from cachebench.traces.logs import Log
 from cachebench.traces.model import TraceCall
-from cachebench.traces.usage import call_of, fill_in, read_usage
+from cachebench.traces.usage import call_of, fill_in
+from cachebench_agent.wire.usage import read_usage
 
 
 def _is_event(record: Json) -> bool:
@@ -94,8 +95,7 @@ def _add_usage(calls: list[TraceCall], usages: list[Json], responses: set[str | 
         if label(usage.get("response_id")) in responses:
             previous = next(known, previous)
             continue
-        call = read_usage(usage)
-        call.model = model or label(usage.get("model"))
+        call = TraceCall(None, model or label(usage.get("model")), read_usage(usage))
         if reply := next(pairs, None):
             previous = fill_in(reply, call)
         elif plain:

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 from cachebench.traces.builder import TraceBuilder, main_line
-from cachebench.traces.fields import Json, first, label, object_at, time_of, token_count
+from cachebench.traces.descriptions import project_of
+from cachebench.traces.fields import Json, first, label, object_at, time_of
 from cachebench.traces.formats import Copy, Format, Found
 from cachebench.traces.logs import Log
 from cachebench.traces.model import TraceCall
-from cachebench.traces.usage import from_parts
+from cachebench.traces.usage import usage_from_parts
 
 
 def _recognises(record: Json) -> bool:
@@ -26,6 +27,7 @@ def _read(log: Log) -> Iterator[Found]:
     for entries in filter(None, sessions):
         header = entries[0] if entries[0].get("type") == "session" else {}
         builder = log.builder(header.get("id"))
+        builder.trace.project = project_of(header.get("cwd"))
         _play(entries, builder)
         if builder.trace.calls:
             yield Copy(builder.trace) if first(header, "parentSession", "branchedFrom") else builder.trace
@@ -61,10 +63,12 @@ def _play(entries: list[Json], builder: TraceBuilder) -> None:
 
 
 def _call(message: Json, builder: TraceBuilder) -> TraceCall:
-    usage = object_at(message, "usage")
-    call = from_parts(*map(usage.get, ("input", "cacheRead", "cacheWrite", "output")))
-    call.written_1h = token_count(usage.get("cacheWrite1h"))
-    call.time, call.model = time_of(message, builder.remarks), label(message.get("model"))
+    counts = object_at(message, "usage")
+    parts = map(counts.get, ("input", "cacheRead", "cacheWrite", "output"))
+    usage = usage_from_parts(*parts, written_1h_tokens=counts.get("cacheWrite1h"))
+    call = TraceCall(
+        time_of(message, builder.remarks), label(message.get("model")), usage, label(message.get("provider"))
+    )
     call.key = hash((call.time, call.model, call.input, call.output)) if call.time and call.input else None
     return call
 

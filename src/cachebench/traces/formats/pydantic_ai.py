@@ -22,7 +22,7 @@ def _read(log: Log) -> Iterator[Found]:
         if item["kind"] == "request":
             instructions = item.get("instructions")
             return [_sent(part) for part in objects(item["parts"])]
-        reply = {key: item.get(key) for key in ("usage", "model_name", "timestamp")}
+        reply = {key: item.get(key) for key in ("usage", "model_name", "provider_name", "timestamp")}
         reply |= {"role": "assistant", "content": [_produced(part) for part in objects(item["parts"])]}
         return [reply | {SENT_INSTRUCTIONS: instructions} if instructions else reply]
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain
+from typing import Any
 
 from cachebench.errors import InputError
 from cachebench.traces.builder import TraceBuilder
@@ -13,11 +14,13 @@ from cachebench.traces.logs import Log
 from cachebench.traces.model import Compaction, TraceCall
 from cachebench.traces.prompt_history import PromptHistory
 from cachebench.traces.requests import Sent
-from cachebench_agent.conversation import Message, ToolCall, ToolSpec
+from cachebench.traces.usage import include_cache
+from cachebench_agent.conversation import InnerCall, Message, ToolCall, ToolSpec, Usage
 from cachebench_agent.recording.threads import Thread, Threads
 
 _KEY = "cachebench_recorder"
 _MESSAGE_LISTS = ("history", "messages", "prompt", "reply")
+_COUNTS = ("input", "cached", "written", "written_1h", "written_12h", "output")
 _CHARACTERS_PER_TOKEN = 4
 
 
@@ -150,17 +153,16 @@ def _read(log: Log) -> Iterator[Found]:
             reader.read(line)
         elif _KEY in line:
             raise InputError(f"{log.file} was written by a newer Recorder: upgrade cachebench to read it.")
-    _add_cache_to_input([call for one in reader.conversations for call in one.builder.trace.calls])
+    # Format 1 took Bedrock's input count, which leaves out the cache, for the whole prompt.
+    include_cache(one.builder.trace.calls for one in reader.conversations)
     for conversation in reader.conversations:
         conversation.history.finish()
         yield conversation.builder.trace
 
 
 def _call(line: Json, builder: TraceBuilder) -> TraceCall:
-    usage = object_at(line, "usage")
-    call = TraceCall(time_of(line, builder.remarks), label(line.get("model")))
-    for name in ("input", "cached", "written", "written_1h", "output"):
-        setattr(call, name, token_count(usage.get(name)))
+    usage, seller = _usage(object_at(line, "usage")), label(line.get("provider"))
+    call = TraceCall(time_of(line, builder.remarks), label(line.get("model")), usage, seller)
     if isinstance(requested := line.get("cache_requested"), bool):
         call.cache_requested = requested
     identity = (label(line.get(key)) for key in ("conversation", "thread", "call"))
@@ -168,16 +170,22 @@ def _call(line: Json, builder: TraceBuilder) -> TraceCall:
     return call
 
 
-def _add_cache_to_input(calls: list[TraceCall]) -> None:
-    """Format 1 took Bedrock's input count, which leaves out the cache, for the whole prompt.
+def _usage(fields: Json) -> Usage:
+    """The log has the fields of `Usage` by name."""
 
-    One call that read and wrote more than its whole input shows that a model's calls were all counted so.
-    """
-    counted = [(call, call.input, (call.cached or 0) + (call.written or 0)) for call in calls if call.input is not None]
-    models = {call.model for call, given, cache in counted if cache > given}
-    for call, given, cache in counted:
-        if call.model in models:
-            call.input = given + cache
+    def pairs(name: str) -> list[list[Any]]:
+        return [pair for pair in as_list(fields.get(name)) if isinstance(pair, list) and len(pair) == 2]
+
+    counts: Json = {name: token_count(fields.get(name)) for name in _COUNTS}
+    return Usage(
+        **counts,
+        modifiers=tuple((clean(name), clean(value)) for name, value in pairs("modifiers")),
+        other_counts=tuple((clean(name), token_count(count) or 0) for name, count in pairs("other_counts")),
+        inner_calls=tuple(
+            InnerCall(clean(one.get("kind")), label(one.get("model")), _usage(object_at(one, "usage")))
+            for one in objects(fields.get("inner_calls"))
+        ),
+    )
 
 
 def _tokens_lost(previous: TraceCall, call: TraceCall, new: list[Sent]) -> float | None:

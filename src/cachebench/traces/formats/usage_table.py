@@ -11,7 +11,9 @@ from cachebench.traces.formats import Format, Found, Rank
 from cachebench.traces.logs import Log
 from cachebench.traces.model import Trace, TraceCall
 from cachebench.traces.tables import CONVERSATION_KEYS, INPUT_COLUMNS, column_name
-from cachebench.traces.usage import cache_tokens, read_usage
+from cachebench.traces.usage import cache_tokens
+from cachebench_agent.conversation import Usage
+from cachebench_agent.wire.usage import read_usage
 
 # Under Anthropic's and Bedrock's names for the cache, `input_tokens` leaves the cache out.
 _APART = ("cache_read_input_tokens", "cache_creation_input_tokens", "cache_write_input_tokens")
@@ -19,6 +21,9 @@ _COLUMNS = {
     "conversation": (*CONVERSATION_KEYS[:-1], "session", "thread", "conv_id", "trace_id"),
     "time": (*TIME_KEYS, "date_time", "started_at", "date"),
     "model": ("model", "model_name", "model_id", "model_version", "deployment"),
+    "seller": ("provider", "provider_name", "custom_llm_provider"),
+    "service_tier": ("service_tier",),
+    "speed": ("speed",),
     "input": (*INPUT_COLUMNS, "input"),
     "cached": (
         *("cached_tokens", "cached_input_tokens", "input_cached_tokens", "cached_prompt_tokens", "cache_read_tokens"),
@@ -37,6 +42,8 @@ _COLUMNS = {
     "request": ("request_id", "response_id", "call_id"),
 }
 _COUNTS = ("input", "cached", "written", "written_1h", "output")
+# The column that holds a row's usage object, once it is read.
+_USAGE = "parsed_usage"
 _NO_CONVERSATIONS = (
     "rows taken as one conversation, since there is no conversation_id column, so the misses hold only if they are one"
 )
@@ -76,6 +83,8 @@ def _read(log: Log) -> Iterator[Found]:
     traces: dict[str | None, Trace] = {}
     request_ids, requests = column("request").texts(), set[int]()
     conversation = None
+    sellers, tiers, speeds = (column(field).texts() for field in ("seller", "service_tier", "speed"))
+    usages = columns.get(_USAGE) or [None] * len(places)
     rows = zip(
         column("conversation").texts(), times(moments), column("model").texts(), flags(column("compacted")), strict=True
     )
@@ -85,12 +94,18 @@ def _read(log: Log) -> Iterator[Found]:
         if conversation not in traces:
             traces[conversation] = log.builder(conversation).trace
         trace = traces[conversation]
-        call = TraceCall(time, model, compacted=compacted)
-        call.input, call.cached, call.written, call.written_1h, call.output = (counts[one][index] for one in _COUNTS)
+        cells: Json = {name: counts[name][index] for name in _COUNTS}
+        usage = usages[index] or Usage(**cells)
+        if tiers[index] or speeds[index]:
+            # A column named speed may also hold tokens per second.
+            settings = {"service_tier": tiers[index], "speed": "fast" if speeds[index] == "fast" else None}
+            usage = usage._replace(modifiers=usage.modifiers or read_usage(settings).modifiers)
+        call = TraceCall(time, model, usage, sellers[index], compacted=compacted)
         if call.input is None:
             trace.remarks["rows without input tokens left out"] += 1
             continue
-        call.input += cache_tokens(call) if leaves_cache_out else 0
+        if leaves_cache_out and not usages[index]:
+            call.usage = usage._replace(input=call.input + cache_tokens(call))
         _check(call, names, f"{log.file}, {places[index]}")
         request = request_ids[index]
         if request or time is not None:
@@ -121,7 +136,7 @@ def _columns(log: Log) -> tuple[list[str], dict[str, list[Any]]]:
         if isinstance(opening, str) and (opening.strip(" :").lower().replace(" ", "_") in _TOTALS or _is_note(row)):
             continue
         if (usage := read_usage(first(row, "usage", "usage_metadata"))).input is not None:
-            row = row | {f"{field}_tokens": getattr(usage, field) for field in _COUNTS}
+            row = row | {"input_tokens": usage.input, _USAGE: usage}
         for key, cell in row.items():
             cells = columns.setdefault(names.get(key) or names.setdefault(key, column_name(key)), [])
             if len(cells) <= len(places):

@@ -6,6 +6,7 @@ from cachebench.traces.logs import Log
 from cachebench.traces.model import TraceCall
 from cachebench.traces.requests import Request
 from cachebench.traces.span_trees import Kind, Span
+from cachebench_agent.conversation import Usage
 
 _KINDS: dict[str, Kind] = {"LLM": "model", "AGENT": "agent", "TOOL": "tool"}
 
@@ -17,16 +18,10 @@ def describe(span: Span, attributes: Json, log: Log) -> None:
     if span.kind != "model":
         return
 
-    def count(name: str) -> int | None:
-        return token_count(attributes.get(f"llm.token_count.{name}"))
-
-    call = TraceCall(
-        model=label(attributes.get("llm.model_name")),
-        input=count("prompt"),
-        cached=count("prompt_details.cache_read"),
-        written=count("prompt_details.cache_write"),
-        output=count("completion"),
-    )
+    counts = ("prompt", "prompt_details.cache_read", "prompt_details.cache_write", "completion")
+    prompt, cached, written, output = (token_count(attributes.get(f"llm.token_count.{name}")) for name in counts)
+    model, seller = label(attributes.get("llm.model_name")), label(attributes.get("llm.provider"))
+    call = TraceCall(None, model, Usage(prompt, cached, written, output=output), seller)
     tools = log.pool.tools([parsed(tool.get("tool.json_schema")) for tool in listed(attributes, "llm.tools")])
     span.request = Request(log.file, log.file, "openinference", call, tools=tools)
     settings = object_at(parsed(attributes.get("llm.invocation_parameters")))
