@@ -12,7 +12,7 @@ from cachebench_agent.conversation import Message, Request, ToolCall
 from cachebench_agent.digest.compactor import Compactor
 from cachebench_agent.digest.policy import Policy
 from cachebench_agent.digest.state import MemoryStore
-from cachebench_agent.truncation import kept_after_cut, kept_positions
+from cachebench_agent.truncation import groups_to_drop
 
 _MASK = "[Old output omitted.]"
 
@@ -38,8 +38,14 @@ def digest(session: Session, budget: int, keep_tokens: int = 24_000) -> Strategy
 
 
 def truncated(session: Session, history: list[Message], tokens: int) -> list[Message]:
-    roles = [message.role for message in history]
-    return [history[at] for at in kept_after_cut(roles, list(map(session.size, history)), tokens, range(len(history)))]
+    groups: list[list[Message]] = []
+    for message in history:
+        if message.role != "tool":
+            groups.append([])
+        groups[-1].append(message)
+    sizes = [sum(map(session.size, group)) for group in groups]
+    dropped = groups_to_drop([group[0].role for group in groups], sizes, tokens)
+    return [message for at, group in enumerate(groups) if at not in dropped for message in group]
 
 
 def oldest_first(session: Session, history: list[Message], tokens: int) -> list[Message]:
@@ -88,14 +94,18 @@ def at_same_size(session: Session, shorten: Shortening, cuts: Mapping[int, Seque
     return strategy
 
 
-def deep_truncation(session: Session, budget: int, keep_share: float) -> Strategy:
-    """The built-in row `deep_truncation`."""
-
-    room, size = budget - session.prefix_tokens, cache(session.size)
+def when_full(session: Session, budget: int, shorten: Shortening, keep_share: float) -> Strategy:
+    """Append until the budget is full, and then shorten the messages to `keep_share` of their room."""
+    room = budget - session.prefix_tokens
+    prompt: list[Message] = []
+    covered = 0
 
     def edit(messages: list[Message]) -> list[Message]:
-        kept = kept_positions([each.role for each in messages], list(map(size, messages)), room, keep_share)
-        return [messages[position] for position in kept]
+        nonlocal prompt, covered
+        prompt, covered = prompt + messages[covered:], len(messages)
+        if sum(map(session.size, prompt)) > room:
+            prompt = shorten(session, prompt, int(keep_share * room))
+        return prompt
 
     return _after_opening(edit)
 

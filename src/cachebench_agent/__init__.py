@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from cachebench_agent.agent_framework.digest import Digest
+    from cachebench_agent.agent_framework.truncation import DeepTruncation
     from cachebench_agent.recorder import Recorder
     from cachebench_agent.transport.compaction import compact
     from cachebench_agent.transport.http import Transport
 
-__all__ = ["Digest", "Recorder", "Transport", "compact"]
+__all__ = ["DeepTruncation", "Digest", "Recorder", "Transport", "compact"]
 
 _HOMES = {
+    "DeepTruncation": "agent_framework.truncation",
     "Digest": "agent_framework.digest",
     "Recorder": "recorder",
     "Transport": "transport.http",

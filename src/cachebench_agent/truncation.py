@@ -1,47 +1,21 @@
-"""Truncation in rare, deep cuts that drops the user's messages last. It rewrites nothing and keeps no state."""
+"""Which parts of a conversation to drop, if the user's messages are to go last."""
 
 from collections.abc import Sequence
 
 
-def kept_after_cut(roles: Sequence[str], sizes: Sequence[int], tokens: float, kept: Sequence[int]) -> list[int]:
-    """Return those of the positions in `kept` that are left when their messages are cut down to `tokens`.
+def groups_to_drop(roles: Sequence[str], sizes: Sequence[int], tokens: float) -> set[int]:
+    """Return the positions of the groups to drop, so that the rest have at most `tokens` if that can be done.
 
-    The agent's oldest steps go first, each reply together with its tool results, and then the user's oldest
-    messages. Instructions, the current request, and the newest step with all that follows it always stay.
+    A group is a `system` or `user` message, or an `assistant` reply together with its tool results. The oldest replies
+    go first, and then the user's oldest messages. Instructions, the current request, and the newest reply with all
+    that follows it always stay.
     """
-    units: list[list[int]] = []
-    for position in kept:
-        follows_reply = bool(units) and roles[units[-1][0]] == "assistant"
-        if follows_reply and roles[position] in ("tool", roles[position - 1]) and units[-1][-1] == position - 1:
-            units[-1].append(position)
-        else:
-            units.append([position])
-    newest_step = max((unit[0] for unit in units if roles[unit[0]] == "assistant"), default=0)
-    request = max((position for position in kept if roles[position] == "user"), default=None)
-    old = [unit for unit in units if unit[0] < newest_step and unit[0] != request]
-    excess, dropped = sum(sizes[position] for position in kept) - tokens, set[int]()
-    for unit in (unit for role in ("assistant", "user") for unit in old if roles[unit[0]] == role):
-        if excess <= 0:
-            break
-        dropped.update(unit)
-        excess -= sum(sizes[position] for position in unit)
-    return [position for position in kept if position not in dropped]
-
-
-def kept_positions(roles: Sequence[str], sizes: Sequence[int], max_tokens: float, keep_share: float) -> list[int]:
-    """Return the positions of the messages to send. A prompt over `max_tokens` is cut to `keep_share` of that.
-
-    The cuts of earlier calls are worked out again from the history. So the prompt only grows between cuts, which
-    keeps the cache, and a restart or an edited history needs no special care.
-    """
-    kept: list[int] = []
-    total = 0
-    for position, role in enumerate(roles):
-        kept.append(position)
-        total += sizes[position]
-        is_last = position + 1 == len(roles)
-        ends_a_prompt = is_last or (role != "assistant" and roles[position + 1] == "assistant")
-        if ends_a_prompt and total > max_tokens:
-            kept = kept_after_cut(roles, sizes, max_tokens * keep_share, kept)
-            total = sum(sizes[each] for each in kept)
-    return kept
+    newest_reply = max((at for at, role in enumerate(roles) if role == "assistant"), default=0)
+    request = max((at for at, role in enumerate(roles) if role == "user"), default=None)
+    excess, dropped = sum(sizes) - tokens, set[int]()
+    for role in ("assistant", "user"):
+        for at in range(newest_reply):
+            if excess > 0 and roles[at] == role and at != request:
+                dropped.add(at)
+                excess -= sizes[at]
+    return dropped

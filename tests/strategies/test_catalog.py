@@ -14,7 +14,7 @@ def only_appends(prompts):
 
 def test_the_command_lists_every_strategy(cli):
     listed = re.findall(r"^(\w+)", cli("strategies").out, re.MULTILINE)
-    assert len(CATALOG.keys() - {"digest"}) == 20
+    assert len(CATALOG.keys() - {"digest", "deep_truncation"}) == 20
     assert listed[1:] == [*CATALOG, "recent", "notes", "append_only", "managed"]
 
 
