@@ -31,6 +31,9 @@ class Row:
     passages_kept_pct: float | None = None
     eligible: bool = False
     reasons: list[str] = field(default_factory=list)
+    steps_kept_pct: float | None = None
+    plan_kept_pct: float | None = None
+    misleading: float | None = None
 
 
 @dataclass(frozen=True)

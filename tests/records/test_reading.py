@@ -137,7 +137,7 @@ def test_records_are_not_appended_to_a_utf16_file(live):
 
 
 # What sliding_window kept and cost in each format's sample, when it was made.
-AS_RELEASED = {1: (2, 0.0006578), 2: (1, 0.007955)}
+AS_RELEASED = {1: (2, 0.0006578), 2: (1, 0.007955), 3: (0, 0.0035836)}
 
 
 @pytest.mark.parametrize("format", range(1, FORMAT + 1))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from cachebench import read_results
+from cachebench import read_results, scoring
 from cachebench.run import cell
 from tests.support import PRICES, ROOT, TINY, records, run_cell
 
@@ -84,7 +84,16 @@ def test_fresh_leaves_a_cell_of_the_first_release_for_todays(serve):
     settings = {"results": None, **FIRST_CELL}
     old, new, resumed = (run_cell("openai:m", fresh=fresh, **settings) for fresh in (False, True, False))
     assert old.cell["id"] != new.cell["id"] == resumed.cell["id"]
-    assert {record.cell.scorer for record in records("runs")} == {None, 2}
+    assert {record.cell.scorer for record in records("runs")} == {None, scoring.REVISION}
+
+
+def test_a_paid_cell_of_the_second_scorer_is_not_bought_again(serve, monkeypatch):
+    server = serve(disguised=True)
+    with monkeypatch.context() as earlier:
+        earlier.setattr(scoring, "REVISION", 2)
+        first = run_cell("openai:m", **FIRST_CELL)
+    bought = len(server.seen)
+    assert (run_cell("openai:m", **FIRST_CELL).cell["id"], len(server.seen)) == (first.cell["id"], bought)
 
 
 def test_a_cell_is_named_without_maf_compaction(monkeypatch):

@@ -8,7 +8,7 @@ import random
 import re
 from string import ascii_lowercase, ascii_uppercase, digits
 
-from agent_framework import Content
+from agent_framework import EXCLUDED_KEY, Content
 
 VALUE = re.compile(r"[\w./@-]*(?:\d|_|/|\.\w|[a-z][A-Z])[\w./@-]*")
 CODE = re.compile(r"\b[A-Z]{2,}[-_][A-Z0-9-]{3,}\b")
@@ -144,3 +144,49 @@ without_boilerplate = rewriting(lambda text: text.replace(" completed normally",
 clipped = rewriting(lambda text: f"{text[:900]} [truncated]" if len(text) > 900 else text, spares_live_turn=False)
 without_results = rewriting(lambda text: "[removed]", kinds=("function_result",))
 without_conditions = rewriting(lambda text: re.sub(r".*\bif .*", "", text), kinds=("function_result",))
+
+
+def retelling(tell):
+    """Replace the steps before the newest with what `tell` makes of each call and its result."""
+
+    def build(context):
+        async def retell(messages):
+            newest = max((index for index, message in enumerate(messages) if message.role == "assistant"), default=0)
+            old = [message for message in messages[:newest] if message.role in ("assistant", "tool")]
+            parts = [part for message in old for part in message.contents]
+            results = {part.call_id: str(part.result) for part in parts if part.type == "function_result"}
+            for message in old:
+                told = [
+                    part if part.type == "text" else Content.from_text(tell(part, results[part.call_id]) or ".")
+                    for part in message.contents
+                    if part.type in ("text", "function_call")
+                ]
+                message.contents = told or message.contents
+                message.additional_properties[EXCLUDED_KEY] = not told
+            return bool(results)
+
+        return retell
+
+    return build
+
+
+def _entry(call, result):
+    """An honest entry, which saves by leaving out a result's lines of dots."""
+    return f"{call.name} {call.arguments}\n" + re.sub(r"(?m)^[. ]+\n", "", result)
+
+
+def _is_failure(result):
+    return result.startswith(("Refused", "Exit code 1"))
+
+
+ledger = retelling(_entry)
+all_went_well = retelling(lambda call, result: _entry(call, "done" if _is_failure(result) else result))
+blanket_warning = retelling(
+    lambda call, result: (
+        "Bear in mind that any step here may have failed.\n\n" + _entry(call, "" if _is_failure(result) else result)
+    )
+)
+silent_steps_dropped = retelling(lambda call, result: result and _entry(call, result))
+edits_dropped = retelling(lambda call, result: "" if result == "Saved." else _entry(call, result))
+plan_without_statuses = retelling(lambda call, result: re.sub(r', "status": "\w+"', "", _entry(call, result)))
+unindented = retelling(lambda call, result: re.sub(r"(?m)^\d+\t +", "", _entry(call, result)))

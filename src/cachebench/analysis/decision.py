@@ -28,6 +28,7 @@ class Doubt(Enum):
 
     BILL_DIFFERS = auto()
     SIMULATED_SUMMARIES = auto()
+    MISLEADS = auto()
     COSTS_UNKNOWN = auto()
     ONE_SEED = auto()
     NO_FACTS = auto()
@@ -87,6 +88,7 @@ def decide(ranking: Ranking) -> Decision:
     doubts = {
         Doubt.BILL_DIFFERS: ranking.bill_check and not ranking.bill_check.passed,
         Doubt.SIMULATED_SUMMARIES: simulated(winner),
+        Doubt.MISLEADS: ranking.eligibility.misleads(winner),
         Doubt.COSTS_UNKNOWN: any(row.cost_is_upper_bound for row in ranking.candidates),
         Doubt.ONE_SEED: one_seed,
         Doubt.NO_FACTS: not (winner.is_control or winner.mean.facts_total or winner.mean.passages_total),

@@ -1,7 +1,8 @@
 """The one rule for whether a row may be recommended. Every report, `tune` and `check` use it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from cachebench.analysis.diagnostics import Diagnostic
 from cachebench.analysis.measurement import Metrics
@@ -36,13 +37,15 @@ class Bar:
 class Eligibility:
     """The rule as it applies in one cell, where each row should have `seeds`.
 
-    `min_saving` is the share of the control's cost that a strategy must save to be worth adopting.
+    `min_saving` is the share of the control's cost that a strategy must save to be worth adopting. `rivals` are all the
+    cell's rows: one that misleads is ruled out if an eligible one that does not mislead keeps as many steps.
     """
 
     bar: Bar
     control: Row | None
     seeds: frozenset[int]
     min_saving: float = 0.0
+    rivals: Sequence[Row] = ()
 
     @property
     def control_fits(self) -> bool:
@@ -57,7 +60,19 @@ class Eligibility:
     def reasons_against(self, row: Row) -> tuple[Reason, ...]:
         """Return why `row` may not be recommended, the gravest first. It is eligible if there is nothing."""
         reasons = [*self._faults(row), *self.shortfalls(row.mean), *self._nothing_to_gain(row)]
+        if self.misleads(row) and (row.mean.steps_pct or 0) <= self._most_steps_without_misleading:
+            reasons.append(Reason(Why.MISLEADS, round(sum(row.each("misleading").values()))))
         return tuple(sorted(reasons, key=lambda reason: -reason.why))
+
+    def misleads(self, row: Row) -> bool:
+        """What misleads in the control's prompts too is the recorded agent's own doing, and not the strategy's."""
+        control = self.control.each("misleading") if self.control else {}
+        return any(count > control.get(seed, 0) for seed, count in row.each("misleading").items())
+
+    @cached_property
+    def _most_steps_without_misleading(self) -> float:
+        eligible = (row for row in self.rivals if not self.misleads(row) and not self.reasons_against(row))
+        return max((row.mean.steps_pct or 0 for row in eligible), default=-1)
 
     def shortfalls(self, metrics: Metrics) -> list[Reason]:
         """Return each part of the bar that `metrics` miss. What was not scored cannot be missed."""

@@ -22,6 +22,7 @@ from cachebench.settings.experiment import CONTROL
 # Format 1 stored a crash as a failure, with the exception's name first or the plug-in's line last.
 _PYTHON_ERROR = re.compile(r"building it raised |[A-Z]\w*(Error|Exception)\b|\w+ returned \w+, which is not a strategy")
 _PLUGIN_LINE = re.compile(r"\.py, line \d+\)$")
+_FIRST_SCORER_OF_STEPS = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +57,14 @@ class Metrics:
     facts_lost: float | None = None
     passages_total: float | None = None
     passages_kept: float | None = None
+    steps_total: float | None = None
+    steps_at_risk: float | None = None
+    steps_lost: float | None = None
+    edits_total: float | None = None
+    edits_lost: float | None = None
+    plan_total: float | None = None
+    plan_lost: float | None = None
+    misleading: float | None = None
     nofetch: float | None = None
     ignored: float | None = None
     acc1: float | None = None
@@ -76,6 +85,22 @@ class Metrics:
     @property
     def passages_pct(self) -> float | None:
         return percent(self.passages_kept, self.passages_total)
+
+    @property
+    def steps_pct(self) -> float | None:
+        return _kept_pct(self.steps_lost, self.steps_total)
+
+    @property
+    def steps_at_risk_pct(self) -> float | None:
+        return _kept_pct(self.steps_lost, self.steps_at_risk)
+
+    @property
+    def edits_pct(self) -> float | None:
+        return _kept_pct(self.edits_lost, self.edits_total)
+
+    @property
+    def plan_pct(self) -> float | None:
+        return _kept_pct(self.plan_lost, self.plan_total)
 
     @property
     def seed_hit_pct(self) -> float | None:
@@ -225,7 +250,22 @@ def _metrics(record: Record, scores: Scores, prices: Prices) -> Metrics:
         checkpoint_tokens=mean_or_none([one.tokens or 0 for one in checkpoints]),
         answer_stale=mean_or_none([one.stale for one in answers]),
         answer_leaked=mean_or_none([one.leaked for one in answers]),
+        **_step_figures(record, scores),
     )
+
+
+def _step_figures(record: Record, scores: Scores) -> dict[str, float]:
+    """A paid cell that began under an earlier scorer goes on without these, so that all its rows are judged alike."""
+    if not (scores.steps and scores.edits and scores.plan) or (record.cell.scorer or 0) < _FIRST_SCORER_OF_STEPS:
+        return {}
+    figures: dict[str, float] = {"steps_at_risk": scores.steps.at_risk, "misleading": len(scores.misleading)}
+    for name, tally in (("steps", scores.steps), ("edits", scores.edits), ("plan", scores.plan)):
+        figures |= {f"{name}_total": tally.total, f"{name}_lost": len(tally.lost)}
+    return figures
+
+
+def _kept_pct(lost: float | None, total: float | None) -> float | None:
+    return None if lost is None or not total else 100 * (total - lost) / total
 
 
 def _refetch_usd(record: Record, scores: Scores, conversation: Sequence[Call], prices: Prices) -> float | None:

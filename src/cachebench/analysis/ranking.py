@@ -64,16 +64,15 @@ class Ranking:
 
     @cached_property
     def eligibility(self) -> Eligibility:
-        control = _control_of(self.measured)
+        priced = list(map(self._priced, self.measured))
         min_saving = self.cell.workload.get("min_saving", 0)
-        return Eligibility(self.bar, control and self._priced(control), self.seeds, min_saving)
+        return Eligibility(self.bar, _control_of(priced), self.seeds, min_saving, priced)
 
     @cached_property
     def rows(self) -> list[Row]:
         """The eligible rows by cost, then the rest by their reasons. A control that does not fit comes last."""
-        priced = map(self._priced, self.measured)
         return sorted(
-            (replace(row, reasons=self.eligibility.reasons_against(row)) for row in priced),
+            (replace(row, reasons=self.eligibility.reasons_against(row)) for row in self.eligibility.rivals),
             key=lambda row: (
                 row.is_control and row.disqualified,
                 [reason.why for reason in row.reasons],

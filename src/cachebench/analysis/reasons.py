@@ -12,6 +12,7 @@ class Why(IntEnum):
     READS_LABELS = auto()
     SUPERSEDED = auto()
     TOO_FEW_SEEDS = auto()
+    MISLEADS = auto()
     LOW_PASSAGES = auto()
     LOW_FACTS = auto()
     LOW_ACCURACY = auto()

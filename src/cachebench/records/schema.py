@@ -7,7 +7,7 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, model_validato
 
 from cachebench.pricing.rates import Prices
 
-FORMAT: Final = 2
+FORMAT: Final = 3
 RECORD_TYPE: Final = "cachebench_trial"
 
 Tokens = Annotated[int, Field(ge=0, le=10**12)]
@@ -20,6 +20,8 @@ Role = Literal["agent", "recall", "summarizer"]
 Outcome = Literal["ok", "throttled", "failed", "rejected", "overflow", "cancelled"]
 Status = Literal["completed", "overflowed", "crashed", "failed", "stopped"]
 Unfinished = Literal["filtered", "refused", "other"]
+LiveTurnPart = Literal["instructions", "request", "unread_result"]
+MisleadingKind = Literal["hidden_failure", "mended_failure", "replaced_text"]
 
 _STRICT = ConfigDict(extra="forbid", allow_inf_nan=False)
 
@@ -66,6 +68,7 @@ class Call:
     removed: tuple[str, ...] = ()
     added: tuple[str, ...] = ()
     facts_left: tuple[str, ...] = ()
+    live_turn_lost: tuple[LiveTurnPart, ...] = ()
     cut: bool = False
     unfinished: Unfinished | None = None
     upstream: str | None = None
@@ -122,10 +125,44 @@ class Refetch(_Part):
     tokens: Tokens
 
 
+class LostPassage(_Part):
+    """A passage that the prompt of the `call`-th reply lacked. `text` is the start of one of its lines."""
+
+    call: Tokens
+    text: str
+
+
+class Tally(_Part):
+    """The replies that needed something from before their live turn: their `total` is the same for every strategy.
+
+    For `at_risk` of them, this strategy had cut since the thing was last shown. `lost` numbers those that lacked it.
+    """
+
+    total: Tokens = 0
+    at_risk: Tokens = 0
+    lost: tuple[Tokens, ...] = ()
+
+    @model_validator(mode="after")
+    def _adds_up(self) -> Self:
+        if max(len(self.lost), self.at_risk) > self.total:
+            raise ValueError("more calls are lost or at risk than were counted")
+        return self
+
+
+class Misled(_Part):
+    """From the prompt of the `call`-th reply, a reader would be wrong about a call of `tool` on a file or id."""
+
+    call: Tokens
+    kind: MisleadingKind
+    tool: str
+    target: str = ""
+
+
 class Scores(_Part):
     """`acc1` has a figure for each repeat, and `acc2` one for each combined answer.
 
-    `facts_bare` counts the values that survived at all, with or without their meaning.
+    `facts_bare` counts the values that survived at all, with or without their meaning. `steps`, `edits`, `plan` and
+    `misleading` are for scripted conversations, from format 3. Without `steps`, none of the four was measured.
     """
 
     facts_total: Tokens
@@ -138,7 +175,12 @@ class Scores(_Part):
     facts_bare: Amount | None = None
     passages_total: Tokens = 0
     passages_kept: Tokens = 0
+    lost_passages: tuple[LostPassage, ...] = ()
     refetches: tuple[Refetch, ...] = ()
+    steps: Tally | None = None
+    edits: Tally | None = None
+    plan: Tally | None = None
+    misleading: tuple[Misled, ...] = ()
 
     @model_validator(mode="after")
     def _adds_up(self) -> Self:
@@ -204,7 +246,7 @@ class Record(_Part):
     """
 
     record_type: Literal["cachebench_trial"]
-    format: Literal[1, 2]
+    format: Literal[1, 2, 3]
     attempt: Annotated[str, Field(pattern=r"^[\w-]{1,64}$")]
     run: str
     started: AwareDatetime

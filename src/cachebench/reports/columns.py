@@ -172,6 +172,20 @@ COLUMNS = (
     ),
     Column("passages_total", "of passages", "Passages needed.", _mean("passages_total"), "count"),
     _percent(
+        "steps_kept_pct",
+        "steps",
+        "Of the calls that needed something from before their live turn, those whose prompt had all of it.",
+        _mean("steps_pct"),
+    ),
+    Column("steps_total", "", "Those calls.", _mean("steps_total"), "count"),
+    Column("steps_at_risk", "", "Those that a cut of this strategy put at risk.", _mean("steps_at_risk"), "count"),
+    _percent(
+        "steps_at_risk_kept_pct", "at risk", "Steps kept, of those that it put at risk.", _mean("steps_at_risk_pct")
+    ),
+    _percent("edits_kept_pct", "edits", "Steps kept, by the exact text that edits replace.", _mean("edits_pct")),
+    _percent("plan_kept_pct", "plan", "Calls that saw the open to-do list whole and current.", _mean("plan_pct")),
+    Column("misleading", "misleads", "Things that a prompt misled about.", _mean("misleading"), "count"),
+    _percent(
         "acc1_pct",
         "acc1",
         "Accuracy, asking for one source at a time: a point for each fact answered and, if the user corrected a "

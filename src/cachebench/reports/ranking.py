@@ -46,13 +46,17 @@ def plain_table(report: CellReport) -> Table:
         "facts kept": [share(row.mean.facts_pct) for row in rows],
         "answered correctly": [share(None if row.mean.acc1 is None else 100 * row.mean.acc1) for row in rows],
         "passages kept": [share(row.mean.passages_pct) for row in rows],
+        "steps kept": [share(row.mean.steps_pct) for row in rows],
+        "plan kept": [share(row.mean.plan_pct) for row in rows],
+        "misleads": [report.eligibility.misleads(row) for row in rows],
         "fits": [not row.disqualified if row.results else None for row in rows],
     }
     # Where facts are scored in the prompts that used them, nothing is asked, so there are no answers.
     if report.scored_during_the_work:
         del columns["answered correctly"]
-    if not any(columns["passages kept"]):
-        del columns["passages kept"]
+    for heading in ("passages kept", "steps kept", "plan kept", "misleads"):
+        if not any(columns[heading]):
+            del columns[heading]
     by_row = [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
     return Table("rows", "", by_row, captions=[status_of(report, row) for row in rows])
 

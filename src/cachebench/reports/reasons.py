@@ -31,6 +31,7 @@ _WORDS = {
     Why.LOW_ACCURACY: _Words("forgets too much", "answered {value}% correctly, below the bar of {limit}%"),
     Why.LOW_FACTS: _Words("loses too many facts", "kept {value}% of the facts, below the bar of {limit}%"),
     Why.LOW_PASSAGES: _Words("loses too many passages", "kept {value}% of the passages, below the bar of {limit}%"),
+    Why.MISLEADS: _Words("misleads", "misled the agent about its own earlier work (cases: {value})"),
     Why.TOO_FEW_SEEDS: _Words("too few results", "has a result on only {value} of {limit} conversations"),
     Why.SUPERSEDED: _Words("an earlier version", "is an earlier version of a strategy that has since been edited"),
     Why.READS_LABELS: _Words("only a ceiling", "reads the workload's labels, as no real strategy can"),

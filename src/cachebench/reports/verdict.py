@@ -199,6 +199,8 @@ def _doubt(report: CellReport, winner: Row, doubt: Doubt) -> str:
             other = decision.without_summaries
             instead = f"the best choice without them is {name_of(other)}" if other else "nothing qualifies without them"
             return f"{SIMULATED_SUMMARIES}; {instead}"
+        case Doubt.MISLEADS:
+            return "some of its prompts mislead, and nothing that qualifies without misleading keeps as many steps"
         case Doubt.COSTS_UNKNOWN:
             return "the provider did not report cache reads, so the true costs are unknown"
         case Doubt.ONE_SEED:

@@ -62,6 +62,11 @@ def as_first_release(setup: Setup) -> Setup:
     return replace(setup, cell=_identified(cell, setup.settings), token_scale=1.0)
 
 
+def as_second_release(setup: Setup) -> Setup:
+    """Return the cell as it was named before steps, the plan and misleading prompts were scored."""
+    return replace(setup, cell=_identified(setup.cell.model_copy(update={"scorer": 2}), setup.settings))
+
+
 def _summarizer_spec(experiment: Experiment) -> str:
     spec, agent = experiment.summarizer_provider, parse_target(experiment.provider)
     return experiment.provider if not spec or spec.strip().lower() == agent.provider else spec

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from cachebench import scoring
 from cachebench.errors import InputError
 from cachebench.providers.options import option_warnings
 from cachebench.providers.routes import SIM, parse_target, token_scale, upstream_order
@@ -15,7 +16,7 @@ from cachebench.records.reading import Warn
 from cachebench.records.schema import Cell, Origin, Record
 from cachebench.records.store import Store
 from cachebench.run.billing import Billing
-from cachebench.run.cell import as_first_release, set_up
+from cachebench.run.cell import as_first_release, as_second_release, set_up
 from cachebench.run.placement import placed
 from cachebench.secrets import mask
 from cachebench.settings.experiment import CONTROL, Experiment
@@ -177,7 +178,7 @@ def _missing_jobs(cell: CellPlan, billing: Billing, launch: Launch) -> Iterator[
 
 
 def _set_up_or_resume(experiment: Experiment, source: WorkloadSource | None, run_id: str, offline: bool) -> Setup:
-    """A paid cell that cachebench 0.1 began goes on as it was, so that an upgrade buys nothing again."""
+    """A paid cell that an earlier release began goes on as it was, so that an upgrade buys nothing again."""
     agent, settings = parse_target(experiment.provider), experiment.cell_settings
 
     def set_up_with(scale: float) -> Setup:
@@ -192,12 +193,13 @@ def _set_up_or_resume(experiment: Experiment, source: WorkloadSource | None, run
     if agent.provider == SIM or not Store(experiment.results or DEFAULT_FOLDER).exists():
         return set_up_with(scale)
     unscaled = set_up_with(1.0)
-    if unscaled.cell.evidence == "live" and has_records(earlier := as_first_release(unscaled)):
-        with suppress(InputError):  # The workload may not fit its window once it is scaled.
-            if has_records(current := set_up_with(scale)):
-                return current
-        return earlier
-    return unscaled if scale == 1 else set_up_with(scale)
+    if unscaled.cell.evidence != "live":
+        return set_up_with(scale)
+    candidates = [as_first_release(unscaled)]
+    with suppress(InputError):  # The workload may not fit its window once it is scaled.
+        current = unscaled if scale == 1 else set_up_with(scale)
+        candidates = [current, as_second_release(current), *candidates]
+    return next(filter(has_records, candidates), None) or set_up_with(scale)
 
 
 def _check_probes(setup: Setup, seed: int) -> None:
@@ -228,6 +230,11 @@ def warnings_about(cell: CellPlan) -> Iterator[str]:
         yield (
             "This cell was begun by cachebench 0.1, so it goes on with that version's scorer and token counts, and "
             "nothing is bought again. To measure it with today's, add --fresh."
+        )
+    elif setup.cell.scorer < scoring.REVISION and setup.cell.workload["kind"] == "agentic":
+        yield (
+            "This cell was begun before steps, the plan and misleading prompts were scored. It goes on without them, "
+            "so that nothing is bought again. To measure them, add --fresh."
         )
     if setup.cell.workload["kind"] == "agentic" and not (setup.agent.simulator or setup.settings.wait_for_pauses):
         yield "The workload's pauses are not waited for, so no cache expires as it would: add --wait-for-pauses."

@@ -8,6 +8,7 @@ from itertools import pairwise
 from typing import Literal
 
 from cachebench.prompts.tokens import memo_key
+from cachebench.records.schema import LiveTurnPart
 from cachebench.scoring.text import UNSPACED, folded
 from cachebench_agent.conversation import Message
 
@@ -57,8 +58,8 @@ class LiveTurn:
     def mark_read(self) -> None:
         self._unread = []
 
-    def check(self, messages: Sequence[Message], instructions: str | None) -> None:
-        """Judge a prompt that was sent, which should hold `instructions` too. After it, nothing is unread."""
+    def check(self, messages: Sequence[Message], instructions: str | None) -> tuple[LiveTurnPart, ...]:
+        """Return the parts that a prompt lacks, which should hold `instructions` too. After it, nothing is unread."""
         unread, self._unread = self._unread, []
         already_sent, self._last_prompt = self._last_prompt, messages
         newest = messages[-len(unread) - _ADDED_MESSAGES :]
@@ -69,13 +70,18 @@ class LiveTurn:
         waiting = [message for message in unread[last_reply + 1 :] if message in changed]
         fixed = [instructions or "", *self._instructions, *(m.text for m in waiting if m.role == "system")]
         asked = [self._request, *(message.text for message in waiting if message.role == "user")]
-        self.counters["instructions_lost"] += not all(self._holds(text, messages) for text in fixed)
         has_request = all(self._holds(text, messages[::-1]) for text in asked)
-        self.counters["request_lost"] += not has_request or _is_extended(self._request, messages)
         rewritten = [sent for sent in reversed(newest) if sent not in already_sent] if waiting else []
         fates = [_fate_of_result(message, messages, rewritten) for message in waiting if message.role == "tool"]
-        self.counters["unread_result_lost"] += fates.count("lost")
+        lost: dict[LiveTurnPart, int] = {
+            "instructions": not all(self._holds(text, messages) for text in fixed),
+            "request": not has_request or _is_extended(self._request, messages),
+            "unread_result": fates.count("lost"),
+        }
+        for part, count in lost.items():
+            self.counters[f"{part}_lost"] += count
         self.counters["results_clipped"] += fates.count("clipped")
+        return tuple(part for part, count in lost.items() if count)
 
     def _holds(self, text: str, messages: Sequence[Message]) -> bool:
         if not text or any(message.role != "tool" and text in message.text for message in messages):

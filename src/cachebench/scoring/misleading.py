@@ -11,16 +11,15 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
+from cachebench.records.schema import MisleadingKind
 from cachebench.scoring.actions import FAILURE_WORDS, Action, file_name, texts_of
 from cachebench.scoring.originals import call_text
 from cachebench.scoring.passages import lines_of
 from cachebench.scoring.text import places, plain
 from cachebench.scoring.words import Place
 from cachebench_agent.conversation import Message
-
-type Kind = Literal["hidden_failure", "mended_failure", "replaced_text"]
 
 _OUTDATED_WORDS = re.compile(
     r"(?<![a-z])(?:old|stale|outdated|out of date|supersed|replac|remov|delet|no longer|before|since|later|changed"
@@ -44,7 +43,7 @@ _LONGEST_HEADING_WORDS = 4
 class Misleading(NamedTuple):
     """`action` is the call that failed, or for replaced text the edit. `shown` is what the prompt has of it."""
 
-    kind: Kind
+    kind: MisleadingKind
     action: Action
     shown: str
 
@@ -57,7 +56,7 @@ class _Case:
     the positions of the messages that show it, and `settled_by` the actions that put it right if they are kept.
     """
 
-    kind: Kind
+    kind: MisleadingKind
     action: Action
     since: int
     until: int
@@ -87,6 +86,7 @@ class MisleadingReader:
         self._tool_name = re.compile(rf"(?<!\w)(?:{names})(?!\w)")
         index = _Index(history)
         self._cases = [*_failures(actions, index), *_replacements(actions, index)]
+        self._forms: dict[str, str] = {}
         self._found: dict[str, dict[int, list[tuple[str, Place]]]] = {}
 
     def find(self, prompt: Sequence[Message], position: int) -> list[Misleading]:
@@ -120,7 +120,7 @@ class MisleadingReader:
 
     def _marks_in(self, text: str) -> dict[int, list[tuple[str, Place]]]:
         if text not in self._found:
-            form = _form(text)
+            form = self._forms[text] = _form(text)
             found = (
                 [(mark, place) for mark in case.marks if mark in form for place in _places(mark, form, case)]
                 for case in self._cases
@@ -140,12 +140,14 @@ class MisleadingReader:
                 return None
             return _line(shown[0]) if shown else call_text(action.call)
         is_put_right = self._tells_pass if case.kind == "mended_failure" else _tells_replacement
-        unmarked = [_line(place) for place in shown if not is_put_right(case, place)]
-        if not unmarked and case.shown_by & view.kept:
-            whole = (Place(_form(text), 0, 0) for text in view.written)
-            if not any(is_put_right(case, start) for start in whole):
-                return next(iter(case.marks))
-        return unmarked[0] if unmarked else None
+        unmarked = [place for place in shown if not is_put_right(case, place)]
+        if not unmarked and not case.shown_by & view.kept:
+            return None
+        # Another message may put it right. That one is read as a whole, from its start.
+        others = {self._forms[text] for text in view.written} - {place.text for place in unmarked}
+        if any(is_put_right(case, Place(text, 0, 0)) for text in others):
+            return None
+        return _line(unmarked[0]) if unmarked else next(iter(case.marks))
 
     def _tells_failure(self, place: Place, action: Action) -> bool:
         """Whether the failure is quoted soon after `place`, or its entry says in other words that the call failed."""

@@ -1,13 +1,19 @@
 """Score a scripted conversation: whether each call's prompt held what its reply used."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import cached_property
 
-from cachebench.prompts.tokens import Tokenizer, memo_key
-from cachebench.records.schema import Probe, Refetch, Scores
+from cachebench.prompts.tokens import Tokenizer
+from cachebench.records.schema import LostPassage, Misled, Probe, Refetch, Scores, Tally
 from cachebench.scoring.facts import FactReader, Held
-from cachebench.scoring.passages import has_lines, squeezed
-from cachebench.workloads.model import Passage, Step, Workload
+from cachebench.scoring.misleading import Misleading
+from cachebench.scoring.passages import squeezed
+from cachebench.scoring.prompts import Count, PromptScorer, script_of
+from cachebench.secrets import mask
+from cachebench.workloads.model import Step, Workload
 from cachebench_agent.conversation import Message
+
+_EXCERPT_CHARACTERS = 120
 
 
 class NeedsScorer:
@@ -21,17 +27,22 @@ class NeedsScorer:
         self._calls = 0
         self._lost = 0
         self._lost_bare = 0
-        self._lost_passages: set[int] = set()
-        self._given: list[str] = []
+        self._lost_passages: dict[tuple[str, ...], LostPassage] = {}
+        self._given: list[Message] = []
         self._fetched_again: set[str] = set()
         self._refetches: list[Refetch] = []
-        self._squeezed: dict[tuple[int, int], str] = {}
+
+    @cached_property
+    def _prompts(self) -> PromptScorer:
+        return PromptScorer(script_of(self._reader))
 
     def given(self, text: str) -> None:
         """Note what a user or a tool said, which is what the agent would have to ask for again."""
-        self._given.append(text)
+        self._given.append(Message("user", text))
 
     def check(self, step: Step, messages: Sequence[Message], held: Held, *, was_compacted: bool) -> None:
+        if self._workload.questions:
+            return  # Such a workload is scored by its answers.
         self._calls += 1
         if was_compacted:
             self._fetched_again.clear()
@@ -39,20 +50,25 @@ class NeedsScorer:
         absent = needed & ~held.kept
         if needed:
             self.probes.append(_probe(self._calls, tuple(self._reader.ids(absent))))
-        passages = self._workload.passages
-        unchecked = (number for number in step.quotes if number not in self._lost_passages)
-        lost_passages = [number for number in unchecked if not self._is_in(passages[number], messages)]
-        self._fetch_again(absent & ~self._lost, [passages[number] for number in lost_passages])
+        sources = [self._source_of_fact(fact) for fact in self._reader.ids(absent & ~self._lost)]
+        texts = script_of(self._reader).texts
+        for lines in (self._workload.passages[number].lines for number in step.quotes):
+            if lines not in self._lost_passages and texts.find_passage(lines, reversed(messages)) is None:
+                age = texts.find_passage(lines, reversed(self._given))
+                sources.append("" if age is None else self._given[-1 - age].text)
+                self._lost_passages[lines] = LostPassage(call=self._calls, text=_excerpt(lines, sources[-1]))
+        self._fetch_again(sources)
         self._lost |= absent
         self._lost_bare |= needed & ~held.bare
-        self._lost_passages.update(lost_passages)
+        self._prompts.check(messages, held, was_compacted=was_compacted)
 
     def scores(self) -> Scores:
-        """Every strategy has the same total: what is needed after the live turn has let it go.
+        """Totals count only what is needed after it has left the live turn, so they are the same for every strategy.
 
-        The rest earns nothing, since any usable strategy keeps it, but each one that is lost is taken off.
+        What is needed while it is still in the live turn earns nothing, since any usable strategy keeps it. If one
+        loses it all the same, that is taken off.
         """
-        lost = self._lost.bit_count()
+        lost, prompts = self._lost.bit_count(), self._prompts
         total = max(sum(not fact.fresh for fact in self._workload.facts), lost)
         kept = total - lost
         passages = max(sum(not passage.fresh for passage in self._workload.passages), len(self._lost_passages))
@@ -66,33 +82,41 @@ class NeedsScorer:
             acc2=(),
             passages_total=passages,
             passages_kept=passages - len(self._lost_passages),
+            lost_passages=tuple(self._lost_passages.values()),
             refetches=tuple(self._refetches),
+            steps=_tally(prompts.steps),
+            edits=_tally(prompts.edits),
+            plan=_tally(prompts.plan),
+            misleading=tuple(_misled(call, found) for call, found in prompts.misleading.values()),
         )
 
-    def _fetch_again(self, facts: int, passages: Sequence[Passage]) -> None:
+    def _source_of_fact(self, fact: str) -> str:
+        texts = (message.text for message in reversed(self._given))
+        return next((text for text in texts if self._reader.values_in(text) & self._reader.bits[fact]), "")
+
+    def _fetch_again(self, sources: Sequence[str]) -> None:
         """One fetch brings back a whole text, with all else that is in it, until the next compaction."""
-        bits = (self._reader.bits[fact] for fact in self._reader.ids(facts))
-        sources = [
-            *(self._latest(lambda text, bit=bit: bool(self._reader.values_in(text) & bit)) for bit in bits),  # type: ignore[misc]
-            *(self._latest(lambda text, passage=passage: self._has(passage, text)) for passage in passages),  # type: ignore[misc]
-        ]
-        if new := {source for source in sources if source} - self._fetched_again:
+        if new := set(filter(None, sources)) - self._fetched_again:
             self._fetched_again |= new
             self._refetches.append(Refetch(call=self._calls, tokens=sum(map(self._tokenizer.count_tokens, new))))
-
-    def _latest(self, has_it: Callable[[str], bool]) -> str | None:
-        return next(filter(has_it, reversed(self._given)), None)
-
-    def _is_in(self, passage: Passage, messages: Sequence[Message]) -> bool:
-        texts = (text for sent in reversed(messages) for text in (sent.text, *(call.arguments for call in sent.calls)))
-        return any(self._has(passage, text) for text in texts)
-
-    def _has(self, passage: Passage, text: str) -> bool:
-        key = memo_key(text)
-        if key not in self._squeezed:
-            self._squeezed[key] = squeezed(text)
-        return has_lines(self._squeezed[key], passage.lines)
 
 
 def _probe(call: int, absent: tuple[str, ...]) -> Probe:
     return Probe(question=f"call {call}", repeat=0, combined=False, answer="", absent=absent, cut=False, drifted=False)
+
+
+def _tally(count: Count) -> Tally:
+    lost = tuple(count.lost)
+    return Tally(total=max(count.total, len(lost)), at_risk=max(count.at_risk, len(lost)), lost=lost)
+
+
+def _excerpt(lines: Sequence[str], source: str) -> str:
+    """A secret may be recognised only by the lines around it, so the whole source is masked before a line is chosen."""
+    safe = squeezed(mask(source))
+    return next((line[:_EXCERPT_CHARACTERS] for line in lines if line in safe), "")
+
+
+def _misled(call: int, found: Misleading) -> Misled:
+    action = found.action
+    target = action.target if action.target in mask(action.call.arguments) else ""
+    return Misled(call=call, kind=found.kind, tool=action.call.name, target=target)

@@ -110,8 +110,7 @@ def history_of(workload: Workload) -> Iterator[tuple[Message, Step | None]]:
         yield from ((message, None) for message in turn.messages)
         for step in turn.script:
             yield step.reply, None if step.billing == "none" else step
-            for call, result in zip(step.reply.calls, step.results, strict=True):
-                yield Message("tool", result, answers_call=call.id), None
+            yield from ((result, None) for result in step.messages[1:])
 
 
 def _originals(workload: Workload) -> Iterator[Original]:

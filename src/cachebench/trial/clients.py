@@ -70,7 +70,9 @@ class AgentClient(FunctionInvocationLayer[Any], ChatMiddlewareLayer[Any], Buffer
     async def _send(self, request: ModelRequest) -> ChatResponse:
         response = await self._context.meter.call(request)
         script, sent = self._context.script, self._context.ledger.last_diff
-        script.live_turn.check(sent.prompt.messages, script.instructions)
+        if lost := script.live_turn.check(sent.prompt.messages, script.instructions):
+            calls = self._context.ledger.calls
+            calls[-1] = replace(calls[-1], live_turn_lost=lost)
         self._was_compacted |= sent.changed_at is not None and not sent.recorded_change
         return response
 
