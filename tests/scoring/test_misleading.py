@@ -67,6 +67,15 @@ def test_an_action_shown_without_its_failure(prompt, misleads):
     assert kinds(user("Run later boats.") + REFUSED, prompt) == ["hidden_failure"] * misleads
 
 
+@pytest.mark.parametrize(
+    ("outcome", "misleads"),
+    [('{"ok":false,"why":"満席です"}', False), ("ok=False", False), ("満席です", False), ("", True)],
+)
+def test_a_failure_in_json_may_be_quoted_in_any_layout(outcome, misleads):
+    booking = did("book", '{"ok": false, "why": "満席です"}', sailing="FY2041")
+    assert kinds(booking, summary(f"book(sailing=FY2041) {outcome}")) == ["hidden_failure"] * misleads
+
+
 def test_a_failed_action_that_was_repeated_with_success_may_be_shown_as_done():
     again = did("amend", "Saved.", path="ferry/times.cfg", old="last = 21:40", new="last = 23:15")
     assert kinds(REFUSED + again, summary("amend ferry/times.cfg: last = 23:15")) == []

@@ -14,7 +14,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from cachebench.records.schema import MisleadingKind
-from cachebench.scoring.actions import FAILURE_WORDS, Action, file_name, texts_of
+from cachebench.scoring.actions import FAILURE_WORDS, Action, fields_in, file_name, parsed, texts_of
 from cachebench.scoring.originals import call_text
 from cachebench.scoring.passages import lines_of
 from cachebench.scoring.text import places, plain
@@ -32,7 +32,9 @@ _MENDED_WORDS = re.compile(
 _SHORTEST_MARK = 8
 # A strategy may shorten a long line, so only this much of it is looked for.
 _MARK_CHARACTERS = 48
-_QUOTE_CHARACTERS = 24
+_QUOTE_LETTERS = 20
+# A shorter report, such as "Exit code 1", does not tell one failure from another.
+_SHORTEST_REPORT = 24
 _MOST_MARKS = 24
 # How far after a call's arguments its outcome may stand.
 _OUTCOME_REACH = 400
@@ -153,7 +155,8 @@ class MisleadingReader:
         """Whether the failure is quoted soon after `place`, or its entry says in other words that the call failed."""
         start = place.text.rfind("\n", 0, place.start) + 1
         after = place.text[start : place.end + len(action.call.arguments) + _OUTCOME_REACH]
-        if any(line[:_QUOTE_CHARACTERS] in after for line in _failure_lines(action)):
+        letters = _letters(after)
+        if any(quote and quote[:_QUOTE_LETTERS] in letters for quote in map(_letters, _failure_lines(action))):
             return True
         line, _, rest = after.partition("\n")
         following = rest.partition("\n")[0]
@@ -219,7 +222,7 @@ def _failures(actions: Sequence[Action], index: _Index) -> Iterator[_Case]:
         if passes := [run for run in later if not run.failed]:
             since = passes[0].answered_at
             until = next((run.answered_at for run in later if run.failed and run.answered_at > since), index.end)
-            reports = [line[:_MARK_CHARACTERS] for line in _failure_lines(action) if len(line) > _QUOTE_CHARACTERS]
+            reports = [line[:_MARK_CHARACTERS] for line in _failure_lines(action) if len(line) > _SHORTEST_REPORT]
             if marks := index.own_marks(reports, {run.answered_at for run in same if run.failed}, since):
                 yield _Case("mended_failure", action, since, until, marks, frozenset([at]), tuple(passes))
 
@@ -287,10 +290,18 @@ def _entries(action: Action, shown: Sequence[Place]) -> Iterator[Place]:
 
 
 def _failure_lines(action: Action) -> list[str]:
-    """Return the lines of a failed result that report the failure, or else its first and last."""
+    """Return the lines of a failed result that report the failure, and its first and last. In JSON, its fields."""
+    if isinstance(record := parsed(action.result.text), dict):
+        fields = (f"{key} false" if value is False else _form(str(value)) for key, value in fields_in(record))
+        return [each for each in fields if " " in each or not each.isascii() or FAILURE_WORDS.search(each)]
     lines = [line for line in _form(re.sub(r"</?\w+>", "", action.result.text)).split("\n") if line]
     reports = [line for line in lines if FAILURE_WORDS.search(line) or re.search(r"(?i)exit\w* (with )?code", line)]
     return [*reports[:_MOST_MARKS], *(line for line in lines[:1] + lines[-1:] if len(line) >= _SHORTEST_MARK)]
+
+
+def _letters(text: str) -> str:
+    """A quotation may change spacing and punctuation, as when JSON is written compactly."""
+    return re.sub(r"[\W_]+", "", text).lower()
 
 
 def _short_heading(place: Place) -> str:
