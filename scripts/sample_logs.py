@@ -1,179 +1,128 @@
-"""Generate sample logs in Claude Code's format, for the demo and the docs' examples.
+"""Generate a support agent's recording, for the demo and the docs' examples.
 
-Usage: python scripts/sample_logs.py FOLDER
+Usage: python scripts/sample_logs.py FOLDER [--fixed]
 
-Nothing in them is real: no model wrote the text, and the usage comes from a plain five-minute timer. Their shape
-follows real coding sessions: a hidden prefix, long tool loops, files read and then edited, and pauses between turns.
+The agent makes a common mistake: its instructions hold the current time. With --fixed, it puts the time into each
+question instead. Nothing here is real: a script wrote the conversations, and the simulator billed them.
 """
 
 import json
 import random
 import sys
+from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from cachebench.prompts.prompt import Prompt
+from cachebench.prompts.tokens import usual_token_scale
+from cachebench.settings.simulator import SimulatorSettings
+from cachebench.simulator.engine import Request, Simulator
+from cachebench.simulator.model import Reply
+from cachebench.simulator.profile import profile_for
+from cachebench_agent.conversation import Message, ToolCall, ToolSpec, Usage
+from cachebench_agent.recording.log import Call, LogWriter
+
+MODEL = "claude-sonnet-4-6"
 START = datetime(2026, 9, 1, 9, tzinfo=UTC)
-MODEL, LARGER_MODEL = "claude-sonnet-4-6", "claude-opus-4-6"
-HIDDEN_PREFIX_TOKENS = 26_000
-CHARACTERS_PER_TOKEN = 3.3
-CACHE_LIFETIME = timedelta(minutes=5)
+CONVERSATIONS = 12
 
-# Each session: its name, the day it began, and the minutes that the user took before each later turn.
-SESSIONS = (
-    ("refunds", 0, (2, 14, 1, 26, 8)),
-    ("invoices", 3, (1, 3, 41)),
-    ("shipping", 7, (9, 2, 12, 95, 7)),
-    ("stock", 10, (2, 1)),
-    ("coupons", 14, (18, 3, 7, 2)),
+PRODUCTS = ("kettle", "desk lamp", "rucksack", "toaster", "headphones", "tent", "blender", "office chair", "camera")
+PROBLEMS = ("has not arrived", "came damaged", "was charged twice", "is the wrong model", "stopped working")
+TOWNS = ("Leeds", "Ghent", "Porto", "Malmo", "Graz", "Lyon", "Turin", "Brno")
+POLICIES = "\n".join(
+    f"If a {product} {problem}, check the order first, and offer a refund within {14 + 2 * n} days of delivery."
+    for n, product in enumerate(PRODUCTS)
+    for problem in PROBLEMS
 )
-NOUNS = ("order", "invoice", "parcel", "customer", "payment", "address", "discount", "receipt", "carrier", "basket")
-VERBS = ("load", "check", "merge", "settle", "reserve", "cancel", "price", "route", "split", "notify", "archive")
-FIELDS = ("total", "status", "currency", "weight", "region", "quantity", "deadline", "balance", "priority", "channel")
-RULES = (
-    "Keep the public signatures as they are.",
-    "Round money only at the very end.",
-    "Do not touch the migrations.",
-    "Every change needs a test.",
-    "Log the failure, and do not retry.",
+TOOLS = tuple(
+    ToolSpec(name, description, {"type": "object", "properties": {argument: {"type": "string"}}})
+    for name, argument, description in (
+        ("list_orders", "customer", "List a customer's orders, newest first."),
+        ("track_parcel", "order", "Return every scan of an order's parcel."),
+        ("refund_order", "order", "Refund an order in full, to the card that paid for it."),
+        ("update_address", "customer", "Change the address to which a customer's open orders are sent."),
+    )
 )
 
 
-class Session:
-    def __init__(self, name: str, day: int) -> None:
-        self.name, self.random = name, random.Random(name)
-        self.now = START + timedelta(days=day)
-        self.model = MODEL
-        self.lines: list[dict[str, object]] = []
-        self.tokens = HIDDEN_PREFIX_TOKENS
-        self.cached, self.last_call = 0, self.now
-        self.files: dict[str, list[str]] = {}
-        self.commits: list[tuple[str, str]] = []
+def script(customer: str, rng: random.Random) -> Iterator[tuple[str, ToolCall | None, object, str]]:
+    """Yield each turn: the question, the tool call if there is one, its result, and the answer."""
 
-    def turn(self) -> None:
-        """Work on one ticket: search, read, edit, test, and report."""
-        pick = self.random.choice
-        ticket, noun = f"SHOP-{self.random.randint(1000, 9999)}", pick(NOUNS)
-        self.user(f"Please fix {ticket}: the {pick(FIELDS)} of a {noun} is wrong after a retry. {pick(RULES)}")
-        paths = [self.new_file() for _ in range(self.random.randint(2, 4))]
-        hits = [f"{path}:{self.random.randint(1, 150)}:{pick(self.files[path]).splitlines()[0]}" for path in paths * 4]
-        self.tool(f"I'll look for where a {noun} is handled.", "Grep", {"pattern": noun}, "\n".join(hits))
-        for path in paths:
-            numbered = enumerate("\n\n\n".join(self.files[path]).splitlines(), 1)
-            self.tool("", "Read", {"file_path": path}, "\n".join(f"{number:6}\t{line}" for number, line in numbered))
-        if self.commits:
-            earlier, commit = pick(self.commits)
-            words = f"This looks like {earlier}, so I'll see how that was fixed."
-            self.tool(words, "Bash", {"command": f"git show --stat {commit}"}, " 3 files changed, 3 insertions(+)")
-        # Later work goes back to files that were read in earlier turns, as real work does.
-        edited = [pick(paths), *self.random.sample(sorted(self.files), 2)]
-        for path in edited:
-            self.edit(path)
-            self.test(path, fails=path != edited[-1])
-        self.commits.append((ticket, commit := self.hex(9)))
-        self.tool("", "Bash", {"command": f"git commit -am 'Fix {ticket}'"}, f"[main {commit}] Fix {ticket}")
-        summary = (
-            f"{ticket} is fixed: a retry applied the change twice. I edited {', '.join(edited)}, and the tests pass."
-        )
-        self.reply([{"type": "text", "text": summary}])
+    def call(tool: str, **arguments: str) -> ToolCall:
+        return ToolCall(f"toolu_{rng.getrandbits(48):012x}", tool, json.dumps(arguments))
 
-    def new_file(self) -> str:
-        path = f"shop/{self.name}/{self.random.choice(NOUNS)}_{self.random.choice(VERBS)}_{len(self.files)}.py"
-        self.files[path] = [self.function() for _ in range(self.random.randint(14, 34))]
-        return path
+    orders = [
+        {"order": f"ORD-{rng.randrange(10**6):06}", "item": rng.choice(PRODUCTS), "total": f"{rng.uniform(9, 400):.2f}"}
+        | {"status": "shipped", "warehouse": rng.choice(TOWNS), "payment": "card", "gift": False}
+        for _ in range(rng.randint(20, 45))
+    ]
+    complaints = [(order, rng.choice(PROBLEMS)) for order in rng.sample(orders, rng.randint(2, 4))]
+    question = f"My {complaints[0][0]['item']} {complaints[0][1]}. I am customer {customer}."
+    yield question, call("list_orders", customer=customer), orders, "I am sorry to hear that. Which order was it?"
+    for order, problem in complaints:
+        number, refund = str(order["order"]), f"RF-{rng.randrange(10**5):05}"
+        scans = [
+            {"scan": f"SC-{rng.randrange(10**7):07}", "depot": rng.choice(TOWNS), "event": "sorted and sent on"}
+            for _ in range(rng.randint(15, 40))
+        ]
+        answer = f"Order {number} was last scanned in {scans[-1]['depot']}, as {scans[-1]['scan']}."
+        yield f"The {order['item']} that {problem} is {number}.", call("track_parcel", order=number), scans, answer
+        yield "What would I get back for it?", None, None, f"You paid {order['total']} for {number}, and get it all."
+        answer = f"Done. The refund's reference is {refund}, and it takes up to five days."
+        yield "Please refund it.", call("refund_order", order=number), {"reference": refund}, answer
+    first = complaints[0][0]
+    yield "How much was the first one again?", None, None, f"That was {first['total']}, for order {first['order']}."
 
-    def function(self) -> str:
-        verb, (noun, other), (field, second) = (
-            self.random.choice(VERBS),
-            self.random.sample(NOUNS, 2),
-            self.random.sample(FIELDS, 2),
-        )
-        return (
-            f"def {verb}_{noun}_{field}({noun}, {other}, limit={self.random.randint(100, 99_999)}):\n"
-            f'    """{verb.capitalize()} the {field} of the {noun}, given its {other}."""\n'
-            f"    if {noun}.{second} is None or {other}.{field} > limit:\n"
-            f'        raise {noun.capitalize()}Error("E{self.random.randint(1000, 9999)}", {noun}.id)\n'
-            f"    {noun}.{field} += {other}.{field} * rates.{second}_factor({other}.{second})\n"
-            f"    return store.save({noun}, reason={verb!r})"
+
+def converse(number: int, provider: Simulator, log: LogWriter, *, fixed: bool) -> None:
+    rng = random.Random(number)
+    customer, history = f"C-{rng.randrange(10**5):05}", list[Message]()
+    now = START + timedelta(days=number // 4 + 7 * fixed, hours=2 * (number % 4))
+
+    def send(instructions: str, reply: Reply) -> None:
+        prompt = Prompt(TOOLS, (Message("system", instructions), *history), MODEL)
+        billed = provider.complete(Request(prompt, clock=now.timestamp(), marks_opening=False, scripted_reply=reply))
+        usage = Usage(billed.input_tokens, billed.cached_tokens, billed.written_tokens, 0, billed.output_tokens)
+        history.append(Message("assistant", reply.text, reply.calls))
+        log.write(
+            Call(
+                request=prompt,
+                reply=history[-1:],
+                usage=usage,
+                started=now.timestamp(),
+                seconds=2.0,
+                conversation=f"chat-{number + 1}",
+                cache_requested=True,
+            )
         )
 
-    def edit(self, path: str) -> None:
-        functions = self.files[path]
-        index = self.random.randrange(len(functions))
-        old = functions[index]
-        functions[index] = old.replace("    if ", "    ledger.skip_if_applied()\n    if ", 1)
-        arguments = {"file_path": path, "old_string": old, "new_string": functions[index]}
-        self.tool("This one is not safe to run twice.", "Edit", arguments, f"The file {path} has been updated.")
-
-    def test(self, path: str, *, fails: bool) -> None:
-        tests = path.replace("shop/", "tests/")
-        names = [function[4 : function.index("(")] for function in self.files[path]]
-        lines = [f"{tests}::test_{name} PASSED" for name in names]
-        if fails:
-            lines.append(f"FAILED {tests}::test_retry - AssertionError: order {self.hex(10)} was charged twice")
-        self.tool("", "Bash", {"command": f"pytest -v {tests}"}, "\n".join(lines))
-
-    def tool(self, words: str, name: str, arguments: dict[str, str], result: str) -> None:
-        id = f"toolu_{self.hex(16)}"
-        text = [{"type": "text", "text": words}] if words else []
-        self.reply([*text, {"type": "tool_use", "id": id, "name": name, "input": arguments}])
-        self.user([{"type": "tool_result", "tool_use_id": id, "content": result}])
-
-    def user(self, content: object) -> None:
-        self.tokens += size_of(content)
-        self.add("user", {"role": "user", "content": content})
-
-    def reply(self, content: list[dict[str, object]]) -> None:
-        read = self.cached if self.now - self.last_call <= CACHE_LIFETIME else 0
-        written, output = self.tokens - read - 3, size_of(content)
-        usage = {
-            "input_tokens": 3,
-            "cache_read_input_tokens": read,
-            "cache_creation_input_tokens": written,
-            "cache_creation": {"ephemeral_5m_input_tokens": written, "ephemeral_1h_input_tokens": 0},
-            "output_tokens": output,
-        }
-        self.cached, self.last_call = read + written, self.now
-        self.tokens += output
-        message = {"id": f"msg_{self.hex(16)}", "role": "assistant", "model": self.model, "content": content}
-        self.add("assistant", message | {"usage": usage})
-
-    def add(self, kind: str, message: dict[str, object]) -> None:
-        self.now += timedelta(seconds=self.random.randint(2, 9))
-        self.lines.append(
-            {
-                "type": kind,
-                "uuid": self.hex(32),
-                "parentUuid": self.lines[-1]["uuid"] if self.lines else None,
-                "isSidechain": False,
-                "sessionId": f"generated-{self.name}",
-                "timestamp": f"{self.now:%Y-%m-%dT%H:%M:%SZ}",
-                "message": message,
-            }
-        )
-
-    def hex(self, digits: int) -> str:
-        return f"{self.random.getrandbits(4 * digits):0{digits}x}"
+    for question, call, result, answer in script(customer, rng):
+        now += timedelta(seconds=rng.randint(15, 120))
+        clock = f"The current time is {now:%Y-%m-%d %H:%M:%S}."
+        lines = ["You are the support agent of an online shop.", POLICIES]
+        instructions = "\n".join(lines if fixed else [lines[0], clock, lines[1]])
+        history.append(Message("user", f"{question}\n{clock}" if fixed else question))
+        if call:
+            send(instructions, Reply(calls=(call,)))
+            history.append(Message("tool", json.dumps(result), answers_call=call.id))
+            now += timedelta(seconds=3)
+        send(instructions, Reply(answer))
 
 
-def size_of(content: object) -> int:
-    return round(len(json.dumps(content)) / CHARACTERS_PER_TOKEN)
-
-
-def write_logs(folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, day, pauses in SESSIONS:
-        session = Session(name, day)
-        session.turn()
-        for minutes in pauses:
-            session.now += timedelta(minutes=minutes)
-            if (name, minutes) == ("stock", 1):
-                session.model, session.cached = LARGER_MODEL, 0
-            session.turn()
-        (folder / f"{name}.jsonl").write_text("".join(json.dumps(line) + "\n" for line in session.lines))
+def write_logs(folder: Path, *, fixed: bool = False) -> Path:
+    path = folder / "support-agent.jsonl"
+    path.unlink(missing_ok=True)
+    scale = usual_token_scale(MODEL)
+    profile = profile_for(MODEL, SimulatorSettings(), tokenizer="estimator", reply_tokens=0, token_scale=scale)
+    provider, log = Simulator(profile), LogWriter(path)
+    for number in range(CONVERSATIONS):
+        converse(number, provider, log, fixed=fixed)
+    return path
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2:
+    folders = [argument for argument in sys.argv[1:] if argument != "--fixed"]
+    if len(folders) != 1 or folders[0].startswith("-"):
         sys.exit(__doc__)
-    write_logs(Path(sys.argv[1]))
-    print(f"Generated {len(SESSIONS)} sample sessions in {sys.argv[1]}. They are made up, and so is their usage.")
+    written = write_logs(Path(folders[0]), fixed="--fixed" in sys.argv)
+    print(f"Generated {CONVERSATIONS} conversations of a support agent in {written}. The simulator billed them.")

@@ -36,8 +36,8 @@ def table(*rows, name="usage.csv", without=()):
     return name
 
 
-def claude_code(*rows, name="session.jsonl"):
-    """The same rows as a Claude Code log, with a user turn before each call and text to match its size."""
+def claude_code(*rows, name="session.jsonl", project="shop", tool=None):
+    """The same rows as a Claude Code log, with text to match each size: the user's, or the result of a `tool`."""
     lines, size = [], 0
     for number, row in enumerate(rows):
         fresh = row["input_tokens"] - row["cached_tokens"] - row["written_tokens"]
@@ -54,16 +54,19 @@ def claude_code(*rows, name="session.jsonl"):
         question = f"Check parcel {number}. " + "The depot has it. " * ((row["input_tokens"] - size) // 6)
         size = row["input_tokens"]
         reply = {"id": f"msg_{name}_{number}", "model": row["model"], "usage": usage}
-        for role, message in (
-            ("user", {"content": question}),
-            ("assistant", {"content": [{"type": "text", "text": "It left today."}], **reply}),
-        ):
+        said = [{"type": "text", "text": "It left today."}]
+        if tool:
+            said = [{"type": "tool_use", "id": f"t{number}", "name": tool, "input": {"file_path": f"src/{number}.py"}}]
+            result = {"type": "tool_result", "tool_use_id": f"t{number - 1}", "content": question}
+            question = [result] if number else f"Fix the {project}'s parcel check."
+        for role, message in (("user", {"content": question}), ("assistant", {"content": said, **reply})):
             lines.append(
                 {
                     "type": role,
                     "uuid": f"{name}-{len(lines)}",
                     "parentUuid": lines[-1]["uuid"] if lines else None,
                     "sessionId": row["conversation_id"],
+                    "cwd": f"/home/dev/{project}",
                     "timestamp": row["timestamp"],
                     "message": {"role": role, **message},
                 }

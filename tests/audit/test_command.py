@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -22,7 +23,19 @@ HOSTILE = '=</svg><img src=x onerror="alert(1)">\x1b[2J{{ 7 * 7 }}'
 
 @pytest.fixture
 def sample():
-    write_logs(Path("logs"))
+    Path("logs").mkdir()
+    for day, project in ((0, "shop"), (9, "depot")):
+        rows = [
+            call(
+                86_400 * day + 20 * n + 900 * (n // 15),
+                20_000 + 4000 * n,
+                n % 15 and 16_000 + 4000 * n,
+                id=project,
+                output=50,
+            )
+            for n in range(45 - day)
+        ]
+        claude_code(*rows, name=f"logs/{project}.jsonl", project=project, tool="Read")
     return "logs"
 
 
@@ -160,22 +173,28 @@ def test_an_audit_loads_no_agent_and_no_prefect_and_draws_a_bar_on_a_terminal():
 
 @pytest.mark.ops
 @pytest.mark.parametrize("width", [1280, 390])
-def test_the_page_shows_the_money_the_what_ifs_in_order_and_the_pauses(cli, sample, width):
-    long = [call(301 * n, 9000 + 10 * n, 0, id=HOSTILE) for n in range(900)]
-    cli("audit", sample, table(*long), "--html", "out/audit.html")
-    audit = cachebench.audit(sample, "usage.csv")
+def test_the_page_says_what_to_do_first_and_what_cost_most(cli, sample, width):
+    long = [call(301 * n, 9000 + 10 * n, 0, id=HOSTILE, model="claude-opus-4-6") for n in range(900)]
+    logs = sample, table(*long), write_logs(Path("agent"))
+    cli("audit", *logs, "--html", "out/audit.html")
+    audit = cachebench.audit(*logs)
     with opened("out/audit.html", width) as page:
-        assert f"${audit.spent_usd['reads']:.2f}" in page.locator("#parts").inner_text()
-        assert f"${audit.lost_usd['expiry']:.2f}" in page.locator("#losses").inner_text()
-        changes = page.locator("#what-ifs .row > b").all_inner_texts()
-        assert [change.lower() for change in changes] == [one.change for one in audit.what_if]
-        assert page.locator("#next").inner_text() == audit.next_command
-        assert (page.locator(".timeline").count(), page.locator("img").count()) == (5, 0)
-        shipping = page.locator(".timeline", has_text="shipping")
-        assert shipping.locator("rect.pause").count() == 4
-        assert "95 min" in shipping.locator(".pauses").inner_text()
-        for timeline in page.locator(".pauses").all():
-            boxes = sorted(
-                (box["x"], box["width"]) for span in timeline.locator("span").all() if (box := span.bounding_box())
-            )
-            assert all(x + size <= next_x for (x, size), (next_x, _) in pairwise(boxes))
+        assert page.locator(".first .entry p").all_inner_texts() == [
+            f"{number}. {one}" for number, one in enumerate(audit.do_first, 1)
+        ]
+        for key in ("model", "day", "project", "tool"):
+            assert page.locator(f".{key} .label").first.inner_text() == audit.by[key][0].name
+        assert "<img src=x" in page.locator(".conversation .label").first.inner_text()
+        assert page.locator(".next pre").last.inner_text() == audit.next_command
+        assert (page.locator(".timeline").count(), page.locator("img").count()) == (3, 0)
+        for timeline in page.locator(".timeline").all():
+            marks = [mark.bounding_box() for mark in timeline.locator(".plot .mark").all()]
+            assert len(marks) == timeline.locator(".miss").count() > 0
+            assert all(left["x"] + left["width"] <= right["x"] for left, right in pairwise(marks))
+
+
+def test_each_caption_of_a_long_conversations_chart_is_of_a_miss_that_is_drawn():
+    # The two dearest misses are next to each other, so that one bar stands for both.
+    rows = [call(n, 9000 + n, 0 if n in (600, 601, 900) else 8999 + n) for n in range(1200)]
+    captions = re.findall(r"Call (\d+) lost", cachebench.audit(table(*rows)).to_html())
+    assert captions == ["602", "901"]

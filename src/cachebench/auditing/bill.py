@@ -6,11 +6,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from cachebench.auditing.calls import CAUSES, AuditedCall, Cause
+from cachebench.auditing.calls import CAUSES, AuditedCall, Cause, reports_reads
 from cachebench.auditing.carrying import Carrying, carried_results
 from cachebench.auditing.clients import Client, client_of
 from cachebench.auditing.conversation import AuditedConversation, lost_by_cause
 from cachebench.auditing.findings import Findings
+from cachebench.auditing.repairs import predict_misses
 from cachebench.auditing.steps import shows_prompts, steps_of
 from cachebench.auditing.what_ifs import Change, Effect, effects, worth_showing
 from cachebench.traces.model import Trace
@@ -81,6 +82,8 @@ class Bill:
         """Find what broke a conversation's cache. This settles what its calls lost, so it comes before `add`."""
         calls = _without_asides(calls)
         steps, client = steps_of(trace, calls), client_of(trace)
+        if shows_prompts(trace) and not reports_reads(trace):
+            predict_misses(steps)
         self.findings.add(trace, calls, steps, client)
         if shows_prompts(trace):
             self.carrying.add_opening(trace, steps)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 
 from cachebench.auditing.breaks import Break, Place, Quote
+from cachebench.prompts.prefix import shared_length
 from cachebench.traces.model import TraceCall
 from cachebench_agent.conversation import Message
 
@@ -97,7 +98,8 @@ class MainLine:
             else:
                 where = _EARLIER.get(old.role, f"earlier {old.role} messages")
                 found = self._at(before, place, Place("history_edit", where), "rewritten")
-            yield found._replace(before=_quote(old), after=_quote(new), carried=max(_size(old) - _size(new), 0))
+            offset, carried = found.offset + shared_length(old.text, new.text), max(_size(old) - _size(new), 0)
+            yield found._replace(before=_quote(old), after=_quote(new), offset=offset, carried=carried)
 
     def _transient(
         self,

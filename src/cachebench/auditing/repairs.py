@@ -57,6 +57,21 @@ def costs_of(steps: Sequence[Step]) -> dict[Place, Cost]:
     return costs | {place: Cost(usd + hidden * weights[place] / weights.total(), usd) for place, usd in alone.items()}
 
 
+def predict_misses(steps: Sequence[Step]) -> None:
+    """Where reads are predicted from sizes, take off what the breaks in the prompts' text must have lost."""
+    for step, (_, read) in zip(steps, _prompts(steps, frozenset()), strict=True):
+        call = step.call
+        if step.breaks and (missed := call.cached - read) > 0:
+            more_usd = call.input_usd_of(call.input, read) - call.input_usd
+            call.written, call.written_1h = (
+                tokens + missed * bool(tokens) for tokens in (call.written, call.written_1h)
+            )
+            call.cached, call.missed, call.edited = read, call.missed + missed, True
+            call.input_usd += more_usd
+            call.usd = call.predicted_usd = call.usd + more_usd
+            call.cause = call.cause if call.cause == "compaction" else "prefix_change"
+
+
 def places_of(step: Step) -> set[Place]:
     return {one.place for one in step.breaks}
 

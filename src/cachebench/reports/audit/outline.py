@@ -125,7 +125,7 @@ def _headline(audit: AuditResult, usd: float) -> str:
         return "What these logs cost is unknown."
     partial = any(one.usd is None or one.unpriced_calls for one in audit.conversations if one.calls)
     if audit.basis == "predicted":
-        cost = f"These logs have no cache counts. Predicted from their sizes and times, they cost {dollars(usd)}"
+        cost = f"These logs have no cache counts. Predicted by the cache's rules, they cost {dollars(usd)}"
     else:
         cost = f"These logs cost {'at least ' * partial}{dollars(usd)}"
     lost = sum(amount or 0.0 for amount in audit.lost_usd.values())
@@ -206,4 +206,4 @@ def _never_called(audit: AuditResult, usd: float) -> str:
         return ""
     listed = ", ".join(one.name for one in unused[:_TOOLS_NAMED])
     more = f" and {len(unused) - _TOOLS_NAMED} more" * (len(unused) > _TOOLS_NAMED)
-    return f"Never called: {listed}{more}. Leaving them out saves {dollars(sum(one.usd for one in unused), usd)}."
+    return f"Never called, and sent at a cost of {dollars(sum(one.usd for one in unused), usd)}: {listed}{more}."
