@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from cachebench.reference.session_store import SessionStore
 from cachebench.strategies import hooks
 from cachebench.strategies.maf import media
-from cachebench.trial.session_store import SessionStore
 from tests.support import CACHEBENCH
 
 

@@ -15,6 +15,8 @@ from agent_framework import (
 )
 
 from cachebench.capabilities.outcome import Outcome
+from cachebench.reference.session_store import SessionStore, StorageFault
+from cachebench.reference.sessions import StoredSessionRunner
 from cachebench.settings.capabilities import CapabilitySettings
 from cachebench.settings.experiment import CellSettings
 from cachebench.strategies.context import BuildContext
@@ -22,8 +24,6 @@ from cachebench.strategies.maf.bundle import bundle_for
 from cachebench.strategies.maf.specs.tool_summary import tool_summary
 from cachebench.trial.agent import build_agent
 from cachebench.trial.history import HISTORY, ORIGINALS, stored_messages
-from cachebench.trial.session import SessionRunner
-from cachebench.trial.session_store import SessionStore, StorageFault
 
 _STRATEGY = "tool_summary_anchored"
 _REQUEST, _REPLY = "Please note this.", ("It is ", "noted.")
@@ -112,10 +112,10 @@ async def run_storage(scenario: str, options: CapabilitySettings) -> Outcome:
     )
 
 
-def _planted_host(settings: CellSettings, store: SessionStore) -> SessionRunner:
+def _planted_host(settings: CellSettings, store: SessionStore) -> StoredSessionRunner:
     model = _Model(store)
     context = BuildContext.of(settings, model)
-    host = SessionRunner(
+    host = StoredSessionRunner(
         settings,
         lambda: bundle_for(tool_summary(context), context),
         lambda bundle: build_agent(model, bundle, context, instructions="Be brief.", tools=[]),
@@ -132,7 +132,7 @@ async def _leave_early(stream: Any) -> NoReturn:
     raise ConsumerLeft("the consumer left after one update")
 
 
-def _request_checks(host: SessionRunner, scenario: str, stream: bool, error: Exception | None) -> dict[str, bool]:
+def _request_checks(host: StoredSessionRunner, scenario: str, stream: bool, error: Exception | None) -> dict[str, bool]:
     expected, (request,) = EXPECTED[scenario], host.requests
     ending = ["stream_closed"] if stream else [] if expected.error is ModelFailed else ["response_finished"]
     between = [event for name in expected.events for event in (["model_request", *ending] if name == "M" else [name])]
@@ -150,7 +150,9 @@ def _request_checks(host: SessionRunner, scenario: str, stream: bool, error: Exc
     return checks | ({"lease_reached_save": host.store.token_reached_save} if scenario == "fenced" else {})
 
 
-def _stored_checks(host: SessionRunner, scenario: str, before: AgentSession, settings: CellSettings) -> dict[str, bool]:
+def _stored_checks(
+    host: StoredSessionRunner, scenario: str, before: AgentSession, settings: CellSettings
+) -> dict[str, bool]:
     expected, (request,), store = EXPECTED[scenario], host.requests, host.store
     unchanged = store.get(request.source) == before.to_dict()
     saved = AgentSession.from_dict(

@@ -8,6 +8,9 @@ from typing import TYPE_CHECKING, Any, ClassVar
 if TYPE_CHECKING:
     from agent_framework import CompactionStrategy, Message
 
+    from cachebench_agent.conversation import Request
+    from cachebench_agent.digest.compactor import Compaction
+
 
 @dataclass(frozen=True)
 class StrategyBundle:
@@ -29,6 +32,8 @@ class StrategyBundle:
     levels: tuple[str, ...] = ()
     # What the strategy raises when it cannot make the prompt fit. That is an overflow, not a crash.
     overflow_errors: tuple[type[Exception], ...] = ()
+    # The same strategy as a function of a whole request. A replay then skips the agent, and is much quicker.
+    without_framework: "Callable[[Request], Compaction] | None" = None
 
     # A message that has this property serves one call, and is no part of the conversation.
     transient_key: ClassVar[str | None] = None

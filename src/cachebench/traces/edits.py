@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 
 from cachebench.prompts.prompt import unpaired_calls
 from cachebench.traces.model import Trace, TraceCall
@@ -29,10 +30,16 @@ class EditFinder:
         if call.compacted and call.compaction is None:
             self._put_back |= missing - self._missing
         self._missing = missing
-        edits = (edit for gap, others in gaps if self._put_back.isdisjoint(gap) for edit in self._fill(gap, others))
+        has_reply = any(message.role == "assistant" for message in islice(self._trace.messages, call.reply))
+        edits = (
+            edit
+            for gap, others in gaps
+            if self._put_back.isdisjoint(gap)
+            for edit in self._fill(gap, others, has_reply)
+        )
         return tuple(sorted(edits, key=lambda edit: (edit.place, edit.replaces)))
 
-    def _fill(self, gap: range, others: list[Message]) -> Iterator[Edit]:
+    def _fill(self, gap: range, others: list[Message], has_reply: bool) -> Iterator[Edit]:
         """Yield the edits that put `others` in place of the messages in `gap`."""
         gone = [self._places[place] for place in gap if place in self._places]
         originals = [self._history[place] for place in gone]
@@ -45,7 +52,9 @@ class EditFinder:
         else:
             before = bisect_left(self._known, gap.start)
             place = self._after(self._places[self._known[before - 1]]) if before else 0
-            yield from (Edit(place, other) for other in others if other.text or other.calls)
+            # As in the framework, added context can be told from history only once there is a reply.
+            for other in (other for other in others if other.text or other.calls):
+                yield Edit(place, Message(*other[:4], transient=other.role == "user" and has_reply))
             yield from (Edit(place, None, replaces=True) for place in gone)
 
     def _after(self, place: int) -> int:

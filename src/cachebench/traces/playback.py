@@ -42,12 +42,14 @@ class _Reply:
 
 def play_back(trace: Trace, writer: Writer, reply_tokens: int) -> Playback:
     """`writer` supplies replies where none are recorded. Whatever is changed is counted in the trace's remarks."""
+    # Only the words are played back: no strategy is shown reasoning, media or what a message was read from.
+    trace = replace(trace, messages=[Message(*message[:4]) for message in trace.messages])
     items = _paired(trace) if trace.calls else _with_made_up_replies(trace, writer, reply_tokens)
     replies = [item for item in items if isinstance(item, _Reply)]
     _renumber(replies)
     tools = {tool.name: tool for tool in trace.tools}
     for name in (call.name for reply in replies for call in reply.message.calls):
-        tools.setdefault(name, ToolSpec(name, "", {}))
+        tools.setdefault(name, ToolSpec(name, "", {"type": "object", "properties": {}}))
     calls = tuple(reply.call for reply in replies if reply.call)
     turns = _turns(items, trace)
     if any(call.prompt for call in calls):

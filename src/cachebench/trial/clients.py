@@ -42,7 +42,16 @@ class TrialContext:
     record_writer: Callable[[], Meter] | None = None
 
 
-class AgentClient(FunctionInvocationLayer[Any], ChatMiddlewareLayer[Any], BufferedClient):
+class _BelowMiddleware(BufferedClient):
+    """Only here is the history sure to be loaded, and not yet compacted."""
+
+    _context: TrialContext
+
+    def get_response(self, messages: Sequence[Message], **others: Any) -> Any:
+        return super().get_response(self._context.script.as_recorded(messages), **others)
+
+
+class AgentClient(FunctionInvocationLayer[Any], ChatMiddlewareLayer[Any], _BelowMiddleware):
     def __init__(self, context: TrialContext, asking_for_record: Callable[[], bool]) -> None:
         longest_script = max(len(turn.script) for turn in context.workload.turns)
         limits = FunctionInvocationConfiguration(max_iterations=_CALLS_PER_TURN + 3 * longest_script)
@@ -58,7 +67,7 @@ class AgentClient(FunctionInvocationLayer[Any], ChatMiddlewareLayer[Any], Buffer
             # The library has its own answer to a rejected pin.
             response = await self._recall(replace(request, role="recall", keep=["tool_choice", "tools"]))
         elif step := script.next_step():
-            response = await self._play(step, request)
+            response = await self.play(step, request)
         else:
             response = await self._send(request)
         for message in response.messages:
@@ -84,7 +93,7 @@ class AgentClient(FunctionInvocationLayer[Any], ChatMiddlewareLayer[Any], Buffer
             request = replace(request, options={**request.options, SCRIPTED_REPLY: replies[-1] if replies else None})
         return await self._send(request)
 
-    async def _play(self, step: Step, request: ModelRequest) -> ChatResponse:
+    async def play(self, step: Step, request: ModelRequest) -> ChatResponse:
         context, usage = self._context, None
         if step.billing != "none":
             is_played = step.billing == "script" and context.meter.connection.target.provider == SIM

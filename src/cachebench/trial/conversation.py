@@ -8,6 +8,7 @@ from cachebench.records.schema import Probe, Scores
 from cachebench.scoring.answers import Answer, score_answers, score_memory
 from cachebench.scoring.facts import Held
 from cachebench.trial.clients import TrialContext
+from cachebench.trial.direct import DirectPlayer, needs_no_agent
 from cachebench.trial.messages import messages_of
 from cachebench.trial.session import SessionRunner, Snapshot
 from cachebench.trial.setup import Setup
@@ -29,6 +30,8 @@ class Conversation:
         self._checkpoints: dict[int, tuple[Held, int]] = {}
         self._answers: list[Answer] = []
         self._reader = context.ledger.tracker.reader
+        is_direct = needs_no_agent(setup, context.workload, runner.bundle)
+        self._direct = DirectPlayer(context, runner.bundle) if is_direct else None
         self._before_probes: dict[str, int] | None = None
 
     @property
@@ -71,7 +74,12 @@ class Conversation:
         if self.turns_done and not recorded_gap:
             await self._think(self._setup.settings.turn_gap)
         self._script.begin(turn)
-        await self._say(messages_of(turn), self._setup.settings.max_output_tokens)
+        if self._direct:
+            self._ledger.turn += 1
+            with self.runner.tally.counting(self.runner.bundle):
+                await self._direct.play(turn)
+        else:
+            await self._say(messages_of(turn), self._setup.settings.max_output_tokens)
         self.turns_done += 1
         if any(point.turn == self.turns_done for point in self._workload.checkpoints):
             self._checkpoints[self.turns_done] = self._ledger.last_diff.held, self._ledger.last_diff.tokens

@@ -33,7 +33,6 @@ def with_edits(
         parts = zip(places, flatten([message]), strict=True)
         kept = (part if place is None else replacements.get(place, part) for place, part in parts)
         if contents := [content for part in kept if part for content in as_message(part).contents]:
-            # The copy shares its properties with the stored message, so that a strategy's marks on it last.
             result.append(changed := copy.copy(message))
             changed.contents = contents
     return [*result, *(_transient(message) for _, message in added)]

@@ -1,10 +1,11 @@
 """Make each lookup and each scripted reply happen on its turn, and only then."""
 
 from collections import defaultdict, deque
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
 
 from agent_framework import ChatContext, ChatMiddleware, Content, FunctionTool
+from agent_framework import Message as FrameworkMessage
 
 from cachebench.prompts.prompt import Prompt
 from cachebench.scoring.live_turn import LiveTurn
@@ -83,8 +84,6 @@ class ScriptedTurnMiddleware(ChatMiddleware):
             context.kwargs.pop("compaction_strategy", None)
         elif self._script:
             await self.prepare(step := self._script[0])
-            if step.edits:
-                context.messages = with_edits(context.messages, self._history, step.edits)
             if step.instructions is not None:
                 options["instructions"] = step.instructions
             if (recorded := step.tools) is not None:
@@ -96,6 +95,11 @@ class ScriptedTurnMiddleware(ChatMiddleware):
             options["tool_choice"] = self._choice()
         context.options = options
         await call_next()
+
+    def as_recorded(self, messages: Sequence[FrameworkMessage]) -> Sequence[FrameworkMessage]:
+        """Return the whole history with the changes that the recorded agent made to it for the call that is due."""
+        edits = self._script[0].edits if self._script else ()
+        return with_edits(messages, self._history, edits) if edits else messages
 
     def next_step(self) -> Step | None:
         """Return the reply that the harness writes for this call, if it writes one."""
@@ -110,6 +114,11 @@ class ScriptedTurnMiddleware(ChatMiddleware):
             return None
         call = ToolCall(f"call{self._ledger.turn:05d}", self._due.tool, "{}")
         return Step(Message("assistant", "", (call,)), "none")
+
+    def result_of(self, tool: str) -> str:
+        """Deliver the next scripted result of `tool`."""
+        waiting = self._results[tool]
+        return self._deliver(waiting.popleft()) if waiting else _NOT_NOW
 
     def for_the_wire(self, options: Mapping[str, Any], *, for_recall: bool) -> dict[str, Any]:
         """With scripted lookups, our own choices are not sent: a change of choice can lose the cache."""
@@ -163,7 +172,6 @@ class ScriptedTurnMiddleware(ChatMiddleware):
 
     def _playback_tool(self, spec: ToolSpec) -> FunctionTool:
         async def play(**_: Any) -> str:
-            waiting = self._results[spec.name]
-            return self._deliver(waiting.popleft()) if waiting else _NOT_NOW
+            return self.result_of(spec.name)
 
         return _PlaybackTool(spec, play)

@@ -16,6 +16,7 @@ from cachebench.providers.clients import ClientConfig
 from cachebench.providers.connection import Connection
 from cachebench.providers.routes import SIM, Target
 from cachebench.records.schema import FORMAT, RECORD_TYPE, Call, Record, Scores, Status
+from cachebench.reference.sessions import StoredSessionRunner
 from cachebench.secrets import mask, masked
 from cachebench.settings.strategies import StrategySpec
 from cachebench.strategies.bundle import StrategyBundle
@@ -112,7 +113,10 @@ class _Trial:
                 outermost=[self._script, *([ToolErrors(bundle, self._tool_crashed)] if bundle.tools else [])],
             )
 
-        runner = SessionRunner(setup.settings, lambda: build_bundle(self._strategy, context), new_agent)
+        in_memory = (setup.settings.session_mode, setup.settings.history_mode) == ("memory", "incremental")
+        runner = (SessionRunner if in_memory else StoredSessionRunner)(
+            setup.settings, lambda: build_bundle(self._strategy, context), new_agent
+        )
         return Conversation(setup, shared, runner)
 
     def _clock(self) -> float:

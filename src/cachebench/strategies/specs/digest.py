@@ -17,6 +17,9 @@ class DigestOptions(Group):
 
 def _build(context: BuildContext) -> StrategyBundle:
     from cachebench_agent import Digest
+    from cachebench_agent.digest.compactor import Compactor
+    from cachebench_agent.digest.policy import Policy
+    from cachebench_agent.digest.state import MemoryStore
 
     options = context.options(DigestOptions)
     # Unlike the others, Digest counts the instructions and tools itself, so it gets the whole budget.
@@ -25,7 +28,14 @@ def _build(context: BuildContext) -> StrategyBundle:
         Digest, budget, keep_tokens=options.digest_keep_tokens, **_cache(context), clock=context.clock
     )
     tools = [context.make(digest.fetch_tool)] if options.digest_fetch else []
-    return StrategyBundle(None, middleware=[digest], tools=tools, counters=lambda: digest.counters)
+    core, store = Compactor(Policy(budget, keep_tokens=options.digest_keep_tokens, **_cache(context))), MemoryStore()
+    return StrategyBundle(
+        None,
+        middleware=[digest],
+        tools=tools,
+        counters=lambda: digest.counters + core.counters,
+        without_framework=lambda request: core.compact(request, store, now=context.clock()),
+    )
 
 
 def _cache(context: BuildContext) -> dict[str, Any]:
