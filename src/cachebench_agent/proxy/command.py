@@ -1,10 +1,7 @@
 """`cachebench proxy`, which is also `cachebench-proxy` where only this package is installed."""
 
-import gc
 import ipaddress
-import logging
 import os
-import signal
 import socket
 import sys
 from contextlib import suppress
@@ -15,8 +12,6 @@ if TYPE_CHECKING:
     import httpx2
 
     from cachebench_agent.transport.http import Transport
-
-_LAST_CALLS_SECONDS = 5
 
 
 class _BadInput(Exception):
@@ -44,6 +39,9 @@ def command(
         state: The folder in which cuts are kept. Default: ~/.local/state/cachebench.
         host: The address to listen on. Any but loopback lets other machines in.
     """
+    from cachebench_agent.proxy.app import Proxy
+    from cachebench_agent.proxy.server import serve
+
     try:
         url = _upstream(upstream)
         transport = _transport(record, digest, keep_tokens, state)
@@ -60,7 +58,12 @@ def command(
             f"Warning: listening on {address}, beyond loopback. Keys and prompts cross the network unencrypted, "
             f"and anyone who can reach port {port} can call {url.host} through it."
         )
-    _serve(url, transport, listener, _opening(url, record, digest))
+
+    def announce() -> None:
+        _say(_opening(url, record, digest))
+        print("\n".join(f"export {line}" for line in _client_settings(url, listener)), flush=True)
+
+    serve(Proxy(url, transport), listener, announce)
     _say(transport.summary())
     if record:
         _say(f"To see where the money went: cachebench audit {record}")
@@ -69,6 +72,7 @@ def command(
 
 def main() -> None:
     try:
+        import uvicorn  # noqa: F401
         from cyclopts import App
     except ImportError:
         sys.exit("The proxy needs its extra: install this package again as ./deployments/agent[proxy].")
@@ -137,45 +141,6 @@ def _client_settings(upstream: "httpx2.URL", listener: socket.socket) -> list[st
     if has_version or upstream.host == "api.openai.com":
         return [openai]
     return [anthropic] if upstream.host == "api.anthropic.com" else [openai, anthropic]
-
-
-def _serve(upstream: "httpx2.URL", transport: "Transport", listener: socket.socket, opening: str) -> None:
-    import uvicorn
-
-    from cachebench_agent.proxy.app import Proxy
-    from cachebench_agent.transport import prices
-
-    handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("Warning: %(message)s"))
-    logging.getLogger("cachebench_agent").addHandler(handler)
-    # The server adds no header of its own, and logs nothing: a path or an error may hold a key.
-    config = uvicorn.Config(
-        Proxy(upstream, transport),
-        interface="asgi3",
-        http="h11",
-        loop="asyncio",
-        lifespan="off",
-        ws="none",
-        log_level="critical",
-        access_log=False,
-        proxy_headers=False,
-        server_header=False,
-        date_header=False,
-        # Longer than clients keep an idle connection, so that none sends on one that is being closed.
-        timeout_keep_alive=120,
-        timeout_graceful_shutdown=_LAST_CALLS_SECONDS,
-    )
-    config.load()
-    prices.load()
-    # A collection then has only the calls' own objects to look through, and not the price list.
-    gc.freeze()
-    # While one thread makes a cut, the others get the interpreter this soon. The default is 5 ms, at every step.
-    sys.setswitchinterval(0.0005)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt):
-        _say(opening)
-        print("\n".join(f"export {line}" for line in _client_settings(upstream, listener)), flush=True)
-        uvicorn.Server(config).run([listener])
 
 
 def _say(text: str) -> None:

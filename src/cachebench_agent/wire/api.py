@@ -22,7 +22,7 @@ class StreamedReply(ABC):
 
 
 class Api(ABC):
-    """Reading raises ValueError, LookupError, TypeError or AttributeError on a body that the API would refuse too."""
+    """One API's codec. Reading a malformed body raises, and the doors then send it on as it is."""
 
     name: ClassVar[str]
     path: ClassVar[str]

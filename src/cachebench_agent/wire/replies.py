@@ -4,6 +4,7 @@ import json
 import re
 import zlib
 from collections.abc import Mapping
+from contextlib import suppress
 
 from cachebench_agent.conversation import Message, Usage
 from cachebench_agent.wire.api import Api
@@ -14,6 +15,8 @@ READABLE_ENCODINGS = ("gzip", "deflate", "identity")
 
 _MOST_PENDING_BYTES = 100_000_000
 _LINE_END = re.compile(rb"\r\n|\r|\n")
+# A call whose content is not understood was billed all the same, so its usage is still read.
+_MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
 _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 
 
@@ -63,15 +66,14 @@ class ReplyReader:
 
     def finish(self) -> tuple[list[Message], Usage]:
         """Return the reply and its usage, as far as they have arrived."""
-        if self._is_stream is None:
-            return [], Usage()
+        whole: Json | None = None
         if self._is_stream:
             self._feed_stream(b"\n\n")  # The last event may lack its blank line.
-            reply = self._streamed.whole()
-        else:
-            reply = json.loads(self._pending)
-            self._note(reply)
-        messages = self._api.read_reply(reply) if self._keeps_messages else []
+        elif self._pending:
+            self._note(whole := json.loads(self._pending))
+        messages: list[Message] = []
+        with suppress(*_MALFORMED):
+            messages = self._api.read_reply(whole or self._streamed.whole()) if self._keeps_messages else []
         said = [message for message in messages if message.text or message.calls or message.attachments]
         return said, self._usage.usage()
 
@@ -103,7 +105,8 @@ class ReplyReader:
             self._note(event)
             self.is_complete |= event.get("type") in self._api.last_events
             if self._keeps_messages:
-                self._streamed.add(event)
+                with suppress(*_MALFORMED):
+                    self._streamed.add(event)
 
     def _note(self, event: Json) -> None:
         self._usage.add(event)
