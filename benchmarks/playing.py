@@ -60,5 +60,5 @@ def play(session: Session, strategy: Strategy) -> Played:
             calls.update((call.id, call) for call in message.calls)
             kept |= read(message, calls.get(message.answers_call))
         played.scorer.check(prompt, Held(kept), was_compacted=was_cut)
-        previous, usage = prompt, played.bill.send(prompt, step, now, was_cut=was_cut)
+        previous, usage = prompt, played.bill.send(prompt, step, now)
     return played

@@ -74,9 +74,8 @@ class Bill:
         self._simulator = Simulator(session.profile)
         self._previous = Prompt((), ())
 
-    def send(self, messages: Sequence[Message], step: Step, now: float, *, was_cut: bool) -> Usage:
-        prompt = Prompt(self._session.workload.tools, tuple(messages))
-        self._previous = prompt = prompt if was_cut else prompt.after(self._previous, len(self._previous.messages))
+    def send(self, messages: Sequence[Message], step: Step, now: float) -> Usage:
+        self._previous = prompt = Prompt(self._session.workload.tools, tuple(messages)).after(self._previous)
         reply, one_hour = Reply(step.reply.text, step.reply.calls), self._session.one_hour_cache
         billed = self._simulator.complete(
             Request(prompt, clock=now, one_hour_cache=one_hour, scripted_reply=reply, output_tokens=step.output_tokens)
