@@ -104,15 +104,36 @@ FORMAT = Format("quiz", lambda record: "q" in record, read)
 """
 
 
-def test_a_format_is_added_by_writing_one_file(monkeypatch, tmp_path):
+@pytest.fixture
+def install(monkeypatch, tmp_path):
+    """Install a package whose entry point names a log format."""
+
+    def package(name, target):
+        (tmp_path / f"{name}-1.dist-info").mkdir()
+        (tmp_path / f"{name}-1.dist-info/METADATA").write_text(f"Name: {name}\nVersion: 1")
+        (tmp_path / f"{name}-1.dist-info/entry_points.txt").write_text(f"[cachebench.formats]\n{name} = {target}")
+        (tmp_path / f"{name}.py").write_text(NEW_FORMAT)
+        monkeypatch.syspath_prepend(tmp_path)
+        formats.all_formats.cache_clear()
+
+    yield package
+    formats.all_formats.cache_clear()
+
+
+def test_a_package_adds_a_format_through_an_entry_point(install):
     content = '{"q": "Why?", "a": "Because.", "sent": 12}'
     with pytest.raises(InputError, match="No conversation"):
         read("log.json", content)
-    (tmp_path / "added").mkdir()
-    (tmp_path / "added" / "quiz.py").write_text(NEW_FORMAT)
-    monkeypatch.setattr(formats, "__path__", [*formats.__path__, str(tmp_path / "added")])
+    install("quiz", "quiz:FORMAT")
     (trace,), _ = read("log.json", content)
-    assert (trace.format, texts(trace), inputs(trace)) == ("quiz", ["Why?", "Because."], [12])
+    assert (trace.format, texts(trace), inputs(trace), trace.title) == ("quiz", ["Why?", "Because."], [12], "Why?")
+
+
+@pytest.mark.parametrize(("target", "mention"), [("exam:read", "is not a"), ("exam:MISSING", "cannot be loaded")])
+def test_a_broken_entry_point_is_named(install, target, mention):
+    install("exam", target)
+    with pytest.raises(InputError, match=f"log format exam .*{mention}"):
+        read("log.json", "{}")
 
 
 def test_reading_loads_nothing_heavy():

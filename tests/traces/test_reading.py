@@ -238,7 +238,7 @@ def test_a_stray_file_in_a_folder_is_warned_of_and_progress_reaches_the_end():
     steps = []
     (trace,), warnings = read_paths("logs", "logs/../logs/b.jsonl", progress=lambda *step: steps.append(step))
     total = 17 + len(SESSION)
-    assert (inputs(trace), steps) == ([1000, 2000], [(17, total), (total, total), (total, total)])
+    assert (inputs(trace), steps) == ([1000, 2000], [(total, total)])
     for mention in ("a.json, which holds an object with the keys theme", "c.csv is empty", "notes.md"):
         assert mention in warnings
 

@@ -1,11 +1,9 @@
-"""One log file, opened as a stream of records for a format to read."""
+"""One log, opened as a stream of records for a format to read."""
 
 import io
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterator, Sequence
 from functools import cache
 from itertools import chain, islice
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -15,6 +13,7 @@ from cachebench.errors import InputError
 from cachebench.text_files import decoded, encoding_of
 from cachebench.traces.builder import TraceBuilder
 from cachebench.traces.fields import Json, as_list, clean, label, objects
+from cachebench.traces.files import opened, suffix_of
 from cachebench.traces.json_records import MAX_DOCUMENT_BYTES, JsonRecords, Warn, check_size
 from cachebench.traces.model import Trace
 from cachebench.traces.requests import MessagePool
@@ -22,8 +21,7 @@ from cachebench.traces.tables import csv_rows, parquet_rows
 
 HOW_TO_RECORD = "to record every call, run the agent through cachebench proxy --record FILE"
 
-_BUFFER_BYTES = 1 << 16
-_ARCHIVES = (b"PK\3\4", b"\x1f\x8b", b"\xd0\xcf\x11\xe0", b"\x28\xb5\x2f\xfd")
+_ARCHIVES = (b"PK\3\4", b"\xd0\xcf\x11\xe0")
 
 
 class Log:
@@ -32,11 +30,29 @@ class Log:
     `text` says whether messages are wanted, or only calls. `format` is the name of the format that is reading.
     """
 
-    def __init__(self, file: str, source: JsonRecords | Iterator[Json], pool: MessagePool, warn: Warn) -> None:
-        self.file, self.pool, self.text, self.warn, self.format = file, pool, pool.text, warn, ""
-        self._source, self._rest = source, iter(source)
+    def __init__(self, parts: Sequence[str], pool: MessagePool, warn: Warn) -> None:
+        self.file, self.pool, self.text, self.warn, self.format = parts[-1], pool, pool.text, warn, ""
+        self._decode: Callable[[bytes], Any] = msgspec.json.decode
+        self._source: object = None
+        self._rest = self._all_records(parts)
         self._seen = list(islice(self._rest, 2))
         self.opening = self._seen[:2]
+
+    def _all_records(self, parts: Sequence[str]) -> Generator[Any]:
+        for part in parts:
+            with opened(part) as file:
+                # Rotation leaves an empty file until the next line is written.
+                if len(parts) == 1 or file.peek(1):
+                    self._source = source = _source(file, part, self.warn)
+                    self._use_decoder()
+                    yield from source
+
+    def _use_decoder(self) -> None:
+        if isinstance(self._source, JsonRecords):
+            self._source.decode = self._decode
+
+    def close(self) -> None:
+        self._rest.close()
 
     def preview(self, most: int) -> Iterator[Any]:
         """Yield the first records, and keep them for `records`."""
@@ -60,8 +76,8 @@ class Log:
 
     def records_as[T: msgspec.Struct](self, kind: type[T]) -> Iterator[T]:
         """Like `records`, and faster: only the fields of `kind` are decoded."""
-        if isinstance(self._source, JsonRecords):
-            self._source.decode = _decoder(kind).decode
+        self._decode = _decoder(kind).decode
+        self._use_decoder()
         problems = []
         for value in self.values():
             if type(value) is kind:
@@ -86,25 +102,18 @@ def _decoder(kind: type) -> msgspec.json.Decoder[Any]:
     return msgspec.json.Decoder(kind, strict=False)
 
 
-@contextmanager
-def opened(path: Path, pool: MessagePool, warn: Warn) -> Iterator[Log]:
-    name = str(path)
-    try:
-        with path.open("rb", buffering=_BUFFER_BYTES) as file:
-            yield Log(name, _source(file, path, warn), pool, warn)
-    except OSError as error:
-        raise InputError(f"{name} cannot be read: {error.strerror}.") from error
-    except RecursionError:
-        raise InputError(f"{name} nests far too deeply to be a conversation.") from None
-
-
-def _source(file: Any, path: Path, warn: Warn) -> JsonRecords | Iterator[Json]:
-    name, start = str(path), file.peek(4096)[:4096]
+def _source(file: io.BufferedReader, name: str, warn: Warn) -> JsonRecords | Iterator[Json]:
+    start = file.peek(4096)[:4096]
     if start.startswith(b"PAR1"):
-        return iter(parquet_rows(path))
-    if start.startswith(_ARCHIVES):
+        return iter(parquet_rows(file, name))
+    if start.startswith(_ARCHIVES) or start[257:262] == b"ustar":
         raise InputError(f"{name} is an archive or a workbook: unpack it, or export it as JSON or CSV.")
-    suffix, encoding = path.suffix.lower(), encoding_of(start)
+    if start.startswith(b"SQLite format 3"):
+        raise InputError(
+            f"{name} is a SQLite database, which is not read. A session of the OpenAI Agents SDK has no usage: "
+            f"{HOW_TO_RECORD}. For opencode, give the file that `opencode export` writes."
+        )
+    suffix, encoding = suffix_of(name), encoding_of(start)
     opening = start.decode(encoding, errors="replace").lstrip()
     is_json = suffix in (".json", ".jsonl") or (opening.startswith(("{", "[")) and suffix not in (".csv", ".tsv"))
     if is_json and opening and encoding.startswith("utf-8") and b"}\r{" not in start:

@@ -1,8 +1,9 @@
 """A recorded conversation, in no particular dialect."""
 
 from collections import Counter
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass, field, fields
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 from cachebench_agent.conversation import Message, ToolSpec, Usage
 
@@ -65,6 +66,10 @@ class TraceCall:
     key: int | None = field(default=None, compare=False, repr=False)
     """A hash that is the same in every file that has this call, where the log has the means to tell."""
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Calls are sent between processes by the thousand, and this pickles several times faster than the default."""
+        return TraceCall, _field_values(self)
+
     @property
     def input(self) -> int | None:
         return self.usage.input
@@ -84,6 +89,9 @@ class TraceCall:
     @property
     def output(self) -> int | None:
         return self.usage.output
+
+
+_field_values = attrgetter(*(one.name for one in fields(TraceCall)))
 
 
 @dataclass(slots=True)

@@ -1,97 +1,116 @@
 """Read traces from files and folders, whatever their format, with each billed call once."""
 
-from collections.abc import Callable, Iterator, Sequence
-from itertools import takewhile
-from os import PathLike
-from pathlib import Path
+import os
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
+from itertools import accumulate, chain, groupby, takewhile
 from typing import Any
 
 from cachebench.english import counted
 from cachebench.errors import InputError
 from cachebench.traces.descriptions import describe
 from cachebench.traces.fields import clean, objects
+from cachebench.traces.files import LogFile, is_url, log_files
 from cachebench.traces.formats import Copy, Format, Found, Rank, all_formats, messages
 from cachebench.traces.json_records import Warn
-from cachebench.traces.logs import Log, opened
+from cachebench.traces.logs import Log
 from cachebench.traces.model import Trace
+from cachebench.traces.parallel import can_fork, in_processes
 from cachebench.traces.request_logs import conversations_of
 from cachebench.traces.requests import MessagePool, Request
 from cachebench.traces.snapshots import Snapshot, without_repeats
 from cachebench.traces.usage import cache_tokens, with_inner_calls
 
-SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".csv", ".tsv", ".parquet")
-
 type Progress = Callable[[int, int], None]
+# What a file holds, or why it cannot be read, with the warnings about it.
+type _Outcome = tuple[list[Found] | InputError, list[str]]
 
+_BATCH_BYTES = 8_000_000
+_PROGRESS_STEPS = 100
 _RECORDS_TO_RECOGNISE = 200
 _STRAYS_NAMED = 5
 
 
 def read_traces(
-    paths: Sequence[str | PathLike[str]], warn: Warn, text: bool = True, progress: Progress | None = None
+    paths: Sequence[str | os.PathLike[str]], warn: Warn, text: bool = True, progress: Progress | None = None
 ) -> Iterator[Trace]:
-    """Yield each conversation. Without `text`, only its calls are read. `progress` gets the bytes read, and in all.
+    """Yield each conversation. Without `text`, messages are kept only where the log has each call's whole prompt.
 
-    A file that was named must be a trace. In a folder, one that is not gets a warning.
+    A file that was named must be a trace. In a folder, one that is not gets a warning. `progress` gets the bytes
+    read, and in all.
     """
     calls_seen: set[int] = set()
     any_trace = False
-    for trace in _conversations(_found_in(paths, warn, text, progress), text):
+    for trace in _conversations(_found_in(list(map(os.fspath, paths)), warn, text, progress), text):
         if _keep_new_calls(trace, calls_seen):
             any_trace = True
-            yield _finished(trace, text)
+            trace.calls, trace.remarks = with_inner_calls(trace.calls), +trace.remarks
+            yield trace
     if not any_trace:
         raise InputError(f"No conversation was found in {', '.join(map(str, paths[:3]))}.")
 
 
-def _found_in(
-    paths: Sequence[str | PathLike[str]], warn: Warn, text: bool, progress: Progress | None
-) -> Iterator[Found]:
-    files: dict[Path, Path] = {}
-    named = set(map(Path, paths))
-    for file in (file for given in paths for file in _files(Path(given), warn)):
-        files.setdefault(file.resolve(), file)
-    sizes = [file.stat().st_size if file.is_file() else 0 for file in files.values()]
-    formats, pool, done, total, strays = all_formats(), MessagePool(text), 0, sum(sizes), 0
-    for file, size in zip(files.values(), sizes, strict=True):
-        found: list[Found] | None
-        try:
-            with opened(file, pool, warn) as log:
-                found = _read(log, formats)
-        except InputError as error:
-            if file in named or len(files) == 1:
-                raise
-            found, strays = None, strays + 1
-            if strays <= _STRAYS_NAMED:
-                warn(f"Left out a file. {error}")
-        if found == [] and file in named:
-            warn(f"{file} has no call to a model.")
-        yield from found or ()
-        done += size
-        if progress:
-            progress(done, total)
+def _found_in(paths: Sequence[str], warn: Warn, text: bool, progress: Progress | None) -> Iterator[Found]:
+    files = log_files(paths, warn)
+    all_formats()  # Raises here, since a plug-in that cannot be loaded is no fault of any one file.
+    done, shown, total, strays = 0, 0, sum(file.size for file in files), 0
+    with closing(_outcomes(files, text)) as outcomes:
+        for file, (found, warnings) in zip(files, outcomes, strict=True):
+            for warning in warnings:
+                warn(warning)
+            if isinstance(found, InputError):
+                if file.named or len(files) == 1:
+                    raise found
+                if (strays := strays + 1) <= _STRAYS_NAMED:
+                    warn(f"Left out a file. {found}")
+            elif not found and file.named:
+                warn(f"{file.parts[-1]} has no call to a model.")
+            else:
+                yield from found
+            done += file.size
+            if progress and done > shown and (done == total or done - shown >= total / _PROGRESS_STEPS):
+                progress(shown := done, total)
     if strays > _STRAYS_NAMED:
         warn(f"Left out {counted(strays - _STRAYS_NAMED, 'more file')} that could not be read as a trace.")
 
 
-def _files(path: Path, warn: Warn) -> list[Path]:
-    if not path.is_dir():
-        return [path]
-    inside = [file for file in path.rglob("*") if file.is_file() and not file.name.startswith(".")]
-    # A folder's own files come before its subfolders', where a sub-agent may repeat its caller's calls.
-    inside.sort(key=lambda file: (file.parent, file.name))
-    traces = [file for file in inside if file.suffix.lower() in SUFFIXES]
-    if not traces:
-        raise InputError(f"{path} holds no file that ends in {', '.join(SUFFIXES)}.")
-    if others := [file for file in inside if file.suffix.lower() not in SUFFIXES]:
-        warn(f"Left out {counted(len(others), 'file')} in {path} not named like a trace, such as {others[0].name}.")
-    return traces
+def _outcomes(files: Sequence[LogFile], text: bool) -> Generator[_Outcome]:
+    """Read each file in turn. Text costs more to send between processes than to read, so only an audit uses them."""
+    starts = accumulate((file.size for file in files), initial=0)
+    by_batch = groupby(zip(starts, files, strict=False), lambda pair: pair[0] // _BATCH_BYTES)
+    batches = [[file for _, file in batch] for _, batch in by_batch]
+    if not text and len(batches) > 1 and can_fork() and not any(is_url(file.parts[0]) for file in files):
+        for outcomes in in_processes(_read_batch, batches):
+            yield from outcomes
+    else:
+        pool = MessagePool(text)
+        yield from (_read_file(file, pool) for file in files)
 
 
-def _read(log: Log, formats: Sequence[Format]) -> list[Found]:
+def _read_batch(files: Sequence[LogFile]) -> list[_Outcome]:
+    pool = MessagePool(text=False)
+    return [_read_file(file, pool) for file in files]
+
+
+def _read_file(file: LogFile, pool: MessagePool) -> _Outcome:
+    warnings: list[str] = []
+    try:
+        with closing(Log(file.parts, pool, warnings.append)) as log:
+            found = _read(log)
+    except InputError as error:
+        return error, warnings
+    except RecursionError:
+        return InputError(f"{file.parts[-1]} nests far too deeply to be a conversation."), warnings
+    for one in found:
+        if isinstance(one, Trace | Copy):
+            _finish(one if isinstance(one, Trace) else one.trace, pool.text)
+    return found, warnings
+
+
+def _read(log: Log) -> list[Found]:
     """Read a file whole or not at all."""
     try:
-        chosen = _format_of(log, formats)
+        chosen = _format_of(log)
         log.format = chosen.name
         found = list(chosen.read(log))
     except InputError as error:
@@ -107,10 +126,10 @@ def _read(log: Log, formats: Sequence[Format]) -> list[Found]:
     return found
 
 
-def _format_of(log: Log, formats: Sequence[Format]) -> Format:
+def _format_of(log: Log) -> Format:
     """A file that no format recognises is searched for plain messages, which may lie deeper than was looked."""
     for rank in Rank:
-        asked = [one for one in formats if one.rank == rank]
+        asked = [one for one in all_formats() if one.rank == rank]
         for value in log.preview(_RECORDS_TO_RECOGNISE):
             for record in objects([value]) or objects(value)[:_RECORDS_TO_RECOGNISE]:
                 if chosen := next((one for one in asked if one.recognises(record)), None):
@@ -142,8 +161,9 @@ def _conversations(found: Iterator[Found], text: bool) -> Iterator[Trace]:
             requests.append(one)
         else:
             snapshots.append(one)
-    yield from without_repeats(snapshots)
-    yield from conversations_of(requests, text)
+    for trace in chain(without_repeats(snapshots), conversations_of(requests, text)):
+        _finish(trace, text)
+        yield trace
     yield from (trace for trace in copies if not (trace.subagent and trace.id in subagents))
 
 
@@ -158,9 +178,9 @@ def _keep_new_calls(trace: Trace, seen: set[int]) -> bool:
     return bool(new) or not repeats
 
 
-def _finished(trace: Trace, text: bool) -> Trace:
+def _finish(trace: Trace, text: bool) -> None:
+    """Make the counts agree with each other, and without `text` keep only what an audit needs of the messages."""
     describe(trace)
-    trace.calls = with_inner_calls(trace.calls)
     for call in trace.calls:
         usage = call.usage
         if usage.input is not None and cache_tokens(call) > usage.input:
@@ -173,5 +193,3 @@ def _finished(trace: Trace, text: bool) -> Trace:
         trace.messages, trace.instructions, trace.tools, trace.prompt_times = [], None, (), {}
         for call in trace.calls:
             call.reply = call.instructions = call.tools = None
-    trace.remarks = +trace.remarks
-    return trace

@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from pathlib import Path
+from typing import IO
 
 from cachebench.errors import InputError
 from cachebench.text_files import MAX_LINE_CHARACTERS
@@ -45,15 +45,15 @@ def csv_rows(text: str, name: str) -> Iterator[Json]:
         raise InputError(f"{name} is not valid CSV ({error}): check its quotes.") from None
 
 
-def parquet_rows(path: Path) -> list[Json]:
+def parquet_rows(file: IO[bytes], name: str) -> list[Json]:
     try:
         import pyarrow.parquet
     except ImportError:
-        raise InputError(f"{path} needs an extra: in the checkout, run pip install '.[parquet]'.") from None
+        raise InputError(f"{name} needs an extra: in the checkout, run pip install '.[parquet]'.") from None
     try:
-        rows = pyarrow.parquet.read_table(path).to_pylist()
+        rows = pyarrow.parquet.read_table(pyarrow.BufferReader(file.read())).to_pylist()
     except (pyarrow.ArrowException, OSError) as error:
-        raise InputError(f"{path} is not a readable Parquet file: {error}.") from None
+        raise InputError(f"{name} is not a readable Parquet file: {error}.") from None
     return [{column_name(key): value for key, value in row.items()} for row in rows if any(row.values())]
 
 
