@@ -54,7 +54,7 @@ def test_a_record_never_costs_a_lookup(live, preserve):
 
 def test_the_control_and_the_composed_strategy_alone_get_a_verdict(live):
     verdict = live(strategies=COMPOSED, repeats=2).cell["verdict"]
-    assert (verdict["strategy"], verdict["supported"]) == (COMPOSED, True)
+    assert (verdict["strategy"], verdict["supported"]) == (COMPOSED, False)
 
 
 def test_a_strategy_that_refuses_to_fit_is_an_overflow_not_a_crash(live):

@@ -2,7 +2,7 @@
 
 import re
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,9 +17,10 @@ from cachebench.records.schema import Cell, Origin, Record
 from cachebench.records.store import Store
 from cachebench.run.billing import Billing
 from cachebench.run.cell import as_first_release, as_second_release, set_up
+from cachebench.run.earlier import earlier_cell
 from cachebench.run.placement import placed
 from cachebench.secrets import mask
-from cachebench.settings.experiment import CONTROL, Experiment
+from cachebench.settings.experiment import CONTROL, CellSettings, Experiment
 from cachebench.settings.strategies import StrategySpec
 from cachebench.strategies import catalog
 from cachebench.trial.agent import check_strategies
@@ -114,8 +115,9 @@ def plan_cell(
     source: WorkloadSource | None = None,
     offline: bool = False,
     origin: Origin | None = None,
+    chosen: Collection[str] = (),
 ) -> CellPlan:
-    """Resolve one cell and build each of its strategies. Writes nothing."""
+    """Resolve one cell and build each of its strategies. Writes nothing. `chosen` settings are not the user's."""
     entries = catalog.choose(experiment.strategies, labelled=experiment.workload == "memory")
     if experiment.server_history and len(entries) > 1:
         raise InputError("--server-history leaves nothing here to compact: use it with --strategies none alone.")
@@ -126,7 +128,9 @@ def plan_cell(
     _check_probes(setup, seeds[0])
     check_strategies(setup, entries)
     results = _results_of(experiment, setup.cell)
-    return CellPlan(setup, tuple(entries), seeds, results, tuple(catalog.left_out(experiment.strategies)))
+    plan = CellPlan(setup, tuple(entries), seeds, results, tuple(catalog.left_out(experiment.strategies)))
+    pays_for_summaries = setup.agent.provider == SIM and setup.summarizer.provider != SIM
+    return _without_earlier_purchases(plan, experiment, chosen) if pays_for_summaries and not experiment.fresh else plan
 
 
 def plan_run(
@@ -202,6 +206,29 @@ def _set_up_or_resume(experiment: Experiment, source: WorkloadSource | None, run
     return next(filter(has_records, candidates), None) or set_up_with(scale)
 
 
+def _without_earlier_purchases(plan: CellPlan, experiment: Experiment, chosen: Collection[str]) -> CellPlan:
+    """Show an earlier version's cell if it has every trial of `plan`. Otherwise leave out the rows that it paid for."""
+    store = Store(experiment.results or DEFAULT_FOLDER)
+    earlier = earlier_cell(plan.setup, store.read(lambda _: None), chosen) if store.exists() else None
+    if earlier is None:
+        return plan
+    cell, results = earlier.cell, _results_of(experiment, earlier.cell)
+    wanted = {(entry.name, entry.fingerprint, seed) for entry in plan.entries for seed in plan.seeds}
+    advice = "To pay for a new measurement with today's simulator and scorer, add --fresh."
+    if wanted <= earlier.trials():
+        known = {name: value for name, value in cell.settings.items() if name in CellSettings.model_fields}
+        setup = replace(plan.setup, cell=cell, settings=CellSettings.parse(known), prices=earlier.records[0].prices)
+        note = f"An earlier version paid for these trials, so its results are shown, at its settings. {advice}"
+        return replace(plan, setup=setup, results=results, left_out=(*plan.left_out, note))
+    paid = sorted({strategy for strategy, _, _ in wanted & earlier.trials(paid=True)})
+    notes = (
+        f"{name} is left out, since an earlier version paid for it: see `cachebench report {mask(results)}`. {advice}"
+        for name in paid
+    )
+    entries = tuple(entry for entry in plan.entries if entry.name not in paid)
+    return replace(plan, entries=entries, left_out=(*plan.left_out, *notes))
+
+
 def _check_probes(setup: Setup, seed: int) -> None:
     if (probes := sum(question.repeats for question in setup.source.workload(seed).questions)) > _MOST_PROBES:
         raise InputError(
@@ -226,12 +253,12 @@ def warnings_about(cell: CellPlan) -> Iterator[str]:
     for prices in dict.fromkeys([setup.prices, *(model.prices for model in setup.seed_models.values())]):
         yield from prices.warnings()
     yield from option_warnings(setup.agent, setup.settings)
-    if setup.cell.scorer is None:
+    if setup.cell.scorer is None and setup.cell.evidence == "live":
         yield (
             "This cell was begun by cachebench 0.1, so it goes on with that version's scorer and token counts, and "
             "nothing is bought again. To measure it with today's, add --fresh."
         )
-    elif setup.cell.scorer < scoring.REVISION and setup.cell.workload["kind"] == "agentic":
+    elif setup.cell.scorer and setup.cell.scorer < scoring.REVISION and setup.cell.workload["kind"] == "agentic":
         yield (
             "This cell was begun before steps, the plan and misleading prompts were scored. It goes on without them, "
             "so that nothing is bought again. To measure them, add --fresh."

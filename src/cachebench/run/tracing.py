@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Self
 
+from cachebench.auditing.audit import findings_in
 from cachebench.english import counted
 from cachebench.errors import InputError
 from cachebench.providers.routes import SIM, parse_target
@@ -14,6 +15,7 @@ from cachebench.records.schema import Origin
 from cachebench.run.cell import set_up
 from cachebench.run.conversations import conversation_of
 from cachebench.run.plan import CellPlan, plan_cell
+from cachebench.secrets import mask
 from cachebench.settings.base import flag
 from cachebench.settings.experiment import Experiment
 from cachebench.settings.traces import TraceSettings
@@ -25,16 +27,21 @@ from cachebench.traces.supplements import Supplements
 from cachebench.trial.setup import SeedModel, Setup
 
 _NAMES_SHOWN = 3
+_LEAST_MISTAKE_PCT = 1.0
 
 
 @dataclass(frozen=True)
 class Traces:
-    """`experiment` has the settings that the user left open filled in, and `choices` says how."""
+    """`experiment` has the settings that the user left open filled in, and `choices` says how.
+
+    Those settings are named in `chosen`. `origin` has the command, and the mistakes that an audit finds.
+    """
 
     source: TraceSource
     experiment: Experiment
     choices: tuple[str, ...]
-    command: tuple[str, ...]
+    chosen: frozenset[str]
+    origin: Origin
 
     @classmethod
     def read(
@@ -51,7 +58,8 @@ class Traces:
         if parse_target(experiment.provider).provider != SIM:
             raise InputError("Recordings are billed by the simulator: give --provider sim:MODEL, not a real provider.")
         supplements = Supplements.read(settings, facts)
-        conversations = tuple(_conversations(paths, supplements, experiment, given, warn))
+        recordings = list(read_traces(paths, warn))
+        conversations = tuple(_conversations(recordings, supplements, experiment, given, warn))
         if not conversations:
             raise InputError(
                 "No conversation has a user message to replay. For usage without text, run `cachebench audit`."
@@ -60,7 +68,8 @@ class Traces:
         if unseen := [value for value in supplements.facts if value not in found]:
             raise InputError(f"The fact {unseen[0]!r} is in no prompt of these conversations: check its spelling.")
         source = TraceSource(conversations, tuple(supplements.facts))
-        filled = Experiment.parse(experiment.model_dump() | _open_settings(source, experiment, given))
+        chosen = _open_settings(source, experiment, given)
+        filled = Experiment.parse(experiment.model_dump() | chosen)
         for warning in _warnings(source, filled, given):
             warn(warning)
         options = {"provider": experiment.provider if "provider" in given else None}
@@ -68,11 +77,14 @@ class Traces:
         command = ("trace", *paths, *(f"--fact={fact}" for fact in supplements.facts))
         command += tuple(f"{flag(name)}={value}" for name, value in options.items() if value)
         command += ("--turn-gap=0",) if "turn_gap" in given and not experiment.turn_gap else ()
-        return cls(source, filled, tuple(_choices(source, filled, given)), command)
+        origin = Origin(command=command, findings=tuple(_mistakes(recordings, experiment)))
+        return cls(source, filled, tuple(_choices(source, filled, given)), frozenset(chosen), origin)
 
     def plan(self, experiment: Experiment, run_id: str, *, offline: bool = False) -> CellPlan:
         """Plan one cell, in which each conversation is billed as its own model would."""
-        cell = plan_cell(experiment, run_id, source=self.source, offline=offline, origin=Origin(command=self.command))
+        cell = plan_cell(
+            experiment, run_id, source=self.source, offline=offline, origin=self.origin, chosen=self.chosen
+        )
 
         @cache
         def setup_on(provider: str, one_hour: bool) -> Setup:
@@ -99,10 +111,10 @@ class Traces:
 
 
 def _conversations(
-    paths: Sequence[str], supplements: Supplements, experiment: Experiment, given: Collection[str], warn: Warn
+    recordings: Sequence[Trace], supplements: Supplements, experiment: Experiment, given: Collection[str], warn: Warn
 ) -> Iterator[Conversation]:
     incomplete, empty, remarks = [], [], dict[str, Counter[str]]()
-    for trace in read_traces(paths, warn):
+    for trace in recordings:
         supplements.complete(trace)
         conversation = conversation_of(trace, supplements.facts, experiment, given)
         if conversation is None:
@@ -123,6 +135,14 @@ def _conversations(
             f"{_some_of([name for name, _ in incomplete])}: there is no usage and no {' or '.join(parts)}, so prompts "
             f"are smaller than those that were really sent. Supply them with {' and '.join(parts.values())}."
         )
+
+
+def _mistakes(recordings: Sequence[Trace], experiment: Experiment) -> Iterator[dict[str, object]]:
+    """Yield what breaks the cache under every strategy. Mending that comes before choosing one."""
+    for finding in findings_in(recordings, experiment):
+        if finding.mistake and finding.share_pct >= _LEAST_MISTAKE_PCT:
+            figures = {name: getattr(finding, name) for name in ("kind", "where", "calls", "lost_usd", "fix")}
+            yield figures | {"text": mask(str(finding))}
 
 
 def _missing_from(trace: Trace) -> dict[str, str]:
