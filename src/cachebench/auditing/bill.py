@@ -81,11 +81,11 @@ class Bill:
     def diagnose(self, trace: Trace, calls: Sequence[AuditedCall]) -> None:
         """Find what broke a conversation's cache. This settles what its calls lost, so it comes before `add`."""
         calls = _without_asides(calls)
-        steps, client = steps_of(trace, calls), client_of(trace)
-        if shows_prompts(trace) and not reports_reads(trace):
+        steps, client, shown = steps_of(trace, calls), client_of(trace), shows_prompts(trace)
+        if shown and not reports_reads(trace):
             predict_misses(steps)
         self.findings.add(trace, calls, steps, client)
-        if shows_prompts(trace):
+        if shown:
             self.carrying.add_opening(trace, steps)
         else:
             self.carrying.add_hidden_opening(calls)

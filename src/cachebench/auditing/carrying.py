@@ -4,7 +4,9 @@ import heapq
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from operator import attrgetter
+
+from msgspec import Struct
 
 from cachebench.auditing.calls import AuditedCall
 from cachebench.auditing.opening_breaks import Opening, definition_of
@@ -19,7 +21,7 @@ _LARGE_RESULT = 2000
 _TOKENS_PER_CHARACTER = (1 / 6, 1 / 1.5)
 
 
-class CarriedResult(NamedTuple):
+class CarriedResult(Struct, gc=False):
     """`call` is the first that was sent the result."""
 
     usd: float
@@ -49,28 +51,28 @@ def carried_results(trace: Trace, calls: Sequence[AuditedCall]) -> list[CarriedR
     # Going backwards, `later` is what a token that is in this prompt costs in all the later ones.
     carried, later = [], 0.0
     for call, results in zip(reversed(calls), reversed(arrivals), strict=True):
-        read_rate = call.tier.cached / 1e6
-        unread_rate = read_rate + call.miss_premium
-        if results and (characters := sum(result.characters for result in results)):
-            room = call.input - call.previous if call.input > call.previous else call.input - opening
-            each = min(scale, room / characters)
-            carried += [
-                CarriedResult(one.characters * each * (unread_rate + later), one.characters * each, call.number, one)
-                for one in results
-            ]
-        history = min(call.previous, call.input) - opening
-        if history <= 0 or (call.compacted and call.input < call.previous / 2):
+        tokens, previous, read_rate, premium = call.input, call.previous, call.tier.cached / 1e6, call.miss_premium
+        if results:
+            # The results cannot be larger than what the prompt gained.
+            room = tokens - previous if tokens > previous else tokens - opening
+            characters = results[0].characters if len(results) == 1 else sum(one.characters for one in results)
+            each = scale if scale * characters <= room else room / characters
+            for one in results:
+                size = one.characters * each
+                carried.append(CarriedResult(size * (read_rate + premium + later), size, call.number, one))
+        history = (previous if previous < tokens else tokens) - opening
+        if history <= 0 or (call.compacted and tokens < previous / 2):
             later = 0.0
         else:
-            read = min(max(call.cached - opening, 0) / history, 1.0)
-            later = (read * read_rate + (1 - read) * unread_rate + later) * history / (call.previous - opening)
+            unread = min(call.missed / history, 1.0) if call.missed else 0.0
+            later = (read_rate + unread * premium + later) * history / (previous - opening)
     return carried
 
 
 def _tokens_per_character(calls: Sequence[AuditedCall], arrivals: Sequence[Sequence[ToolResult]]) -> float:
     tokens = characters = 0
     for before, call, results in zip(calls, calls[1:], arrivals[1:], strict=False):
-        if results and (size := sum(one.characters for one in results)) >= _LARGE_RESULT and call.input > before.input:
+        if len(results) == 1 and (size := results[0].characters) >= _LARGE_RESULT and call.input > before.input:
             tokens, characters = tokens + call.input - before.input - before.output, characters + size
     least, most = _TOKENS_PER_CHARACTER
     return min(max(tokens / characters, least), most) if characters else USUAL_TOKENS_PER_CHARACTER
@@ -93,9 +95,9 @@ class Carrying:
             self.results_usd[one.result.tool] += one.usd
         dearest = [
             DearResult(one.result.tool, one.result.about, conversation, one.call, round(one.tokens), one.usd)
-            for one in heapq.nlargest(_DEAREST_KEPT, results)
+            for one in heapq.nlargest(_DEAREST_KEPT, results, key=attrgetter("usd"))
         ]
-        self.dearest = heapq.nlargest(_DEAREST_KEPT, self.dearest + dearest, key=lambda one: one.usd)
+        self.dearest = heapq.nlargest(_DEAREST_KEPT, self.dearest + dearest, key=attrgetter("usd"))
 
     def add_opening(self, trace: Trace, steps: Sequence[Step]) -> None:
         """Share out what the tools and instructions cost, by their sizes in the first call."""
@@ -114,5 +116,5 @@ class Carrying:
 
 
 def _first_tokens_usd(call: AuditedCall, tokens: float) -> float:
-    tokens = min(tokens, call.input)
-    return tokens * call.tier.cached / 1e6 + (tokens - call.cached) * call.miss_premium * (tokens > call.cached)
+    read_usd = tokens * call.tier.cached / 1e6
+    return read_usd + (tokens - call.cached) * call.miss_premium if tokens > call.cached else read_usd

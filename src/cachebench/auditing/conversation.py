@@ -93,7 +93,7 @@ def _name(trace: Trace, project: str, title: str, id: str) -> str:
     words = (
         f'"{_shortened(title)}"' if title else _shortened(id.rpartition("/")[2] if id.startswith(trace.file) else id)
     )
-    return " ".join(filter(None, (start, _shortened(project), "sub-agent" * trace.subagent, words)))
+    return " ".join(filter(None, (start, project and f"[{_shortened(project)}]", "sub-agent" * trace.subagent, words)))
 
 
 def _shortened(text: str) -> str:

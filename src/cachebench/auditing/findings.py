@@ -236,7 +236,8 @@ def _cost(tally: _Tally, partners: dict[Place, _Tally], bill_usd: float) -> Iter
     if tally.usd <= 0:
         yield "It has cost nothing yet, since pauses had emptied the cache, but it would defeat a longer cache."
         return
-    yield f"It cost {dollars(tally.usd, bill_usd)}, {percent(tally.usd, bill_usd)} of the bill."
+    subject = "It" if DIAGNOSES[tally.example.diagnosis].mistake else "That"
+    yield f"{subject} cost {dollars(tally.usd, bill_usd)}, {percent(tally.usd, bill_usd)} of the bill."
     if partners:
         names = " and ".join("the unused cache" if one == CACHE_OFF else one.where for one in partners)
         together, alone = tally.usd + sum(partner.usd for partner in partners.values()), tally.alone_usd

@@ -15,6 +15,8 @@ from cachebench_agent.conversation import ToolSpec
 
 # Past this many changing tools, or passages of the instructions, the rest are reported together.
 _MOST_PLACES = 4
+# Each passage takes time in proportion to the instructions, and those after so many change no advice.
+_MOST_PASSAGES = 20
 # How far on each side of the first changed character a value is looked for.
 _VALUE_LENGTH = 40
 _VALUES = {
@@ -91,7 +93,7 @@ def _instruction_breaks(texts: Sequence[str]) -> Iterator[tuple[int, Break]]:
     shuffled = any(order != orders[0] for order in orders)
     passages = [_passages(lines, set() if shuffled else anchors) for lines in versions]
     changing = [n for n, (_, lines) in enumerate(passages[0]) if any(other[n][1] != lines for other in passages)]
-    for rank, n in enumerate(changing):
+    for rank, n in enumerate(changing[:_MOST_PASSAGES]):
         changes = [
             (index, _first_changed_line(before[n][1], after[n][1]))
             for index, (before, after) in enumerate(pairwise(passages), 1)

@@ -85,13 +85,11 @@ class SharedOpenings:
     def _agent_of(self, opening: Opening, first: Step) -> tuple[_Agent, list[Break]]:
         """Return the agent that an opening belongs to, and how the opening differs from that agent's last one."""
         agents = self._agents.setdefault((first.call.model, frozenset(tool.name for tool in opening.tools)), [])
+        lines = set(opening.instructions.split("\n"))
         for agent in reversed(agents[-_AGENTS_COMPARED:]):
-            breaks = [one for _, one in opening_breaks([agent.last, opening])]
-            different = max(
-                sum(one.carried for one in breaks), len(agent.last.instructions) - len(opening.instructions)
-            )
+            different = sum(map(len, lines.symmetric_difference(agent.last.instructions.split("\n")))) / 2
             if different * first.tokens_per_character <= _MOST_DIFFERENT * first.opening_tokens:
-                agent.last = opening
-                return agent, breaks
+                earlier, agent.last = agent.last, opening
+                return agent, [one for _, one in opening_breaks([earlier, opening])]
         agents.append(_Agent(opening, first.call.rules.sells_one_hour))
         return agents[-1], []

@@ -30,7 +30,9 @@ class Step:
 
 def shows_prompts(trace: Trace) -> bool:
     """Whether the log has what each call sent, and not only the conversation's messages."""
-    return any(call.prefix_changed is not None for call in trace.calls) or bool(trace.instructions and trace.tools)
+    # Such a log can tell of every call whether its prefix changed. Claude Code's tells only of the odd one.
+    later = trace.calls[1:] or trace.calls
+    return 2 * sum(call.prefix_changed is not None for call in later) > len(later)
 
 
 def cache_is_off(calls: Sequence[AuditedCall]) -> bool:

@@ -7,6 +7,7 @@ from cachebench.auditing.advice import ALSO_FINDINGS, WhatIf, has_many_mistakes
 from cachebench.auditing.baseline import FEWEST_FOR_AN_INTERVAL, Baseline
 from cachebench.auditing.bill import DAY
 from cachebench.auditing.breakdown import UNKNOWN, Share
+from cachebench.auditing.conversation import AuditedConversation
 from cachebench.auditing.findings import Finding
 from cachebench.auditing.next_step import NextStep
 from cachebench.auditing.result import AuditResult
@@ -16,6 +17,7 @@ from cachebench.pricing.rates import FROM_FLAGS
 
 _PARTS = {"reads": "cache reads", "writes": "cache writes", "fresh": "fresh input", "output": "output"}
 _TOOLS_NAMED = 8
+_ABOUT_LENGTH = 32
 
 
 class Entry(NamedTuple):
@@ -47,12 +49,16 @@ class Section(NamedTuple):
     steps: Sequence[NextStep] = ()
     remark: str = ""
     ranked: bool = False
+    column: str = ""
+    """A heading for the rows' labels, where a table is too wide to have its title there."""
 
 
 class Outline(NamedTuple):
     headline: str
     scope: str
     advice: list[Section]
+    dearest: dict[str, Row]
+    """The model, day, project, conversation and tool that cost most, where the logs say."""
     breakdowns: list[Section]
     closing: list[Section]
 
@@ -72,9 +78,15 @@ def outline_of(audit: AuditResult) -> Outline:
         Section("notes", "Notes", [Entry(note) for note in audit.notes]),
         Section("next", "Next", steps=audit.next_steps),
     ]
+    every = breakdowns_of(audit) if usd else []
+    dearest = {
+        one.id: one.rows[0]
+        for one in every
+        if one.id in (*audit.by, "conversation") and one.rows and one.rows[0].label != UNKNOWN
+    }
     # One row would only repeat the total.
-    breakdowns = [one for one in breakdowns_of(audit) if len(one.rows) > 1 or one.remark] if usd else []
-    return Outline(_headline(audit, usd), _scope(audit), _filled(advice), breakdowns, _filled(closing))
+    breakdowns = [one for one in every if len(one.rows) > 1 or one.remark]
+    return Outline(_headline(audit, usd), _scope(audit), _filled(advice), dearest, breakdowns, _filled(closing))
 
 
 def breakdowns_of(audit: AuditResult) -> list[Section]:
@@ -88,12 +100,15 @@ def breakdowns_of(audit: AuditResult) -> list[Section]:
 
     costs = [(one.usd if audit.basis == "recorded" else one.predicted_usd, one) for one in audit.conversations]
     conversations = [
-        row(one.name, cost, f"lost {dollars(lost, usd)}" if (lost := sum((one.lost_usd or {}).values())) > 0 else "")
+        Row(one.name, UNKNOWN, "", 0.0) if cost is None else row(one.name, cost, _lost(one, usd))
         for cost, one in sorted(costs, key=lambda pair: -(pair[0] or 0))
-        if cost
     ]
     results = [
-        row(f"{one.tool} {one.about}".strip(), one.usd, f"{one.tokens:,} tokens, call {one.call} of {one.conversation}")
+        row(
+            f"{one.tool} {_brief(one.about)}".strip(),
+            one.usd,
+            f"{one.tokens:,} tokens, at call {one.call} of {one.conversation}",
+        )
         for one in prompts.dearest_results
     ]
     return [
@@ -101,9 +116,21 @@ def breakdowns_of(audit: AuditResult) -> list[Section]:
         *(ranked(key, f"By {key}", audit.by[key]) for key in ("model", "day", "project")),
         Section("conversation", "By conversation", rows=conversations, ranked=True),
         ranked("tool", "Carrying each tool's results", audit.by["tool"], _explained(audit, usd)),
-        Section("results", "Dearest single results", rows=results, ranked=True),
+        Section("results", "Dearest single results", rows=results, ranked=True, column="result"),
         ranked("opening", "Carrying instructions and tool definitions", prompts.opening, _never_called(audit, usd)),
     ]
+
+
+def _lost(conversation: AuditedConversation, usd: float) -> str:
+    lost = sum((conversation.lost_usd or {}).values())
+    return f"lost {dollars(lost, usd)}" if lost > 0 else ""
+
+
+def _brief(about: str) -> str:
+    """Keep the start of a command, and the end of a path."""
+    if len(about) <= _ABOUT_LENGTH:
+        return about
+    return f"{about[:_ABOUT_LENGTH]}..." if " " in about else f"...{about[-_ABOUT_LENGTH:]}"
 
 
 def _bill(audit: AuditResult) -> float:
@@ -177,12 +204,17 @@ def _what_ifs(what_ifs: Sequence[WhatIf], usd: float) -> Iterator[Section]:
         remark = "Each is one change alone, so they do not add up."
         if any(one.optimistic for one in shown):
             remark += ' "May save" takes it that the agent works as well with less in its prompt.'
-        yield Section("what-ifs", f"What if, in {client}", rows=rows, remark=remark * (client == clients[-1]))
+        yield Section(
+            "what-ifs", f"What if, in {client}", rows=rows, remark=remark * (client == clients[-1]), column="change"
+        )
 
 
 def _what_if(one: WhatIf, usd: float) -> Row:
     monthly = f" That is {dollars(abs(one.monthly_saving_usd))} a month." if one.monthly_saving_usd else ""
     setting = one.setting or f"{one.client} has no setting for this."
+    if one.kind in ("one_hour", "five_minutes"):
+        # Both can save, each in the conversations that have the other lifetime now.
+        setting += f" It changes {counted(one.conversations, 'conversation')}."
     assumes = f"{one.assumes} It applies to {counted(one.conversations, 'conversation')}.{monthly}"
     share = percent(abs(one.saving_usd), usd)
     return Row(one.change, one.effect, share, one.saving_usd / usd, setting * (one.saving_usd > 0), assumes)

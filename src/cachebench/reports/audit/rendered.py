@@ -14,7 +14,7 @@ from cachebench.reports.layout import as_text
 from cachebench.reports.table import Table
 
 _RANKED_IN_TEXT = 3
-_RANKED_ON_THE_PAGE = 8
+_RANKED_ON_THE_PAGE = 5
 
 
 class Audit(AuditResult):
@@ -84,10 +84,11 @@ def _blocks(section: Section, most: int | None) -> Iterator[Block]:
         title = section.title + f" ({len(rows)} of {len(section.rows):,})" * (len(rows) < len(section.rows))
         details = any(row.detail for row in rows)
         cells = [
-            {title: row.label, "cost": row.cost, "share": row.share} | ({"": row.detail} if details else {})
+            {section.column or title: row.label, "cost": row.cost, "share": row.share}
+            | ({"": row.detail} if details else {})
             for row in rows
         ]
-        yield Table(section.id, "", cells)
+        yield Table(section.id, title if section.column else "", cells)
     elif entries or section.steps:
         yield Heading(section.title)
     if section.id in ("first", "findings"):

@@ -25,6 +25,8 @@ _MARK_DISTANCE = 7.0
 # Without it, rounding leaves hairlines between bars.
 _OVERLAP = 0.02
 _MISSES_MARKED = 3
+# A miss is not marked if it lost less than this share of what the dearest did.
+_LEAST_MARKED = 0.25
 
 
 class Pause(NamedTuple):
@@ -92,10 +94,10 @@ def chart_of(timeline: Timeline) -> Chart:
 
 def _marks(columns: Sequence[AuditedCall], centres: Sequence[float], peak: int, usd: float) -> list[Mark]:
     """Mark the dearest misses that are drawn, as far as there is room."""
-    marks: list[Mark] = []
+    marks, least = list[Mark](), max(call.lost_usd for call in columns) * _LEAST_MARKED
     for call, centre in sorted(zip(columns, centres, strict=True), key=lambda pair: -pair[0].lost_usd):
         has_room = len(marks) < _MISSES_MARKED and all(abs(centre - mark.centre) >= _MARK_DISTANCE for mark in marks)
-        if call.cause and call.lost_usd > 0 and has_room:
+        if call.cause and call.lost_usd > least and has_room:
             why = _CAUSES.get(call.cause) or f"after a pause of {duration(call.idle)}"
             text = f"Call {call.number} lost {dollars(call.lost_usd, usd)} {why}."
             marks.append(Mark(round(centre, 2), round(100 * call.input / peak, 1), text))
