@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from cachebench.reports.check import CheckResult
     from cachebench.reports.explain import ExplainResult
     from cachebench.results import Results, Row, Table, TuneResult
-    from cachebench.strategies.context import StrategyContext
+    from cachebench_agent.strategy import StrategyContext
 
 __all__ = [
     "Audit",

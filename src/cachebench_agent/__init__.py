@@ -1,7 +1,8 @@
 """What runs beside your own agent, to compact its conversation and to log its calls.
 
 `Digest` and `Recorder` are middleware for Agent Framework. `Transport` does both for the openai and anthropic SDKs,
-and `compact` for one request's body. The proxy is a command.
+and `compact` for one request's body. The proxy is a command. `add_compaction` gives an agent of the framework any
+strategy, and `StrategyContext` and `StrategyBundle` are what a strategy is built from and into.
 """
 
 from importlib import import_module
@@ -10,16 +11,30 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from cachebench_agent.agent_framework.digest import Digest
     from cachebench_agent.agent_framework.truncation import DeepTruncation
+    from cachebench_agent.agent_framework.wiring import add_compaction
     from cachebench_agent.recorder import Recorder
+    from cachebench_agent.strategy import StrategyBundle, StrategyContext
     from cachebench_agent.transport.compaction import compact
     from cachebench_agent.transport.http import Transport
 
-__all__ = ["DeepTruncation", "Digest", "Recorder", "Transport", "compact"]
+__all__ = [
+    "DeepTruncation",
+    "Digest",
+    "Recorder",
+    "StrategyBundle",
+    "StrategyContext",
+    "Transport",
+    "add_compaction",
+    "compact",
+]
 
 _HOMES = {
     "DeepTruncation": "agent_framework.truncation",
     "Digest": "agent_framework.digest",
     "Recorder": "recorder",
+    "StrategyBundle": "strategy",
+    "StrategyContext": "strategy",
+    "add_compaction": "agent_framework.wiring",
     "Transport": "transport.http",
     "compact": "transport.compaction",
 }

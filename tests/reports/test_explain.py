@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 import cachebench
@@ -80,3 +82,29 @@ def test_a_trial_must_be_named_without_doubt(cli):
     assert cli(*which, "--cell", "aaa", "--seed", 7).refused("one of 1, 2, 3")
     chosen = [cli(*which, "--cell", name, "--seed", 2).data for name in ("aaa", "Keep_Last-Groups=6.0")]
     assert [(one["cell"], one["run_usd"]) for one in chosen] == [("aaa111", 2), ("bbb222", 2)]
+
+
+FORGETS_THE_REQUEST = """
+def build(context):
+    async def run(messages):
+        if sum(message.role == "user" for message in messages) == 3 and messages[-1].role == "user":
+            messages[-1].additional_properties["_excluded"] = True
+        return True
+    return run
+"""
+
+
+def test_a_lost_request_is_marked_at_its_call():
+    Path("mine.py").write_text(FORGETS_THE_REQUEST)
+    run_cell(strategies="mine.py:build", **SHORT)
+    explained = explain("mine.py:build")
+    marked = [one for one in explained["calls"] if "lacked the user's request" in one["note"]]
+    assert {one["turn"] for one in marked} == {3}
+    assert [one["call"] for one in explained["other_losses"]] == [one["call"] for one in marked]
+
+
+def test_a_lost_passage_is_quoted_at_the_call_that_needed_it():
+    calls = (call(input=10), call(role="summarizer", input=10), call(input=10, changed_at=1))
+    scored = {"passages_total": 2, "passages_kept": 1, "lost_passages": [{"call": 2, "text": "def total(order):"}]}
+    write("results/r.jsonl", record("x", calls=calls, scored=scored))
+    assert explain("x")["other_losses"] == [{"call": 3, "lacked": "a passage", "text": "def total(order):"}]

@@ -41,6 +41,7 @@ def test_the_table_leads_with_the_winner_and_each_row_opens_the_story_that_expla
         assert "below the bar of" in statuses.nth(1).inner_text()
         assert "over the window" in statuses.last.inner_text()
         assert all(box["x"] + box["width"] <= width for box in (one.bounding_box() for one in statuses.all()))
+        assert table.bounding_box()["width"] <= width
         assert table.locator("tbody").nth(1).inner_text().startswith("Ruled out")
         page.wait_for_selector(".chart svg")
 

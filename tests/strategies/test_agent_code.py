@@ -4,11 +4,20 @@ import asyncio
 import json
 import re
 import sys
-from itertools import product
+from itertools import pairwise, product
 from pathlib import Path
+from types import ModuleType
 
 import pytest
-from agent_framework import AgentSession, FunctionTool
+from agent_framework import (
+    Agent,
+    AgentSession,
+    ContextProvider,
+    FunctionTool,
+    HistoryProvider,
+    Message,
+    chat_middleware,
+)
 
 from cachebench.prompts.tokens import usual_token_scale
 from cachebench.providers.routes import ROUTES, SIM, Target
@@ -54,6 +63,27 @@ def build(context):
         max_input_tokens=context.max_input_tokens, tokenizer=context.tokenizer, trigger_fraction=TRIGGER
     )
 """
+AS_DIGEST = """
+from dataclasses import dataclass
+from cachebench_agent import Digest, StrategyBundle
+
+@dataclass
+class Options:
+    keep_tokens: int = 24_000
+    fetch: bool = False
+
+def build(context):
+    options = context.options(Options)
+    digest = Digest(
+        context.max_input_tokens + context.prefix_tokens,
+        keep_tokens=options.keep_tokens,
+        read_price=context.read_price,
+        write_price=context.write_price,
+        clock=context.clock,
+    )
+    tools = [digest.fetch_tool()] if options.fetch else []
+    return StrategyBundle(middleware=[digest], tools=tools, counters=lambda: digest.counters)
+"""
 MASKING = f"{ROOT}/examples/observation_masking.py:build"
 needs_maf = pytest.mark.skipif(bool(why_unusable("maf-compaction")), reason="maf-compaction cannot run here")
 # The most involved strategy that this framework can run.
@@ -94,15 +124,19 @@ def users_client(route, model):
     return kind(model, api_key=KEY, **{"azure_endpoint" if route.startswith("azure") else "base_url": url})
 
 
+def imported(code):
+    module = ModuleType("my_agent")
+    exec(code, vars(module))
+    return module
+
+
 def converse(code, client, workload, *, stream=False, **arguments):
-    namespace = {}
-    exec(code, namespace)
     schema = {"type": "object", "properties": {}}
     tools = [
         FunctionTool(name=one.tool, description=one.description, func=lambda one=one: one.result, input_model=schema)
         for one in workload.lookups
     ]
-    agent, session = namespace["build_agent"](client, workload.instructions, tools, **arguments), AgentSession()
+    agent, session = imported(code).build_agent(client, workload.instructions, tools, **arguments), AgentSession()
 
     async def every_turn():
         for turn in workload.turns:
@@ -226,16 +260,104 @@ def test_code_from_a_simulated_cell_gets_cache_hits_with_any_client(serve, route
     assert server.totals["cached_tokens"] > 0
 
 
-def test_the_code_warns_on_another_version_than_was_measured():
-    code = code_to_ship(simulated_plan("truncation"), "truncation")
+def test_the_code_warns_on_another_version_than_was_measured(serve):
+    serve()
+    code, client = code_to_ship(simulated_plan("truncation"), "truncation"), users_client("openai", GPT)
     with pytest.warns(UserWarning, match=r"measured on agent-framework-core 1\.0\.0, not 1\."):
-        exec(re.sub(r'("agent-framework-core": )"[^"]+"', r'\1"1.0.0"', code), {})
+        imported(re.sub(r'("agent-framework-core": )"[^"]+"', r'\1"1.0.0"', code)).build_agent(client, "Help.")
 
 
 def test_the_code_says_how_much_of_the_window_it_leaves_for_instructions_and_tools():
     plan = plan_cell(Experiment.parse({"workload": "agentic", "context_window": 120_000}), "r")
     prefix = plan.setup.cell.workload["prefix_tokens"]
     assert f"allows {prefix:,} tokens for instructions" in code_to_ship(plan, "truncation")
+
+
+def test_the_code_for_digest_is_a_few_lines():
+    lines = [line for line in code_to_ship(simulated_plan("digest"), "digest").splitlines() if line.strip()]
+    assert len(lines) <= 30
+
+
+@pytest.mark.parametrize("provider", ["sim", f"openai:{GPT}"])
+def test_replies_are_capped_only_if_that_was_asked_for(serve, provider):
+    def cap(code, **arguments):
+        server = serve()
+        asyncio.run(imported(code).build_agent(users_client("openai", GPT), "Help.", **arguments).run("Hello."))
+        return server.seen[0].body.get("max_completion_tokens")
+
+    serve()
+    unasked = {name: value for name, value in TINY.items() if name != "max_output_tokens"}
+    code = code_to_ship(plan_cell(Experiment.parse(unasked | {"provider": provider}), "r"), "digest")
+    asked = code_to_ship(simulated_plan("digest", provider=provider), "digest")
+    assert (cap(code), cap(asked), cap(asked, default_options={"max_tokens": 77})) == (None, 400, 77)
+
+
+class Retrieval(ContextProvider):
+    async def before_run(self, *, agent, session, context, state):
+        context.extend_instructions(self.source_id, "The shop closes at six.")
+
+
+class Stored(HistoryProvider):
+    """A history that is kept outside the session, as in a database."""
+
+    def __init__(self):
+        super().__init__("stored")
+        self.rows = []
+
+    async def get_messages(self, session_id, **others):
+        return list(map(Message.from_json, self.rows))
+
+    async def save_messages(self, session_id, messages, **others):
+        self.rows += (message.to_json() for message in messages)
+
+
+@pytest.mark.parametrize("through", ["with_compaction", "build_agent"])
+def test_the_users_own_agent_keeps_its_middleware_providers_history_and_options(serve, through):
+    calls, history, plan, server = [], Stored(), simulated_plan("digest"), serve()
+
+    @chat_middleware
+    async def counting(context, call_next):
+        calls.append(context)
+        await call_next()
+
+    own = {"middleware": [counting], "context_providers": [history, Retrieval("shop")], "name": "clerk"}
+    module, client = imported(code_to_ship(plan, "digest")), users_client("openai", GPT)
+    if through == "build_agent":
+        agent = module.build_agent(client, "Help.", default_options={"top_p": 0.5}, **own)
+    else:
+        agent = module.with_compaction(Agent(client, "Help.", default_options={"top_p": 0.5}, **own))
+
+    async def every_turn():
+        session = AgentSession()
+        for turn in range(12):
+            await agent.run(f"Note {turn}: {'some words to fill the window ' * 100}", session=session)
+
+    asyncio.run(every_turn())
+    assert (len(calls), len(history.rows)) == (12, 24)
+    assert all("closes at six" in seen.text and seen.body["top_p"] == 0.5 for seen in server.seen)
+    sent = [seen.body["messages"] for seen in server.seen]
+    cuts = sum(later[: len(earlier)] != earlier for earlier, later in pairwise(sent))
+    assert (0 < cuts < 4, len(sent[-1]) < 24) == (True, True)
+
+
+def test_what_would_not_compact_as_it_was_measured_is_refused_or_warned_of(serve):
+    serve()
+    plan, client = simulated_plan("digest,truncation"), users_client("openai-responses", GPT)
+    digest, truncation = (imported(code_to_ship(plan, name)) for name in ("digest", "truncation"))
+    with pytest.raises(ValueError, match="take store out"):
+        digest.build_agent(client, "Help.", default_options={"store": True})
+    with pytest.raises(ValueError, match="already has"):
+        truncation.with_compaction(digest.build_agent(client, "Help."))
+    with pytest.warns(UserWarning, match="Stored does not store what a strategy dropped"):
+        truncation.build_agent(client, "Help.", context_providers=[Stored()])
+
+
+def test_a_plugin_with_digests_options_prices_and_middleware_measures_and_ships_as_digest_does(serve):
+    Path("mine.py").write_text(AS_DIGEST)
+    measured, sent = measured_and_shipped(serve, "openai", "mine.py:build:keep-tokens=900:fetch=true")
+    Path("runs").rename("before")
+    assert sent == measured
+    assert measured == measured_and_shipped(serve, "openai", "digest", digest_keep_tokens=900, digest_fetch=True)[0]
 
 
 def test_only_the_baselines_and_hooks_need_cachebench_itself():

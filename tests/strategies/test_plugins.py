@@ -69,6 +69,29 @@ def test_a_plugin_that_is_not_there_is_bad_input(live, name, mention):
     assert live(strategies=name).refused(mention)
 
 
+WITH_OPTIONS = """
+from typing import NamedTuple
+from agent_framework import SlidingWindowStrategy
+
+class Options(NamedTuple):
+    groups: int = 30
+
+def build(context):
+    return SlidingWindowStrategy(keep_last_groups=context.options(Options).groups)
+"""
+
+
+def test_each_value_of_a_plugins_option_is_a_row_of_its_own(live):
+    name = plugin(WITH_OPTIONS)
+    rows = live(strategies=f"{name},{name}:groups=6,sliding_window", **SHORT).rows
+    assert rows[name]["facts_kept"] > rows[f"{name}:groups=6"]["facts_kept"] == rows["sliding_window"]["facts_kept"]
+
+
+@pytest.mark.parametrize(("option", "mention"), [("group=6", "no option 'group'"), ("groups=many", "valid integer")])
+def test_an_option_that_a_plugin_cannot_use_is_refused_before_the_run(live, option, mention):
+    assert live(strategies=f"{plugin(WITH_OPTIONS)}:{option}").refused("Mine.py", mention)
+
+
 ORPHANING = """
 def build(context):
     async def run(messages):

@@ -11,7 +11,7 @@ from agent_framework import ChatMiddleware
 
 import cachebench
 from cachebench.settings.strategies import StrategySpec, built_in_specs
-from cachebench.strategies.bundle import StrategyBundle
+from cachebench_agent import StrategyBundle
 from tests.support import ROOT, error, records, small_cell
 
 TINY = {
@@ -117,7 +117,8 @@ def test_a_builder_gets_the_simulators_clock_the_prices_the_lifetime_and_a_scale
     record = run_with(monkeypatch, build, probe_repeats=3, **settings)
     context, watching = built[-1]
     assert (context.cache_lifetime, context.tokenizer.count_tokens("x" * 400)) == (3600, 150)
-    assert context.prices == record.prices.agent
+    rates = record.prices.agent.base
+    assert (context.read_price, context.write_price) == (rates.cached, 2 * rates.input)
     assert sorted(set(watching.times)) == [700 * turn for turn in range(record.turns_total)]
     assert len(set(watching.seen_by_each_call[-3:])) == 1, "each probe starts from the same state"
 

@@ -11,11 +11,12 @@ from cachebench.prompts.tokens import get_tokenizer
 from cachebench.settings.capabilities import CapabilitySettings
 from cachebench.settings.experiment import CellSettings
 from cachebench.strategies import hooks
-from cachebench.strategies.context import BuildContext
+from cachebench.strategies.context import context_for
 from cachebench.strategies.maf.library import maf
 from cachebench.strategies.maf.specs.user_summary import user_summary
 from cachebench.trial.messages import media
 from cachebench.workloads.filler import Writer
+from cachebench_agent.strategy import StrategyContext
 
 _SIZES = {"context_window": 2000, "max_output_tokens": 1000, "max_summary_input_tokens": 5000}
 _EAGER = {"user_trigger_fraction": 0.01, "user_min_band_share": 0.0}
@@ -43,7 +44,7 @@ async def run_media(scenario: str, options: CapabilitySettings) -> Outcome:
         _SIZES | _EAGER | {"media_profile": profile, "media_tokens": options.media_tokens}
     )
     summarizer, turns = _Summarizer(), _turns()
-    context = BuildContext.of(settings, summarizer)
+    context = context_for(settings, summarizer)
     messages, parts = list(turns.values()), _parts(turns)
     tokens_before = _tokens(context, messages)
     changed = await user_summary(context)(messages)
@@ -53,7 +54,7 @@ async def run_media(scenario: str, options: CapabilitySettings) -> Outcome:
     def described(media_type: str) -> bool:
         return hooks.DESCRIPTION.format(media_type=media_type) in read
 
-    dearer = BuildContext.of(settings.model_copy(update={"media_tokens": options.media_tokens + 7}), summarizer)
+    dearer = context_for(settings.model_copy(update={"media_tokens": options.media_tokens + 7}), summarizer)
     checks = {
         "excluded_turns": excluded == expected,
         "compaction_triggered": changed == bool(expected),
@@ -95,6 +96,6 @@ def _parts(turns: Mapping[str, Message]) -> list[dict[str, Any]]:
     return [part.to_dict() for turn in turns.values() for part in turn.contents]
 
 
-def _tokens(context: BuildContext, messages: Sequence[Message]) -> int:
+def _tokens(context: StrategyContext, messages: Sequence[Message]) -> int:
     assert isinstance(context.tokenizer, maf.MediaTokenEstimator)
     return sum(map(context.tokenizer.count_message_tokens, messages))

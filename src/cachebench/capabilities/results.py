@@ -9,7 +9,7 @@ from cachebench.prompts.prompt import flatten
 from cachebench.prompts.tokens import get_tokenizer
 from cachebench.settings.capabilities import CapabilitySettings
 from cachebench.settings.experiment import CellSettings
-from cachebench.strategies.context import BuildContext
+from cachebench.strategies.context import context_for
 from cachebench.strategies.maf.specs.anchored import anchored
 from cachebench.trial.messages import media
 from cachebench.workloads.filler import Writer
@@ -23,7 +23,7 @@ _ITEM_LABEL, _RESULT_LABEL = {"label": "confidential"}, {"origin": "archive"}
 
 async def run_result(scenario: str, options: CapabilitySettings) -> Outcome:
     tuning = _TUNING | {"result_rewrite_profile": PROFILES[scenario]}
-    strategy = anchored(BuildContext.of(CellSettings.model_validate(_SIZES | tuning), cast("Any", None)))
+    strategy = anchored(context_for(CellSettings.model_validate(_SIZES | tuning), cast("Any", None)))
     result, original, error = _result(), _result(), None
     messages = [
         Message("assistant", [Content.from_function_call("1", "fetch", arguments="{}")]),

@@ -19,7 +19,7 @@ from cachebench.reference.session_store import SessionStore, StorageFault
 from cachebench.reference.sessions import StoredSessionRunner
 from cachebench.settings.capabilities import CapabilitySettings
 from cachebench.settings.experiment import CellSettings
-from cachebench.strategies.context import BuildContext
+from cachebench.strategies.context import context_for
 from cachebench.strategies.maf.bundle import bundle_for
 from cachebench.strategies.maf.specs.tool_summary import tool_summary
 from cachebench.trial.agent import build_agent
@@ -114,7 +114,7 @@ async def run_storage(scenario: str, options: CapabilitySettings) -> Outcome:
 
 def _planted_host(settings: CellSettings, store: SessionStore) -> StoredSessionRunner:
     model = _Model(store)
-    context = BuildContext.of(settings, model)
+    context = context_for(settings, model)
     host = StoredSessionRunner(
         settings,
         lambda: bundle_for(tool_summary(context), context),

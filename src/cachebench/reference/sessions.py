@@ -11,9 +11,9 @@ from agent_framework import Message as FrameworkMessage
 from cachebench.records.schema import Persistence
 from cachebench.reference.session_store import SessionStore
 from cachebench.settings.experiment import CellSettings
-from cachebench.strategies.bundle import StrategyBundle
 from cachebench.trial.history import take_for_replay
 from cachebench.trial.session import Consumer, SessionRunner, to_the_end
+from cachebench_agent.strategy import StrategyBundle
 
 
 class StoredSessionRunner(SessionRunner):

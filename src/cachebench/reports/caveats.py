@@ -8,10 +8,11 @@ from cachebench.analysis.diagnostics import Diagnostic
 from cachebench.analysis.report import CellReport
 from cachebench.analysis.row import SEEDS_DISAGREE, Row
 from cachebench.english import counted
+from cachebench.reports.doors import DIGEST, is_outside_framework, ships_anywhere
 from cachebench.reports.flags import FLAGS, flag_name, flags_of
-from cachebench.reports.wording import listed, name_of, usd
+from cachebench.reports.wording import listed, name_of, names_of, usd
 
-_OUR_STRATEGY = "digest"
+_OUR_STRATEGIES = (DIGEST, "deep_truncation")
 _MOST_KEPT_PCT = 75
 _COUNTS_AGREE = (0.85, 1.1)
 # Fetching lost content again is mentioned from this share of the bill.
@@ -32,7 +33,13 @@ def caveats_of(report: CellReport, row: Row) -> list[str]:
 
 def cell_caveats(report: CellReport) -> list[str]:
     """Return the warnings about the comparison as a whole."""
-    return [*_on_recorded_bill(report), *_on_measurement(report), *_on_window(report), *_on_forecast(report)]
+    return [
+        *_on_recorded_bill(report),
+        *_on_measurement(report),
+        *_on_shipping(report),
+        *_on_window(report),
+        *_on_forecast(report),
+    ]
 
 
 def token_scale_advice(report: CellReport) -> str | None:
@@ -73,8 +80,8 @@ def _on_refetching(report: CellReport, row: Row) -> Iterator[str]:
 
 
 def _on_trust(report: CellReport, row: Row) -> Iterator[str]:
-    if row.strategy == _OUR_STRATEGY:
-        yield f"{_OUR_STRATEGY} is cachebench's own strategy, so here we rank our own work."
+    if row.strategy in _OUR_STRATEGIES:
+        yield f"{row.strategy} is cachebench's own strategy, so here we rank our own work."
     if report.seeds_are_alike:
         yield "These conversations are generated: check the choice on your own, with cachebench trace."
 
@@ -110,6 +117,17 @@ def _on_measurement(report: CellReport) -> Iterator[str]:
         yield "Some conversations failed, and are left out."
     if decision.winner is None and (advice := token_scale_advice(report)):
         yield advice
+
+
+def _on_shipping(report: CellReport) -> Iterator[str]:
+    cell, winner = report.cell, report.decision.winner
+    bound = [row for row in report.rows if not (row.is_control or ships_anywhere(cell, row.strategy))]
+    if bound and is_outside_framework(cell) and not (winner and winner.is_control):
+        unmeasured = "" if report.row_named(DIGEST) else ": add it to --strategies"
+        yield (
+            f"This log is not known to be Agent Framework's, and {names_of(bound)} cannot ship outside it. "
+            f"Only {DIGEST} can, without --digest-fetch{unmeasured}."
+        )
 
 
 def _on_window(report: CellReport) -> Iterator[str]:

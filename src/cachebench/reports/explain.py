@@ -13,7 +13,7 @@ from cachebench.english import counted
 from cachebench.errors import InputError
 from cachebench.pricing.rates import Prices
 from cachebench.records.reading import Warn
-from cachebench.records.schema import Cell, Record
+from cachebench.records.schema import Call, Cell, Record
 from cachebench.records.store import read_all
 from cachebench.reports.layout import as_text
 from cachebench.reports.table import Table
@@ -29,6 +29,16 @@ _CAUSES = {
     "expiry": "expiry: the pause outlasted the cache.",
     "tool_choice": "tool_choice: pinning the recall tool voided the cache.",
     "provider": "provider: the prompt only grew, yet it was not read from cache.",
+}
+_LIVE_TURN = {
+    "instructions": "the instructions",
+    "request": "the user's request",
+    "unread_result": "an unread tool result",
+}
+_MISLEADING = {
+    "hidden_failure": "that an action had failed",
+    "mended_failure": "that a failure was later mended",
+    "replaced_text": "that quoted text was later replaced",
 }
 _PARTS: dict[Part, str] = {
     "cached": "cache reads",
@@ -88,6 +98,7 @@ def explain(paths: Sequence[str], options: ExplainOptions, warn: Warn) -> Explai
             breaks_table(explanation),
             cuts_table(explanation),
             lost_facts_table(explanation),
+            other_losses_table(explanation),
             parts_table(explanation),
         ],
     )
@@ -124,6 +135,11 @@ def needed_by(fact: LostFact) -> str:
 
 def calls_table(explanation: Explanation) -> Table:
     causes = {one.call: f"break: {one.cause}" for one in explanation.breaks}
+
+    def note(number: int, call: Call) -> str:
+        lacked = (f"lacked {_LIVE_TURN[part]}" for part in call.live_turn_lost)
+        return ", ".join(filter(None, (causes.get(number, call.unfinished), *lacked)))
+
     rows = [
         {
             "call": number,
@@ -134,7 +150,7 @@ def calls_table(explanation: Explanation) -> Table:
             "cached_pct": 100 * call.cached / call.input if call.cached is not None and call.input else None,
             "output": call.output,
             "usd": cost,
-            "note": causes.get(number, call.unfinished or "") if call.outcome == "ok" else call.outcome,
+            "note": note(number, call) if call.outcome == "ok" else call.outcome,
         }
         for number, (call, cost) in enumerate(zip(explanation.record.calls, explanation.costs, strict=True), 1)
     ]
@@ -201,6 +217,24 @@ def lost_facts_table(explanation: Explanation) -> Table:
     return Table(
         "lost_facts", "Lost facts. Each is listed at the call from which the prompt lacked it.", rows, shown=shown
     )
+
+
+def other_losses_table(explanation: Explanation) -> Table:
+    calls, scores = list(enumerate(explanation.record.calls, 1)), explanation.record.scores
+    losses = [(number, _LIVE_TURN[part], "") for number, call in calls for part in call.live_turn_lost]
+    # Scores count only the agent's replies, whereas these tables count every call.
+    replies = [
+        number for number, call in calls if (call.role, call.phase, call.outcome) == ("agent", "conversation", "ok")
+    ]
+    numbers = dict(enumerate(replies, 1))
+    if scores:
+        losses += [(numbers.get(one.call, one.call), "a passage", one.text) for one in scores.lost_passages]
+        losses += [
+            (numbers.get(one.call, one.call), _MISLEADING[one.kind], f"{one.tool} {one.target}".strip())
+            for one in scores.misleading
+        ]
+    rows = [{"call": number, "lacked": what, "text": text} for number, what, text in sorted(losses)]
+    return Table("other_losses", "Other losses. Each is listed at a call that needed it.", rows)
 
 
 def parts_table(explanation: Explanation) -> Table:

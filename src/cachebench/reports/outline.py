@@ -6,6 +6,7 @@ from pathlib import Path
 from cachebench.analysis.report import CellReport, Report
 from cachebench.reports.appendices import appendices_of
 from cachebench.reports.document import Block, Bullets, Code, Heading, Lead, Legend
+from cachebench.reports.doors import is_outside_framework
 from cachebench.reports.layout import as_text
 from cachebench.reports.markdown import as_markdown
 from cachebench.reports.notes import notes_on
@@ -32,7 +33,8 @@ def render_text(
     blocks: list[Block] = []
     for cell, heading in zip(report.cells, headings_of(report), strict=True):
         blocks += [Heading(heading), *_strategies(cell, wide), *_verdict(cell)]
-        if cell.cell.id in (code or {}):
+        # An agent of another kind has been told its own way, in the verdict.
+        if cell.cell.id in (code or {}) and not is_outside_framework(cell.cell):
             blocks.append(how_to_ship(code_file))
     return as_text([*blocks, *appendices_of(report, extra), spent_sentence(report)], wide=wide)
 
@@ -58,9 +60,9 @@ def render_markdown(
 def how_to_ship(written_to: str | None) -> Code:
     """`written_to` is the file that --code named, if it was given."""
     module = Path(written_to or _SUGGESTED_FILE).stem
-    how = f"use {written_to}, which builds" if written_to else f"add --code {_SUGGESTED_FILE}, which writes"
-    lines = f"from {module} import build_agent\nagent = build_agent(client, instructions, tools)"
-    return Code(f"To ship it, {how} the agent that was measured:", lines)
+    how = f"put {written_to} beside" if written_to else f"add --code {_SUGGESTED_FILE}, and put that file beside"
+    lines = f"from {module} import with_compaction\nagent = with_compaction(agent)"
+    return Code(f"To ship it in Agent Framework, {how} your own agent:", lines)
 
 
 def _strategies(report: CellReport, wide: bool) -> Iterator[Block]:

@@ -1,5 +1,7 @@
 """A cell's table of strategies: in plain words, or with every column and a legend."""
 
+from collections.abc import Sequence
+
 from cachebench.analysis.report import CellReport, Report
 from cachebench.analysis.row import Row
 from cachebench.english import counted
@@ -39,7 +41,7 @@ def status_of(report: CellReport, row: Row) -> str:
 def plain_table(report: CellReport) -> Table:
     """Return what a row costs, what it keeps and whether it fits, under headings that need no legend."""
     rows = report.rows
-    columns = {
+    columns: dict[str, Sequence[object]] = {
         "strategy": [row.strategy for row in rows],
         "cost per conversation": [_cost(report, row) for row in rows],
         "vs no compaction": [_change(report, row) for row in rows],

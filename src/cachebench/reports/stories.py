@@ -18,6 +18,7 @@ from cachebench.reports.explain import (
     cuts_table,
     explain_record,
     lost_facts_table,
+    other_losses_table,
     parts_with_totals,
     preference,
     summary_of,
@@ -54,7 +55,10 @@ def packed(explanation: Explanation) -> str:
 
 
 def _story(explanation: Explanation) -> dict[str, Any]:
-    calls = explanation.record.calls
+    calls, others = explanation.record.calls, other_losses_table(explanation)
+    losses = [fact.left_at_call for fact in explanation.lost if fact.left_at_call] + [
+        row["call"] for row in others.rows
+    ]
     return {
         "summary": for_terminal(summary_of(explanation)),
         "window": explanation.record.cell.context_window,
@@ -68,11 +72,11 @@ def _story(explanation: Explanation) -> dict[str, Any]:
             "usd": [round(cost, 6) for cost in explanation.costs],
         },
         "breaks": {one.call: one.cause for one in explanation.breaks},
-        "lost": Counter(fact.left_at_call for fact in explanation.lost if fact.left_at_call),
+        "lost": Counter(losses),
         "parts": parts_with_totals(explanation),
         "tables": {
             table.key: _table(table)
-            for table in (breaks_table(explanation), lost_facts_table(explanation), cuts_table(explanation))
+            for table in (breaks_table(explanation), lost_facts_table(explanation), others, cuts_table(explanation))
         },
     }
 

@@ -3,7 +3,7 @@
 Warnings that could change the reader's mind are in caveats.py.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from cachebench.analysis.decision import Doubt, Obstacle, nearest_miss
@@ -14,14 +14,14 @@ from cachebench.analysis.statistics import MOST_SEEDS
 from cachebench.english import counted
 from cachebench.reports.caveats import caveats_of, cell_caveats
 from cachebench.reports.commands import next_step, sweeps_for, usd_for_seeds, with_worse_summarizer
-from cachebench.reports.document import Block, Bullets, Command
+from cachebench.reports.document import Block, Bullets, Code, Command
+from cachebench.reports.doors import choice_outside_framework, is_outside_framework, ships_anywhere, ways_to_ship
 from cachebench.reports.reasons import reasons_of
-from cachebench.reports.wording import listed, more_or_less, name_of, share, usd
+from cachebench.reports.wording import listed, more_or_less, name_of, names_of, share, usd
 from cachebench.settings.base import flag
 
 SIMULATED_SUMMARIES = "it rests on summaries that the simulator wrote, and a real model's may be worse and dearer"
 
-_MOST_NAMED = 3
 # An interval that allows a bill ten times as large says nothing.
 _USELESS_INTERVAL = 9
 _OBSTACLES = {
@@ -40,6 +40,7 @@ class Verdict:
     """`action`, `effect` and `confidence` are one sentence each. With no winner, the last is empty.
 
     `first` is a mistake in the recorded agent, if it has one. Mending that comes before choosing any strategy.
+    `shipping` is how to ship the choice to a recorded agent that is not built on Agent Framework.
     """
 
     first: str
@@ -49,6 +50,7 @@ class Verdict:
     caveats: list[str]
     next_step: Command | None
     worse_summarizer: Command | None
+    shipping: list[Code | Command]
 
     @property
     def sentences(self) -> str:
@@ -57,18 +59,20 @@ class Verdict:
     @property
     def details(self) -> list[Block]:
         """What follows the three sentences, in every format."""
-        return [Bullets(self.caveats), *filter(None, (self.next_step, self.worse_summarizer))]
+        return [Bullets(self.caveats), *self.shipping, *filter(None, (self.next_step, self.worse_summarizer))]
 
     @property
     def text(self) -> str:
         """All of it as one paragraph, for JSON and logs."""
         command = f"Next: {self.next_step.line}" if self.next_step else ""
-        return " ".join(filter(None, (self.first, self.sentences, *self.caveats, command)))
+        shipping = (f"{label} {'; '.join(lines.splitlines())}" for label, lines in self.shipping)
+        return " ".join(filter(None, (self.first, self.sentences, *self.caveats, *shipping, command)))
 
 
 def verdict_of(report: CellReport) -> Verdict:
     decision = report.decision
     winner = None if decision.obstacle else decision.winner
+    portable = choice_outside_framework(report) if winner and is_outside_framework(report.cell) else None
     return Verdict(
         first=next((finding["text"] for finding in report.cell.origin.findings), ""),
         action=_action(report),
@@ -77,6 +81,7 @@ def verdict_of(report: CellReport) -> Verdict:
         caveats=[*(caveats_of(report, winner) if winner else ()), *cell_caveats(report)],
         next_step=next_step(report),
         worse_summarizer=with_worse_summarizer(report),
+        shipping=list(ways_to_ship(report.cell)) if portable and not portable.is_control else [],
     )
 
 
@@ -112,9 +117,14 @@ def _action(report: CellReport) -> str:
         return f"No strategy qualifies: {advice}." if advice else "No strategy qualifies."
     if winner.is_control:
         return "Do not compact." if decision.supported else "Do not compact for now."
-    if decision.supported:
-        return f"Use {winner.strategy}."
-    return f"Confirm {winner.strategy} before you ship it."
+    action = f"Use {winner.strategy}" if decision.supported else f"Confirm {winner.strategy} before you ship it"
+    if not is_outside_framework(report.cell) or ships_anywhere(report.cell, winner.strategy):
+        return f"{action}."
+    other = choice_outside_framework(report)
+    if other is None:
+        return f"{action}, but only in Agent Framework: nothing here that qualifies can ship to another agent."
+    instead = "do not compact" if other.is_control else f"choose {other.strategy}"
+    return f"{action}, but only in Agent Framework: in any other agent, {instead}."
 
 
 def _effect(report: CellReport) -> str:
@@ -130,7 +140,10 @@ def _effect(report: CellReport) -> str:
         return f"The conversation fits the window and costs {usd(winner.cost)}{_why_not_compact(report, winner)}."
     change = None if winner.cost_is_upper_bound else report.versus(winner, control).bill_change
     if report.eligibility.control_fits:
-        return f"It {performance(winner, '' if change is None else f'{more_or_less(change)} than no compaction')}."
+        subject = winner.strategy if is_outside_framework(report.cell) else "It"
+        return (
+            f"{subject} {performance(winner, '' if change is None else f'{more_or_less(change)} than no compaction')}."
+        )
     comparison = "" if change is None else f"{more_or_less(change)} than no compaction would in a larger window"
     return f"Without compaction the conversation does not fit; {winner.strategy} {performance(winner, comparison)}."
 
@@ -157,7 +170,7 @@ def _confidence(report: CellReport, winner: Row) -> str:
     if not decision.supported:
         return f"That is not proven by {basis}: {'; '.join(_doubts(report, winner))}."
     lead = _lead(report, winner) or "nothing else qualifies"
-    ties = f", though it ties on cost with {_names(decision.ties)}" if decision.ties else ""
+    ties = f", though it ties on cost with {names_of(decision.ties)}" if decision.ties else ""
     return f"That is clear from {basis}: {lead}{ties}."
 
 
@@ -208,7 +221,7 @@ def _doubt(report: CellReport, winner: Row, doubt: Doubt) -> str:
         case Doubt.NO_FACTS:
             return "they needed no facts, so nothing shows what is forgotten (name some with --fact)"
         case Doubt.RIVAL_UNFINISHED:
-            return f"{_names(decision.unfinished)} may be cheaper, and must be run on more of them to tell"
+            return f"{names_of(decision.unfinished)} may be cheaper, and must be run on more of them to tell"
         case Doubt.MAY_BE_BELOW_BAR:
             failed = sum(not passed for passed in report.passes(winner).values())
             seen = f"fell short in {failed} of {len(winner.results)}" if failed else "varies too much"
@@ -216,7 +229,7 @@ def _doubt(report: CellReport, winner: Row, doubt: Doubt) -> str:
         case Doubt.GAP_IS_NOISE:
             lead = _lead(report, winner)
             gap = f"{lead}, which" if lead else "the gap"
-            return f"{gap} is inside the noise, so it ties with {_names(decision.ties)}"
+            return f"{gap} is inside the noise, so it ties with {names_of(decision.ties)}"
 
 
 def _price_of_settling(report: CellReport, winner: Row) -> str:
@@ -230,8 +243,3 @@ def _price_of_settling(report: CellReport, winner: Row) -> str:
     if report.cell.provider == "sim":
         return f"{settle}, free here and about {price} on a real model"
     return f"{settle}, for about {price}"
-
-
-def _names(rows: Sequence[Row]) -> str:
-    more = [f"{len(rows) - _MOST_NAMED} more"] * (len(rows) > _MOST_NAMED)
-    return listed([*map(name_of, rows[:_MOST_NAMED]), *more])

@@ -1,13 +1,15 @@
 """Phrases that every report shares: dollars, prices, the name of a cell, and what was spent."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from cachebench.analysis.comparison import differences
 from cachebench.analysis.report import CellReport, Report
 from cachebench.analysis.row import Row
 from cachebench.pricing.rates import Prices, Tier
 from cachebench.records.schema import Cell, Evidence
+
+_MOST_NAMED = 3
 
 
 def usd(amount: float, *, like: float | None = None) -> str:
@@ -34,6 +36,12 @@ def listed(names: Iterable[str]) -> str:
 def name_of(row: Row) -> str:
     """In a sentence, "none costs $1" would be misread."""
     return "no compaction" if row.is_control else row.strategy
+
+
+def names_of(rows: Sequence[Row]) -> str:
+    """Name the first few rows, and count the rest."""
+    more = [f"{len(rows) - _MOST_NAMED} more"] * (len(rows) > _MOST_NAMED)
+    return listed([*map(name_of, rows[:_MOST_NAMED]), *more])
 
 
 def title_of(cell: Cell) -> str:

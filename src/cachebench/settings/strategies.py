@@ -20,7 +20,7 @@ _SPEC_PACKAGES = ("cachebench.strategies.specs", "cachebench.strategies.maf.spec
 class StrategySpec:
     name: str
     description: str
-    # Takes a BuildContext. Returns a compaction strategy, or a StrategyBundle if it needs more around it.
+    # Takes a StrategyContext. Returns a compaction strategy, or a StrategyBundle if it needs more around it.
     build: Callable[[Any], Any]
     # The groups of settings that `build` reads. Each field becomes a flag, a TOML key and a form field.
     options: tuple[type[Group], ...] = ()

@@ -7,11 +7,10 @@ from cachebench.settings.base import suggestion
 from cachebench.settings.experiment import CEILINGS, CONTROL
 from cachebench.settings.strategies import StrategySpec, built_in_specs
 from cachebench.strategies import maf
-from cachebench.strategies.bundle import StrategyBundle
-from cachebench.strategies.context import BuildContext
 from cachebench.strategies.crashes import StrategyCrashed
 from cachebench.strategies.plugins import find_plugin
 from cachebench.strategies.requirements import why_unusable
+from cachebench_agent.strategy import StrategyBundle, StrategyContext
 
 CATALOG = {name: spec for name, spec in built_in_specs().items() if not spec.baseline}
 BASELINES = {name: spec for name, spec in built_in_specs().items() if spec.baseline}
@@ -49,7 +48,7 @@ def left_out(names: Sequence[str]) -> list[str]:
     return [f"Left out {', '.join(rows)}: {reason}." for reason, rows in by_reason.items()]
 
 
-def build_bundle(spec: StrategySpec, context: BuildContext) -> StrategyBundle:
+def build_bundle(spec: StrategySpec, context: StrategyContext) -> StrategyBundle:
     try:
         built = spec.build(context)
         if isinstance(built, StrategyBundle):

@@ -7,7 +7,7 @@ from agent_framework import FunctionInvocationContext, FunctionMiddleware, Middl
 from agent_framework.exceptions import ChatClientException
 
 from cachebench.errors import CachebenchError, SeedFailed
-from cachebench.strategies.bundle import StrategyBundle
+from cachebench_agent.strategy import StrategyBundle
 
 # What these raise is never the strategy's fault, although its middleware is further up the stack.
 _HARNESS = ("cachebench.trial.", "cachebench.providers.", "cachebench.simulator.")
@@ -27,6 +27,9 @@ def raised_by(bundle: StrategyBundle, error: Exception) -> bool:
     parts = [bundle.strategy, *bundle.middleware, *(getattr(tool, "func", tool) for tool in bundle.tools)]
     # The framework's compaction module calls the strategy, and fails on messages that it left broken.
     own = {apply_compaction.__module__, *(part.__module__ for part in parts if part is not None)}
+    # A subclass's code is mostly its base's. The framework's base classes are on every call's stack, though.
+    bases = {base.__module__ for part in parts for base in type(part).__mro__}
+    own |= {module for module in bases if not module.startswith("agent_framework")}
     for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
         module = frame.f_globals.get("__name__", "")
         if module in own or module.startswith(_HARNESS):

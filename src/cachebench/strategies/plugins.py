@@ -1,28 +1,44 @@
-"""The user's own strategies: `module:build`, `file.py:build`, or an entry point."""
+"""The user's own strategies: `module:build`, `file.py:build` or an entry point, then any options: `:keep=8`."""
 
 import ast
 import hashlib
 import importlib.util
+import re
 import sys
 import threading
 import tokenize
 import traceback
 import types
-from dataclasses import dataclass, fields
+from collections import UserDict
+from dataclasses import dataclass, replace
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
 from agent_framework import CompactionStrategy
+from pydantic import ValidationError
 
 from cachebench.errors import InputError
 from cachebench.settings.base import normal_name
-from cachebench.strategies.context import StrategyContext
 from cachebench.strategies.crashes import StrategyCrashed
+from cachebench_agent.strategy import StrategyBundle, StrategyContext
 
 ENTRY_POINT_GROUP = "cachebench.strategies"
 
 _loading = threading.RLock()
+_OPTION = re.compile(r":([\w-]+)=([^:]*)")
+
+
+class _Options(UserDict[str, str]):
+    """Notes which options are read, so that a misspelt one is not ignored in silence."""
+
+    def __init__(self, given: tuple[tuple[str, str], ...]) -> None:
+        super().__init__(given)
+        self.unread = set(self.data)
+
+    def __getitem__(self, name: str) -> str:
+        self.unread.discard(name)
+        return self.data[name]
 
 
 @dataclass(frozen=True)
@@ -34,27 +50,34 @@ class Plugin:
     attribute: str
     module: str = ""
     package: str = ""
+    options: tuple[tuple[str, str], ...] = ()
 
     @property
     def fingerprint(self) -> str:
         return hashlib.sha256(self.source.encode()).hexdigest()[:10]
 
-    def __call__(self, context: StrategyContext) -> CompactionStrategy:
-        public = StrategyContext(**{field.name: getattr(context, field.name) for field in fields(StrategyContext)})
+    def __call__(self, context: StrategyContext) -> CompactionStrategy | StrategyBundle:
+        options = _Options(self.options)
         try:
             module = self._module()
             if not hasattr(module, self.attribute):
                 raise InputError(f"{self.path} has no {self.attribute!r}: name a function that returns a strategy.")
-            strategy: CompactionStrategy = getattr(module, self.attribute)(public)
+            build = getattr(module, self.attribute)
+            built: CompactionStrategy | StrategyBundle = build(replace(context, settings=options))
         except InputError:
             raise
         except (Exception, SystemExit) as error:
+            if isinstance(error, ValidationError) and self.options:
+                problem = error.errors()[0]
+                raise InputError(f"{self.path}: {'.'.join(map(str, problem['loc']))}: {problem['msg']}.") from None
             raise StrategyCrashed(
                 f"building it raised {type(error).__name__}: {error}{self.place_of(error)}"
             ) from error
-        if not callable(strategy):
-            raise StrategyCrashed(f"{self.attribute} returned {type(strategy).__name__}, which is not a strategy")
-        return strategy
+        if options.unread:
+            raise InputError(f"{self.path} reads no option {min(options.unread)!r}: check how it is spelt.")
+        if not (callable(built) or isinstance(built, StrategyBundle)):
+            raise StrategyCrashed(f"{self.attribute} returned {type(built).__name__}, which is not a strategy")
+        return built
 
     def imports(self, module: str) -> bool:
         try:
@@ -89,8 +112,14 @@ class Plugin:
 
 def find_plugin(name: str) -> Plugin | None:
     """Return the plug-in that `name` refers to, or None if it refers to none."""
+    plugin = _without_options(_OPTION.sub("", name))
+    options = tuple((normal_name(option), value) for option, value in _OPTION.findall(name))
+    return plugin and replace(plugin, options=options)
+
+
+def _without_options(name: str) -> Plugin | None:
     if ":" not in name:
-        points = (point for point in entry_points(group=ENTRY_POINT_GROUP) if normal_name(point.name) == name)
+        points = (one for one in entry_points(group=ENTRY_POINT_GROUP) if normal_name(one.name) == normal_name(name))
         point = next(points, None)
         return _from_module(point.module, point.attr) if point else None
     where, _, attribute = name.rpartition(":")

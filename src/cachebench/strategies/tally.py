@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from cachebench.strategies.bundle import StrategyBundle
+from cachebench_agent.strategy import StrategyBundle
 
 
 class Tally:

@@ -1,98 +1,73 @@
-"""Build the agent. Trials and the code that agent_code.py prints both come from here, so they cannot differ."""
+"""Build a trial's agent, and its strategy's context. The code that agent_code.py prints takes the same steps."""
 
+import operator
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from agent_framework import Agent, CompactionProvider, SupportsChatGetResponse, create_harness_agent
+from agent_framework import Agent, SupportsChatGetResponse, create_harness_agent
 
 from cachebench.errors import InputError
 from cachebench.providers.routes import SIM
 from cachebench.settings.strategies import StrategySpec
 from cachebench.simulator.cache_rules import ONE_HOUR, rules_of
 from cachebench.strategies import maf
-from cachebench.strategies.bundle import StrategyBundle
 from cachebench.strategies.catalog import build_bundle
-from cachebench.strategies.context import BuildContext
+from cachebench.strategies.context import context_for
 from cachebench.strategies.crashes import StrategyCrashed
 from cachebench.strategies.requirements import why_unusable
-from cachebench.trial.agent_parts import StableHistory, number_inputs
 from cachebench.trial.history import ArchivingHistory
 from cachebench.trial.meter import Meter
 from cachebench.trial.setup import Setup
 from cachebench.trial.summarizer import SummarizerClient
+from cachebench_agent.agent_framework.wiring import add_compaction
+from cachebench_agent.strategy import StrategyBundle, StrategyContext
+
+# The harness's own features would add tools and instructions that the workload does not have.
+_BARE_HARNESS = dict.fromkeys(("disable_todo", "disable_mode", "disable_file_memory", "disable_web_search"), True)
 
 
 def build_agent(
     client: SupportsChatGetResponse[Any],
     bundle: StrategyBundle,
-    context: BuildContext,
+    context: StrategyContext,
     *,
     instructions: str,
     tools: Sequence[Any],
-    options: Mapping[str, Any] | None = None,
     outermost: Sequence[Any] = (),
-    innermost: Sequence[Any] = (),
 ) -> Agent[Any]:
-    """One strategy object serves both before each model call and after each turn.
+    """`outermost` is middleware that comes before the strategy's. The meter adds the route's options later."""
+    agent: Agent[Any] = new_agent(context.settings, client, instructions, tools=list(tools), middleware=list(outermost))
+    if context.settings["history_mode"] == "replay":
+        agent.context_providers = [ArchivingHistory(bundle.transient_key)]
+    return add_compaction(agent, bundle, tokenizer=context.tokenizer)
 
-    In a trial the meter adds the route's options, so `options` and `innermost` are for printed code.
-    """
-    make: Callable[..., Any] = context.make
-    settings, tokenizer, strategy = context.settings, context.tokenizer, bundle.strategy
-    history = make(ArchivingHistory, bundle.transient_key) if settings.history_mode == "replay" else make(StableHistory)
-    shared: dict[str, Any] = {
-        "tools": [*tools, *bundle.tools],
-        "middleware": [*outermost, number_inputs, *bundle.middleware, *innermost],
-        "default_options": make(dict, options or {}, **bundle.request_options) if bundle.request_options else options,
-        # Given a tokenizer, the framework counts every message on every call, even with no strategy.
-        "tokenizer": None if strategy is None else tokenizer,
-    }
-    if settings.agent == "harness":
-        harness: Agent[Any] = make(
-            create_harness_agent,
-            client,
-            agent_instructions=instructions,
-            **shared,
-            max_context_window_tokens=settings.context_window,
-            max_output_tokens=settings.max_output_tokens,
-            history_provider=history,
-            before_compaction_strategy=strategy,
-            after_compaction_strategy=strategy,
-            disable_compaction=strategy is None,
-            disable_todo=True,
-            disable_mode=True,
-            disable_file_memory=True,
-            disable_web_search=True,
-        )
-        return harness
-    after_turn = (
-        [make(CompactionProvider, after_strategy=strategy, tokenizer=tokenizer)] if strategy is not None else []
-    )
-    plain: Agent[Any] = make(
-        Agent,
-        client,
-        instructions,
-        **shared,
-        context_providers=[history, *after_turn],
-        compaction_strategy=strategy,
-        require_per_service_call_history_persistence=True,
-    )
-    return plain
+
+def new_agent(
+    settings: Mapping[str, Any], client: Any, instructions: str, call: Callable[..., Any] = operator.call, **others: Any
+) -> Any:
+    """Make the agent that --agent names, with no compaction. Printed code gives a `call` that only writes it down."""
+    if settings["agent"] == "harness":
+        return call(create_harness_agent, client, agent_instructions=instructions, **_BARE_HARNESS, **others)
+    return call(Agent, client, instructions, **others)
 
 
 def build_context(
     setup: Setup, summarizer: SupportsChatGetResponse[Any] | None = None, clock: Callable[[], float] = time.time
-) -> BuildContext:
+) -> StrategyContext:
     """Without a `summarizer`, strategies can be built but not run."""
-    return BuildContext.of(
+    rates = setup.prices.agent
+    write_price = rates.base.write_rate(one_hour=setup.settings.cache_lifetime == "1h")
+    return context_for(
         setup.settings,
         summarizer or SummarizerClient(_no_meter, setup.temperature, setup.settings.summary_max_tokens),
         setup.token_scale,
         clock=clock,
         cache_lifetime=_cache_lifetime(setup),
-        prices=setup.prices.agent,
+        read_price=min(rates.base.cached, write_price),
+        write_price=write_price,
+        price_line=rates.long_above,
         prefix_tokens=setup.prefix_tokens,
         can_pin_tools=setup.agent.route.pins_tools,
     )

@@ -1,17 +1,19 @@
-"""Write the Python that builds the agent which a trial measured, for a user to ship.
+"""Write the Python that adds a measured strategy to a user's own agent.
 
-The strategy's builder and the agent factory are run once more, on a context that notes each call they make.
+The strategy's builder is run once more, on a context that notes each call it makes. All else that the code needs
+is in cachebench_agent, which trials use too.
 """
 
 import json
 import pkgutil
+import runpy
 import textwrap
+import uuid
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 from agent_framework import CharacterEstimatorTokenizer
@@ -19,16 +21,19 @@ from agent_framework import CharacterEstimatorTokenizer
 from cachebench.providers.options import as_adjusted, client_differences, request_options
 from cachebench.providers.routes import SIM, Target
 from cachebench.settings.strategies import StrategySpec
+from cachebench.settings.workload import SizeSettings
 from cachebench.strategies.catalog import build_bundle
-from cachebench.strategies.context import BuildContext, StrategyContext
+from cachebench.strategies.context import counting_media
 from cachebench.strategies.plugins import Plugin
 from cachebench.strategies.requirements import FRAMEWORK
 from cachebench.strategies.source import Code, SourceWriter, indented
-from cachebench.trial import agent_parts
-from cachebench.trial.agent import build_agent, build_context, largest_request_tokens
+from cachebench.trial.agent import build_context, largest_request_tokens, new_agent
 from cachebench.trial.setup import Setup
+from cachebench_agent.agent_framework import parts
+from cachebench_agent.agent_framework.wiring import add_compaction
+from cachebench_agent.strategy import StrategyBundle, StrategyContext
 
-# The simulator stands for no one route, so its code has the options for each of these clients.
+# The simulator stands for no one route, so its code works with each of these clients.
 _ROUTE_OF_CLIENT = {
     "OpenAIChatClient": "openai-responses",
     "OpenAIChatCompletionClient": "openai",
@@ -36,139 +41,165 @@ _ROUTE_OF_CLIENT = {
     "AnthropicClient": "anthropic",
     "MistralChatClient": "mistral",
 }
-_ALLOWANCE = "    Its budget allows {:,} tokens for instructions and tool schemas. Lower it if yours take more.\n"
-_MODULE = '''{preamble}
+_CLIENT, _CACHE_KEY = Code("agent.client"), Code("cache_key")
+_FUNCTIONS = '''def with_compaction(agent, *, {summary_client}cache_key=None):
+    """Add {name} to your own agent, and return it.
 
-
-{differences}def build_agent(client, instructions, tools=(), *, {summary_client}cache_key=None):
-    """{description}
-
-{allowance}    Build one agent for each session, and keep its `cache_key` if you build it again.
+{advice}
     """
-    cache_key = cache_key or uuid.uuid4().hex
 {body}
 
 
-for package, measured in {versions}.items():
-    if version(package) != measured:
-        warnings.warn(f"This agent was measured on {{package}} {{measured}}, not {{version(package)}}.")
+def build_agent(client, instructions, tools=(), *, {summary_client}cache_key=None, **others):
+    """{name}, as measured on {measured}."""
+{construct}
+    return with_compaction(agent, {pass_summary_client}cache_key=cache_key)
 '''
 
 
 @dataclass(frozen=True, kw_only=True)
-class _NotingContext(BuildContext):
-    """Notes each call. Unless it `builds`, a call is only noted, and gives a stand-in for its result."""
-
+class _NotingContext(StrategyContext):
     writer: SourceWriter
-    builds: bool = True
 
     def make(self, kind: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
-        return self.writer.note(kind(*arguments, **keywords) if self.builds else object(), kind, *arguments, **keywords)
+        return self.writer.note(kind(*arguments, **keywords), kind, *arguments, **keywords)
 
 
-def agent_code(setup: Setup, spec: StrategySpec, *, dropped: Collection[str] = ()) -> str:
-    """Return a module that has `build_agent(client, instructions, tools)`, without the options that were `dropped`."""
-    setup = setup.for_seed(None)
-    # Replaying history is the host's doing, so the agent needs no archive of its own.
-    setup = replace(setup, settings=setup.settings.model_copy(update={"history_mode": "incremental"}))
-    writer = SourceWriter(copied=[agent_parts.__name__])
-    for module, name in (("uuid", None), ("warnings", None), ("importlib.metadata", "version")):
-        writer.add_import(module, name)
-    client: Any = Code("client")
-    plugin = spec.build if isinstance(spec.build, Plugin) else None
-    second_model = setup.summarizer != setup.agent and (spec.summarizer or plugin is not None)
-    context = _noting_context(setup, writer, Code("summary_client") if second_model else client, dropped)
-    bundle = build_bundle(replace(spec, build=partial(_call_plugin, plugin)) if plugin else spec, context)
-    writer.name(bundle.strategy, "strategy")
-    context = replace(context, builds=False)
-    options = _options(context, setup, setup.agent, client, setup.settings.max_output_tokens, dropped)
-    agent = build_agent(
-        client,
-        bundle,
-        context,
-        instructions=Code("instructions"),
-        tools=[Code("*tools")],
-        options=options,
-        innermost=[agent_parts.cache_instructions] if setup.agent.provider in (SIM, "anthropic") else [],
-    )
-    body = [*(_import_plugin(plugin, writer) if plugin else ()), *writer.statements(agent)]
+def agent_code(setup: Setup, spec: StrategySpec, *, dropped: Collection[str] = (), local_imports: bool = False) -> str:
+    """Return a module with `with_compaction(agent)` and `build_agent(client, instructions, tools)`.
+
+    It leaves out the options that the provider rejected, which are `dropped`. With `local_imports`, the module
+    can be imported where the framework is not installed.
+    """
+    setup, writer = setup.for_seed(None), SourceWriter()
+    second_model = setup.summarizer != setup.agent and (spec.summarizer or isinstance(spec.build, Plugin))
+    context = _noting_context(setup, writer, Code("summary_client") if second_model else _CLIENT, dropped)
+    if isinstance(spec.build, Plugin):
+        spec = replace(spec, build=partial(_call_plugin, spec.build))
+    bundle = build_bundle(spec, context)
     packages = [FRAMEWORK, *filter(None, [spec.requires])]
-    return _MODULE.format(
-        preamble=writer.preamble(),
-        differences="".join(map(_comment, client_differences(setup.agent, dropped))),
-        summary_client="summary_client, " if second_model else "",
-        description=_description(setup, spec),
-        allowance=_ALLOWANCE.format(setup.prefix_tokens) if setup.prefix_tokens and bundle.strategy else "",
-        body=indented("\n".join(body)),
-        versions=json.dumps({name: setup.cell.versions.get(name) or version(name) for name in packages}),
+    options = _options(writer, setup, setup.agent, _CLIENT, _reply_cap(setup), dropped)
+    writer.name(options, "options")
+    wiring = writer.call(
+        add_compaction,
+        Code("agent"),
+        _as_argument(bundle, writer),
+        tokenizer=None if bundle.strategy is None else context.tokenizer,
+        options=options,
+        measured_on={name: setup.cell.versions.get(name) or version(name) for name in packages},
     )
+    body = [*writer.statements, f"return {wiring}"]
+    if setup.agent.provider != SIM:
+        body.insert(0, f"cache_key = cache_key or {writer.call(uuid.uuid4)}.hex")
+    other = SourceWriter() if local_imports else writer
+    arguments = {"tools": Code("list(tools)"), "**": Code("others")}
+    construct = f"agent = {new_agent(context.settings, Code('client'), Code('instructions'), other.call, **arguments)}"
+    model = f"a simulated {setup.agent.model}" if setup.agent.simulator else setup.agent.name
+    functions = _FUNCTIONS.format(
+        name=_escaped(spec.name),
+        measured=_escaped(f"{model} with a window of {setup.cell.context_window:,} tokens"),
+        advice=indented(_advice(setup, bundle, dropped)),
+        summary_client="summary_client, " * second_model,
+        pass_summary_client="summary_client=summary_client, " * second_model,
+        body=indented("\n".join([*writer.imports(), "", *body] if local_imports else body)),
+        construct=indented("\n".join([*other.imports(), "", construct] if local_imports else [construct])),
+    )
+    return functions if local_imports else "\n".join([*writer.imports(), "", "", functions])
 
 
 def _noting_context(
     setup: Setup, writer: SourceWriter, summary_client: Code, dropped: Collection[str]
-) -> _NotingContext:
+) -> StrategyContext:
     plain = build_context(setup)
-    context = _NotingContext(**{field.name: getattr(plain, field.name) for field in fields(plain)}, writer=writer)
+    noting = _NotingContext(**_fields(plain), writer=writer)
     exact = setup.settings.tokenizer == "tiktoken"
-    tokenizer = context.make(agent_parts.O200kTokenizer if exact else CharacterEstimatorTokenizer)
+    tokenizer = noting.make(parts.O200kTokenizer if exact else CharacterEstimatorTokenizer)
     if setup.token_scale != 1:
-        tokenizer = context.make(agent_parts.ScaledTokenizer, tokenizer, setup.token_scale)
-    limit = setup.settings.summary_max_tokens
-    options = _options(replace(context, builds=False), setup, setup.summarizer, summary_client, limit, dropped)
-    summarizer = writer.note(plain.summarizer, agent_parts.Summarizer, summary_client, options)
-    context = replace(context, tokenizer=tokenizer, summarizer=summarizer).counting_media()
+        tokenizer = noting.make(parts.ScaledTokenizer, tokenizer, setup.token_scale)
+    options = _options(writer, setup, setup.summarizer, summary_client, setup.settings.summary_max_tokens, dropped)
+    summarizer = writer.note(plain.summarizer, parts.Summarizer, summary_client, options)
+    context = counting_media(replace(noting, tokenizer=tokenizer, summarizer=summarizer))
     writer.name(context.tokenizer, "tokenizer")
     writer.name(summarizer, "summarizer")
     return context
 
 
+def _as_argument(bundle: StrategyBundle, writer: SourceWriter) -> object:
+    """Return what `add_compaction` is to be given: the strategy alone if that is enough."""
+    if writer.has_noted(bundle):
+        return bundle
+    if bundle.strategy is not None:
+        writer.name(bundle.strategy, "strategy")
+    for middleware in bundle.middleware:
+        writer.name(middleware, type(middleware).__name__.lower())
+    around = {name: part for name in ("tools", "middleware", "request_options") if (part := getattr(bundle, name))}
+    return writer.note(bundle, StrategyBundle, strategy=bundle.strategy, **around) if around else bundle.strategy
+
+
+def _reply_cap(setup: Setup) -> int | None:
+    """Replies are capped only if --max-output-tokens asked for it. A replay takes that figure from its sample."""
+    cap = setup.settings.max_output_tokens
+    is_asked = setup.source.seeds_are_alike and cap != SizeSettings().max_output_tokens
+    return cap if is_asked else None
+
+
 def _options(
-    context: _NotingContext, setup: Setup, target: Target, client: Code, max_tokens: int, dropped: Collection[str]
-) -> Any:
+    writer: SourceWriter, setup: Setup, target: Target, client: Code, max_tokens: int | None, dropped: Collection[str]
+) -> object:
     """Return what the meter and the conversation add to each request of a trial."""
-    settings, key = setup.settings, Code("cache_key")
     if target.provider == SIM:
         # No temperature: the simulator ignores it, and many models refuse one.
-        by_class = {
-            name: request_options(Target(route, target.model), settings, key)
-            for name, route in _ROUTE_OF_CLIENT.items()
-        }
-        route_options = context.writer.shared(agent_parts.options_for, client, **by_class)
-        context.writer.name(route_options, "options")
-        return context.make(dict, route_options, max_tokens=max_tokens)
-    options = request_options(target, settings, key)
+        changes = {name: found for name in _ROUTE_OF_CLIENT if (found := _beyond_cache_options(setup, target, name))}
+        return writer.note(object(), parts.cache_options, client, _CACHE_KEY, max_tokens=max_tokens, **changes)
+    options = request_options(target, setup.settings, _CACHE_KEY)
     options |= {"num_ctx": largest_request_tokens(setup)} if target.provider == "ollama" else {}
+    # Claude's client has a default cap, which leaves a thinking budget no room.
+    if "budget_tokens" in options.get("thinking", {}):
+        max_tokens = max_tokens or setup.settings.max_output_tokens
     options |= {"max_tokens": max_tokens, "temperature": setup.temperature}
     options |= {"store": True} if setup.uses_server_history else {}
-    return as_adjusted(target, options, dropped)
+    return writer.note(object(), dict, **as_adjusted(target, options, dropped))
 
 
-def _import_plugin(plugin: Plugin, writer: SourceWriter) -> list[str]:
-    """Return the lines that bind the plug-in's builder to `build`."""
-    if plugin.package:
-        writer.add_import(plugin.module)
-        return [f"build = {plugin.module}.{plugin.attribute}"]
-    writer.add_import("runpy")
-    folder, lines = str(Path(plugin.path).parent), []
-    if any(plugin.imports(module.name) for module in pkgutil.iter_modules([folder])):
-        writer.add_import("sys")
-        lines.append(f"sys.path.append({folder!r})")
-    return [*lines, f"build = runpy.run_path({plugin.path!r})[{plugin.attribute!r}]"]
+def _beyond_cache_options(setup: Setup, target: Target, client_class: str) -> dict[str, Any]:
+    """Return how this model's options differ from those that `cache_options` gives any. None takes one out."""
+    needed = request_options(Target(_ROUTE_OF_CLIENT[client_class], target.model), setup.settings, _CACHE_KEY)
+    usual = parts.usual_cache_options(_CACHE_KEY)[client_class]
+    return {name: needed.get(name) for name in usual | needed if needed.get(name) != usual.get(name)}
 
 
 def _call_plugin(plugin: Plugin, context: _NotingContext) -> Any:
-    public = context.make(
-        SimpleNamespace, **{field.name: getattr(context, field.name) for field in fields(StrategyContext)}
+    writer, plain = context.writer, StrategyContext(**_fields(context))
+    if plugin.package:
+        writer.statements.append(f"from {plugin.module} import {plugin.attribute} as build")
+    else:
+        folder = str(Path(plugin.path).parent)
+        if any(plugin.imports(module.name) for module in pkgutil.iter_modules([folder])):
+            writer.statements += ["import sys", f"sys.path.append({folder!r})"]
+        writer.statements.append(
+            f"build = {writer.call(runpy.run_path, plugin.path)}[{writer.expression(plugin.attribute)}]"
+        )
+    given = {name: value for name, value in _fields(plain).items() if name != "settings"}
+    given |= {"settings": dict(plugin.options)} if plugin.options else {}
+    return writer.note(plugin(plain), Code("build"), writer.note(plain, StrategyContext, **given))
+
+
+def _fields(context: StrategyContext) -> dict[str, Any]:
+    return {field.name: getattr(context, field.name) for field in fields(StrategyContext)}
+
+
+def _advice(setup: Setup, bundle: StrategyBundle, dropped: Collection[str]) -> str:
+    sentences = ["Build one agent for each session, and keep its `cache_key` if you build it again."]
+    if setup.prefix_tokens and bundle.strategy:
+        sentences.append(
+            f"The budget allows {setup.prefix_tokens:,} tokens for instructions and tool schemas: "
+            "lower it if yours take more."
+        )
+    return "\n".join(
+        textwrap.fill(sentence, 96) for sentence in (*sentences, *client_differences(setup.agent, dropped))
     )
-    return context.writer.note(plugin(context), Code("build"), public)
 
 
-def _description(setup: Setup, spec: StrategySpec) -> str:
-    model = f"a simulated {setup.agent.model}" if setup.agent.simulator else setup.agent.name
-    text = f"{spec.name}, as measured on {model} with a window of {setup.cell.context_window:,} tokens."
-    # A plug-in's path or a model's name may hold a backslash or a quote.
+def _escaped(text: str) -> str:
+    """A plug-in's path or a model's name may hold a backslash or a quote, which would break a docstring."""
     return json.dumps(text, ensure_ascii=False)[1:-1]
-
-
-def _comment(sentence: str) -> str:
-    return textwrap.fill(sentence, 100, initial_indent="# ", subsequent_indent="# ") + "\n"

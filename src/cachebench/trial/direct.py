@@ -6,12 +6,12 @@ same prompts, as a test checks.
 
 from cachebench.prompts.prompt import Prompt
 from cachebench.providers.routes import SIM
-from cachebench.strategies.bundle import StrategyBundle
 from cachebench.trial.clients import AgentClient, TrialContext
 from cachebench.trial.meter import ModelRequest
 from cachebench.trial.setup import Setup
 from cachebench.workloads.model import Step, Turn, Workload
 from cachebench_agent.conversation import Usage
+from cachebench_agent.strategy import StrategyBundle
 
 
 def needs_no_agent(setup: Setup, workload: Workload, bundle: StrategyBundle) -> bool:

@@ -6,13 +6,11 @@ from typing import Any
 
 from agent_framework import AgentSession, InMemoryHistoryProvider, Message
 
-from cachebench.trial.agent_parts import StableHistory, number
-
 HISTORY = InMemoryHistoryProvider.DEFAULT_SOURCE_ID
 ORIGINALS = "originals"
 
 
-class ArchivingHistory(StableHistory):
+class ArchivingHistory(InMemoryHistoryProvider):
     """Messages that have the property `transient_key` serve one call, and are not archived."""
 
     def __init__(self, transient_key: str | None) -> None:
@@ -21,7 +19,6 @@ class ArchivingHistory(StableHistory):
         self._uncompacted: dict[str | None, Message] = {}
 
     async def before_run(self, *, agent: Any, session: Any, context: Any, state: dict[str, Any]) -> None:
-        number(context.input_messages, state)
         archived = {message.message_id for message in state.get(ORIGINALS, ())}
         new = (message for message in context.input_messages if message.message_id not in archived)
         self._uncompacted = {message.message_id: copy.deepcopy(message) for message in new}

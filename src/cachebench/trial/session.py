@@ -11,10 +11,10 @@ from agent_framework import Message as FrameworkMessage
 from cachebench.prompts.prompt import flatten
 from cachebench.records.schema import Persistence
 from cachebench.settings.experiment import CellSettings
-from cachebench.strategies.bundle import StrategyBundle
 from cachebench.strategies.tally import Tally
 from cachebench.trial.history import stored_messages
 from cachebench_agent.conversation import Message
+from cachebench_agent.strategy import StrategyBundle
 
 type Consumer = Callable[[Any], Awaitable[AgentResponse[Any]]]
 

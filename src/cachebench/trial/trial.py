@@ -19,7 +19,6 @@ from cachebench.records.schema import FORMAT, RECORD_TYPE, Call, Record, Scores,
 from cachebench.reference.sessions import StoredSessionRunner
 from cachebench.secrets import mask, masked
 from cachebench.settings.strategies import StrategySpec
-from cachebench.strategies.bundle import StrategyBundle
 from cachebench.strategies.catalog import build_bundle
 from cachebench.strategies.crashes import StrategyCrashed, ToolErrors, raised_by
 from cachebench.strategies.plugins import Plugin
@@ -35,6 +34,7 @@ from cachebench.trial.session import SessionRunner
 from cachebench.trial.setup import Setup
 from cachebench.trial.summarizer import SummarizerClient
 from cachebench.trial.tracker import PromptTracker
+from cachebench_agent.strategy import StrategyBundle
 
 _VERSION = version("cachebench")
 

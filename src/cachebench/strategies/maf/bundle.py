@@ -7,11 +7,11 @@ from typing import Any
 
 from agent_framework import CompactionStrategy, Message, included_messages
 
-from cachebench.strategies.bundle import StrategyBundle
-from cachebench.strategies.context import BuildContext
 from cachebench.strategies.maf import MODULE
 from cachebench.strategies.maf.library import RECALL_PROMPT_KEY, maf
 from cachebench.strategies.maf.specs.tool_summary import RecordOptions
+from cachebench_agent.agent_framework.recall import Recall, record_strategy_in
+from cachebench_agent.strategy import StrategyBundle, StrategyContext
 
 _LEVELS = (
     "records_found",
@@ -30,15 +30,14 @@ _SHARED: dict[str, Any] = {"levels": _LEVELS, "overflow_errors": (maf.Compaction
 class RecallBundle(StrategyBundle):
     """Has the tool with which the agent writes a record, and the middleware that asks it to."""
 
-    gate: maf.RecallGate
-    recall: maf.ToolResultRecallMiddleware
+    recall: Recall
 
     transient_key = RECALL_PROMPT_KEY
     persists_itself = True
 
     @property
     def asking_for_record(self) -> bool:
-        return bool(self.gate.session_state()["armed"])
+        return bool(self.recall.gate.session_state()["armed"])
 
     def record_in(self, history: Sequence[Message]) -> str | None:
         return "\n\n".join(filter(None, map(maf.record_text, included_messages(list(history))))) or None
@@ -49,22 +48,16 @@ class RecallBundle(StrategyBundle):
         super().restore(state)
 
     def _parts(self) -> dict[str, Any]:
-        return {"strategy": self.strategy, "middleware": self.recall, "gate": self.gate}
+        return {"strategy": self.strategy, "middleware": self.recall, "gate": self.recall.gate}
 
 
-def bundle_for(strategy: CompactionStrategy, context: BuildContext) -> StrategyBundle:
-    kind = maf.ToolResultAnchoredSummarizationCompactionStrategy
-    if maf.find_nested_strategy(strategy, kind) is None:
+def bundle_for(strategy: CompactionStrategy, context: StrategyContext) -> StrategyBundle:
+    if record_strategy_in(strategy) is None:
         return StrategyBundle(strategy, counters=partial(_counters, strategy), **_SHARED)
-    records = context.make(maf.find_nested_strategy, strategy, kind)
-    assert records is not None
-    options, gate = context.options(RecordOptions), context.make(maf.RecallGate)
+    options = context.options(RecordOptions)
     recall = context.make(
-        maf.ToolResultRecallMiddleware,
-        arm=gate.arm,
-        disarm=gate.disarm,
-        reforce=records.take_reforce,
-        trigger_fraction=records.trigger_fraction,
+        Recall,
+        strategy,
         max_input_tokens=context.max_input_tokens,
         tokenizer=context.tokenizer,
         record_max_tokens=options.record_max_tokens or None,
@@ -78,10 +71,9 @@ def bundle_for(strategy: CompactionStrategy, context: BuildContext) -> StrategyB
     )
     return RecallBundle(
         strategy,
-        tools=[context.make(maf.make_recall_tool, gate, target_tokens=records.record_target_tokens)],
+        tools=[context.make(recall.tool)],
         middleware=[recall],
         counters=partial(_recall_counters, strategy, recall),
-        gate=gate,
         recall=recall,
         **_SHARED,
     )
@@ -93,7 +85,7 @@ def _counters(owner: object) -> dict[str, int]:
     return {name: value for name, value in values.items() if type(value) is int and value >= 0}
 
 
-def _recall_counters(strategy: CompactionStrategy, recall: maf.ToolResultRecallMiddleware) -> dict[str, int]:
+def _recall_counters(strategy: CompactionStrategy, recall: Recall) -> dict[str, int]:
     reason = recall.pin_disabled_reason
     return _counters(strategy) | _counters(recall) | ({f"pin_disabled:{reason}": 1} if reason else {})
 

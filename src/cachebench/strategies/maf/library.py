@@ -1,11 +1,7 @@
-"""The one place that imports maf-compaction, and the one private name that is needed of it."""
+"""maf-compaction, imported without its notice that it is experimental, and the one private name needed of it."""
 
-import warnings
+from cachebench_agent.agent_framework.recall import maf
 
-with warnings.catch_warnings():
-    # Its minor version is pinned, which is the answer to this notice.
-    warnings.filterwarnings("ignore", message="maf_compaction is experimental")
-    import maf_compaction as maf
-    from maf_compaction._request import RECALL_PROMPT_KEY
+from maf_compaction._request import RECALL_PROMPT_KEY  # isort: skip
 
 __all__ = ["RECALL_PROMPT_KEY", "maf"]

@@ -4,15 +4,15 @@ from typing import Any
 
 from agent_framework import Message
 
-from cachebench.strategies.context import BuildContext
 from cachebench.strategies.maf.library import maf
+from cachebench_agent.strategy import StrategyContext
 
 # Not the library's own "user_media", which it releases whenever a describe hook is set.
 _HOLD_REASON = "host_media_selector"
 
 
-def media_tokenizer(context: BuildContext) -> maf.MediaTokenEstimator:
-    cost = context.settings.media_tokens
+def media_tokenizer(context: StrategyContext) -> maf.MediaTokenEstimator:
+    cost = context.settings["media_tokens"]
     return context.make(maf.MediaTokenEstimator, context.tokenizer, image_tokens=cost, other_media_tokens=cost)
 
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from agent_framework import AgentResponse, AgentSession
 
-from cachebench.strategies.bundle import StrategyBundle
 from cachebench.strategies.maf.bundle import RecallBundle
 from cachebench.strategies.maf.library import maf
+from cachebench_agent.strategy import StrategyBundle
 
 type Consumer = Callable[[Any], Awaitable[AgentResponse[Any]]]
 
@@ -19,7 +19,7 @@ class PersistedRequest:
     def __init__(self, bundle: StrategyBundle, session: AgentSession, hooks: Mapping[str, Any]) -> None:
         assert isinstance(bundle, RecallBundle)
         strategy: Any = bundle.strategy
-        stack = maf.CompactionStack(strategy, bundle.gate, bundle.recall)
+        stack = maf.CompactionStack(strategy, bundle.recall.gate, bundle.recall)
         self._registry = maf.SessionCompactionRegistry(lambda: stack)
         self._persistence = maf.SessionPersistence(self._registry, **hooks)
         self._source = session.session_id

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 from cachebench.settings.base import Group, ShareBelowOne, setting
 from cachebench.settings.strategies import StrategySpec
-from cachebench.strategies.context import BuildContext
 from cachebench.strategies.specs.framework import BudgetOptions
+from cachebench_agent.strategy import StrategyContext
 
 if TYPE_CHECKING:
     from agent_framework import CompactionStrategy
@@ -20,7 +20,7 @@ class NotesOptions(Group):
 def _spec(name: str, description: str, remember: str | None) -> StrategySpec:
     """`remember` names the function in strategies/baselines.py that chooses the notes."""
 
-    def build(context: BuildContext) -> "CompactionStrategy":
+    def build(context: StrategyContext) -> "CompactionStrategy":
         from cachebench.strategies import baselines
 
         budget = int(context.max_input_tokens * context.options(BudgetOptions).budget_fraction)

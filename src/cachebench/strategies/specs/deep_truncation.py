@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from cachebench.settings.base import Fraction, Group, setting
 from cachebench.settings.strategies import StrategySpec
-from cachebench.strategies.context import BuildContext
+from cachebench_agent.strategy import StrategyContext
 
 if TYPE_CHECKING:
     from agent_framework import CompactionStrategy
@@ -16,7 +16,7 @@ class DeepTruncationOptions(Group):
     deep_keep_share: Fraction = setting(0.5, "Share of the input budget that a cut by deep_truncation leaves.")
 
 
-def _build(context: BuildContext) -> "CompactionStrategy":
+def _build(context: StrategyContext) -> "CompactionStrategy":
     from cachebench_agent import DeepTruncation
 
     share = context.options(DeepTruncationOptions).deep_keep_share

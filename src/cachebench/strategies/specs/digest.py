@@ -4,8 +4,7 @@ from typing import Any
 
 from cachebench.settings.base import Group, Positive, setting
 from cachebench.settings.strategies import StrategySpec
-from cachebench.strategies.bundle import StrategyBundle
-from cachebench.strategies.context import BuildContext
+from cachebench_agent.strategy import StrategyBundle, StrategyContext
 
 
 class DigestOptions(Group):
@@ -15,7 +14,7 @@ class DigestOptions(Group):
     digest_fetch: bool = setting(False, "Give the agent a tool that fetches back what a cut left out.")
 
 
-def _build(context: BuildContext) -> StrategyBundle:
+def _build(context: StrategyContext) -> StrategyBundle:
     from cachebench_agent import Digest
     from cachebench_agent.digest.compactor import Compactor
     from cachebench_agent.digest.policy import Policy
@@ -24,28 +23,19 @@ def _build(context: BuildContext) -> StrategyBundle:
     options = context.options(DigestOptions)
     # Unlike the others, Digest counts the instructions and tools itself, so it gets the whole budget.
     budget = context.max_input_tokens + context.prefix_tokens
-    digest = context.make(
-        Digest, budget, keep_tokens=options.digest_keep_tokens, **_cache(context), clock=context.clock
-    )
+    policy: dict[str, Any] = {name: getattr(context, name) for name in ("read_price", "write_price", "price_line")}
+    policy["keep_tokens"] = options.digest_keep_tokens
+    if context.cache_lifetime:
+        policy["cache_lifetime"] = context.cache_lifetime
+    digest = context.make(Digest, budget, **policy, clock=context.clock)
     tools = [context.make(digest.fetch_tool)] if options.digest_fetch else []
-    core, store = Compactor(Policy(budget, keep_tokens=options.digest_keep_tokens, **_cache(context))), MemoryStore()
+    core, store = Compactor(Policy(budget, **policy)), MemoryStore()
     return StrategyBundle(
-        None,
         middleware=[digest],
         tools=tools,
         counters=lambda: digest.counters + core.counters,
         without_framework=lambda request: core.compact(request, store, now=context.clock()),
     )
-
-
-def _cache(context: BuildContext) -> dict[str, Any]:
-    """Return what is known of the provider's cache, as Digest's options."""
-    known: dict[str, Any] = {"cache_lifetime": context.cache_lifetime}
-    if context.prices is not None:
-        tier = context.prices.base
-        write = tier.write_rate(one_hour=context.settings.cache_lifetime == "1h")
-        known |= {"read_price": min(tier.cached, write), "write_price": write, "price_line": context.prices.long_above}
-    return {name: value for name, value in known.items() if value is not None and (value or name != "cache_lifetime")}
 
 
 SPECS = [

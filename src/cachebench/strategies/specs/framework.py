@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 from cachebench.settings.base import Count, Fraction, Group, Positive, setting
 from cachebench.settings.strategies import StrategySpec
-from cachebench.strategies.context import BuildContext
+from cachebench_agent.strategy import StrategyContext
 
 if TYPE_CHECKING:
     from agent_framework import CompactionStrategy
 
-type Builder = Callable[[BuildContext], CompactionStrategy]
+type Builder = Callable[[StrategyContext], CompactionStrategy]
 
 
 class LastGroupsOptions(Group):
@@ -32,13 +32,13 @@ class BudgetOptions(Group):
     budget_fraction: Fraction = setting(0.5, "Share of the input budget for token_budget_* and the baselines.")
 
 
-def _context_window(evict_tools_at: float, truncate_at: float, context: BuildContext) -> "CompactionStrategy":
+def _context_window(evict_tools_at: float, truncate_at: float, context: StrategyContext) -> "CompactionStrategy":
     from agent_framework import ContextWindowCompactionStrategy
 
     return context.make(
         ContextWindowCompactionStrategy,
-        max_context_window_tokens=context.settings.context_window,
-        max_output_tokens=context.settings.max_output_tokens,
+        max_context_window_tokens=context.max_input_tokens + context.reply_tokens,
+        max_output_tokens=context.reply_tokens,
         tokenizer=context.tokenizer,
         tool_eviction_threshold=evict_tools_at,
         truncation_threshold=truncate_at,
@@ -46,43 +46,43 @@ def _context_window(evict_tools_at: float, truncate_at: float, context: BuildCon
     )
 
 
-def _truncation(context: BuildContext) -> "CompactionStrategy":
+def _truncation(context: StrategyContext) -> "CompactionStrategy":
     budget = context.max_input_tokens
     return _truncating(context, above=_part(budget, 0.8), down_to=_part(budget, 0.5))
 
 
-def _truncation_to_budget(context: BuildContext) -> "CompactionStrategy":
+def _truncation_to_budget(context: StrategyContext) -> "CompactionStrategy":
     budget = _token_budget(context)
     return _truncating(context, above=budget, down_to=_part(budget, 0.8))
 
 
-def _truncating(context: BuildContext, *, above: int, down_to: int) -> "CompactionStrategy":
+def _truncating(context: StrategyContext, *, above: int, down_to: int) -> "CompactionStrategy":
     from agent_framework import TruncationStrategy
 
     return context.make(TruncationStrategy, max_n=above, compact_to=down_to, tokenizer=context.tokenizer)
 
 
-def _sliding_window(context: BuildContext) -> "CompactionStrategy":
+def _sliding_window(context: StrategyContext) -> "CompactionStrategy":
     from agent_framework import SlidingWindowStrategy
 
     return context.make(SlidingWindowStrategy, keep_last_groups=context.options(LastGroupsOptions).keep_last_groups)
 
 
-def _tool_result(context: BuildContext) -> "CompactionStrategy":
+def _tool_result(context: StrategyContext) -> "CompactionStrategy":
     from agent_framework import ToolResultCompactionStrategy
 
     kept = context.options(LastToolsOptions).keep_last_tool_groups
     return context.make(ToolResultCompactionStrategy, keep_last_tool_call_groups=kept)
 
 
-def _selective_tool_call(context: BuildContext) -> "CompactionStrategy":
+def _selective_tool_call(context: StrategyContext) -> "CompactionStrategy":
     from agent_framework import SelectiveToolCallCompactionStrategy
 
     kept = context.options(LastToolsOptions).keep_last_tool_groups
     return context.make(SelectiveToolCallCompactionStrategy, keep_last_tool_call_groups=kept)
 
 
-def _summarization(context: BuildContext) -> "CompactionStrategy":
+def _summarization(context: StrategyContext) -> "CompactionStrategy":
     from agent_framework import SummarizationStrategy
 
     return context.make(
@@ -95,7 +95,7 @@ def _summarization(context: BuildContext) -> "CompactionStrategy":
     )
 
 
-def _within_budget(steps: list[Builder], context: BuildContext) -> "CompactionStrategy":
+def _within_budget(steps: list[Builder], context: StrategyContext) -> "CompactionStrategy":
     from agent_framework import TokenBudgetComposedStrategy
 
     return context.make(
@@ -106,7 +106,7 @@ def _within_budget(steps: list[Builder], context: BuildContext) -> "CompactionSt
     )
 
 
-def _token_budget(context: BuildContext) -> int:
+def _token_budget(context: StrategyContext) -> int:
     return _part(context.max_input_tokens, context.options(BudgetOptions).budget_fraction)
 
 

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 from cachebench.settings.base import Count, Fraction, Group, ShareBelowOne, setting
 from cachebench.settings.strategies import StrategySpec
-from cachebench.strategies.context import BuildContext
 from cachebench.strategies.maf import DISTRIBUTION
+from cachebench_agent.strategy import StrategyContext
 
 if TYPE_CHECKING:
     from maf_compaction import AnchoredCompactionStrategy
@@ -26,13 +26,13 @@ class MinGainOptions(Group):
     min_gain_fraction: ShareBelowOne = setting(0.29, "Smallest saving for which anchored_min_gain edits.")
 
 
-def anchored(context: BuildContext, **arguments: Any) -> "AnchoredCompactionStrategy":
+def anchored(context: StrategyContext, **arguments: Any) -> "AnchoredCompactionStrategy":
     from cachebench.strategies.maf.library import maf
 
     return context.make(maf.AnchoredCompactionStrategy, **_arguments(context), **arguments)
 
 
-def _min_gain(context: BuildContext) -> "AnchoredCompactionStrategy":
+def _min_gain(context: StrategyContext) -> "AnchoredCompactionStrategy":
     from cachebench.strategies.maf.library import maf
 
     return context.make(
@@ -42,7 +42,7 @@ def _min_gain(context: BuildContext) -> "AnchoredCompactionStrategy":
     )
 
 
-def _arguments(context: BuildContext) -> dict[str, Any]:
+def _arguments(context: StrategyContext) -> dict[str, Any]:
     from cachebench.strategies.hooks import RESULT_HOOKS
 
     options = context.options(AnchoredOptions)
@@ -53,7 +53,7 @@ def _arguments(context: BuildContext) -> dict[str, Any]:
         "keep_tail_groups": options.keep_tail_groups,
         "keep_tokens": options.keep_tokens or None,
         "band_share": options.band_share,
-        "rewrite_result_text": RESULT_HOOKS.get(context.settings.result_rewrite_profile),
+        "rewrite_result_text": RESULT_HOOKS.get(context.settings["result_rewrite_profile"]),
     }
 
 

@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING, Literal
 
 from cachebench.settings.base import Count, Group, ShareBelowOne, setting
 from cachebench.settings.strategies import StrategySpec
-from cachebench.strategies.context import BuildContext
 from cachebench.strategies.maf import DISTRIBUTION
 from cachebench.strategies.maf.specs.anchored import AnchoredOptions
 from cachebench.strategies.maf.specs.tool_summary import RECORD_SWEEPS, RecordOptions, tool_summary
 from cachebench.strategies.maf.specs.user_summary import SummaryCallOptions, UserSummaryOptions, user_summary
+from cachebench_agent.strategy import StrategyContext
 
 if TYPE_CHECKING:
     from maf_compaction import ToolResultAndUserTurnAnchoredSummarizationCompactionStrategy
@@ -24,7 +24,7 @@ class ComposedOptions(Group):
     estimate_margin: ShareBelowOne = setting(0.0, "Share of the budget held back for counting error.")
 
 
-def _composed(context: BuildContext) -> "ToolResultAndUserTurnAnchoredSummarizationCompactionStrategy":
+def _composed(context: StrategyContext) -> "ToolResultAndUserTurnAnchoredSummarizationCompactionStrategy":
     from cachebench.strategies.maf.library import maf
 
     options = context.options(ComposedOptions)

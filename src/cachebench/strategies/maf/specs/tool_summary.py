@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING
 
 from cachebench.settings.base import Count, Fraction, Group, Positive, Seconds, Share, setting
 from cachebench.settings.strategies import StrategySpec
-from cachebench.strategies.context import BuildContext
 from cachebench.strategies.maf import DISTRIBUTION
 from cachebench.strategies.maf.specs.anchored import AnchoredOptions, anchored
+from cachebench_agent.strategy import StrategyContext
 
 if TYPE_CHECKING:
     from maf_compaction import ToolResultAnchoredSummarizationCompactionStrategy
@@ -29,7 +29,7 @@ class RecordOptions(Group):
     forced_call_timeout_seconds: Seconds | None = setting(None, "Time limit on a request for a record.")
 
 
-def tool_summary(context: BuildContext) -> "ToolResultAnchoredSummarizationCompactionStrategy":
+def tool_summary(context: StrategyContext) -> "ToolResultAnchoredSummarizationCompactionStrategy":
     from cachebench.strategies.hooks import RESULT_HOOKS
     from cachebench.strategies.maf.library import maf
 
@@ -45,7 +45,7 @@ def tool_summary(context: BuildContext) -> "ToolResultAnchoredSummarizationCompa
         coverage_share=options.coverage_share,
         record_target_tokens=options.record_target_tokens or None,
         fallback=anchored(context),
-        rewrite_result_text=RESULT_HOOKS.get(context.settings.result_rewrite_profile),
+        rewrite_result_text=RESULT_HOOKS.get(context.settings["result_rewrite_profile"]),
     )
 
 

@@ -7,8 +7,8 @@ from pydantic import field_validator, model_validator
 
 from cachebench.settings.base import Count, Fraction, Group, Positive, Seconds, ShareBelowOne, setting
 from cachebench.settings.strategies import StrategySpec
-from cachebench.strategies.context import BuildContext
 from cachebench.strategies.maf import DISTRIBUTION
+from cachebench_agent.strategy import StrategyContext
 
 if TYPE_CHECKING:
     from maf_compaction import UserTurnAnchoredSummarizationCompactionStrategy
@@ -59,14 +59,14 @@ class SummaryCallOptions(Group):
 
 
 def user_summary(
-    context: BuildContext, *, mode: Literal["boundary"] | None = None, remembered_requests: int = 1
+    context: StrategyContext, *, mode: Literal["boundary"] | None = None, remembered_requests: int = 1
 ) -> "UserTurnAnchoredSummarizationCompactionStrategy":
     from cachebench.strategies.hooks import MEDIA_HOOKS
     from cachebench.strategies.maf.library import maf
     from cachebench.strategies.maf.media import PdfOnlyUserSummary
 
     options, calls = context.options(UserSummaryOptions), context.options(SummaryCallOptions)
-    media_profile = context.settings.media_profile
+    media_profile = context.settings["media_profile"]
     return context.make(
         PdfOnlyUserSummary if media_profile == "select_pdf" else maf.UserTurnAnchoredSummarizationCompactionStrategy,
         max_input_tokens=context.max_input_tokens,

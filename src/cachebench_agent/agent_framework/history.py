@@ -1,0 +1,74 @@
+"""Keep each stored message the same from call to call, so that the cached prefix holds."""
+
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from agent_framework import ChatContext, ChatMiddleware, HistoryProvider, InMemoryHistoryProvider, Message
+
+_STREAM_INDEXES = ("tool_call_index", "tool_call_choice_index")
+
+
+class StableHistory(HistoryProvider):
+    """Stands in front of the agent's own history provider, `inner`, which still loads and stores the messages."""
+
+    def __init__(self, inner: HistoryProvider) -> None:
+        super().__init__(inner.source_id)
+        self.inner = inner
+        self.is_in_session = isinstance(inner, InMemoryHistoryProvider)
+
+    def number(self, messages: Iterable[Message], state: dict[str, Any]) -> None:
+        """Give each message an id for life. The framework's own ids are positions, which compaction shifts.
+
+        The count is kept in the session. A history that is stored elsewhere can outlive it, and would then be
+        given the same ids twice, so such a history is not numbered.
+        """
+        for message in messages if self.is_in_session else ():
+            if not message.message_id:
+                state["numbered"] = state.get("numbered", 0) + 1
+                message.message_id = f"m{state['numbered']}"
+
+    async def get_messages(self, session_id: str | None, **others: Any) -> list[Message]:
+        return await self.inner.get_messages(session_id, **others)
+
+    async def save_messages(self, session_id: str | None, messages: Sequence[Message], **others: Any) -> None:
+        await self.inner.save_messages(session_id, messages, **others)
+
+    async def before_run(self, *, agent: Any, session: Any, context: Any, state: dict[str, Any]) -> None:
+        self.number(context.input_messages, state)
+        context.metadata["inputs"] = list(context.input_messages)
+        await self.inner.before_run(agent=agent, session=session, context=context, state=state)
+
+    async def after_run(self, *, agent: Any, session: Any, context: Any, state: dict[str, Any]) -> None:
+        # Newer frameworks take a summary for new input, and would store it between a tool call and its result.
+        sent = {message.message_id: message for message in context.input_messages if message.message_id}
+        inputs = context.metadata.pop("inputs", context.input_messages)
+        context.input_messages = [sent.get(message.message_id, message) for message in inputs]
+        for reply in context.response.messages:
+            # The framework names a reply only when its turn ends, and Chat Completions sends the name. The reply
+            # would then change after it had been sent.
+            reply.author_name = agent.name or ""
+            reply.message_id = None if self.is_in_session else reply.message_id
+            for content in reply.contents:
+                if "tool_call_index" in content.additional_properties:
+                    content.additional_properties = without_stream_indexes(content.additional_properties)
+        self.number(context.response.messages, state)
+        await self.inner.after_run(agent=agent, session=session, context=context, state=state)
+
+
+class NumberInputs(ChatMiddleware):
+    """Numbers new messages before the strategy's own middleware sees them, which is before history is loaded."""
+
+    def __init__(self, history: StableHistory) -> None:
+        self._history = history
+
+    async def process(self, context: ChatContext, call_next: Callable[[], Awaitable[None]]) -> None:
+        if context.session is not None:
+            self._history.number(context.messages, context.session.state.setdefault(self._history.source_id, {}))
+        await call_next()
+
+
+def without_stream_indexes(properties: Mapping[str, Any]) -> dict[str, Any]:
+    """These only joined the pieces of a stream, but strategies would count them as text."""
+    kept = {key: value for key, value in properties.items() if key not in _STREAM_INDEXES}
+    nested = without_stream_indexes(kept.pop("openai")) if "openai" in kept else None
+    return kept | {"openai": nested} if nested else kept
