@@ -70,8 +70,8 @@ bench-miner: install ## Measure the fact miner's precision on a labelled sample 
 bench-agentic: install ## Compare the agentic workload with real sessions (SESSIONS=folder)
 	$(BIN)/python -m benchmarks.agentic $(SESSIONS)
 
-bench-audit: install ## Time audit beside claude-cache-audit (SESSIONS=folder)
-	UV=$(abspath $(UV)) $(BIN)/python -m benchmarks.audit_speed $(SESSIONS)
+bench-audit: install ## Time audit beside ccusage, which needs npm (SESSIONS=folder)
+	$(BIN)/python -m benchmarks.audit_speed $(SESSIONS)
 
 bench-strategies: encodings ## Compare digest with its rivals on real sessions (SESSIONS=folder)
 	$(UV) pip install --quiet --python $(BIN)/python -c constraints.txt --group rivals

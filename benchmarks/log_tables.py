@@ -1,5 +1,7 @@
 """The tables of docs/evidence/bills.md and docs/reference/audit.md, from the stored results."""
 
+import re
+
 from benchmarks.tables import figures_table, stored
 
 
@@ -41,21 +43,26 @@ def replay() -> str:
 
 def audit_speed() -> str:
     speed = stored("audit-speed")
+    peer = re.split("[@=]", speed["peer"])[0]
 
     def used(run: dict) -> str:
-        return f"{run['cpu_seconds']:.2f} s, {run['megabytes']:.0f} MB"
+        return f"{run['seconds']:.2f} s ({run['cpu_seconds']:.2f} s of CPU), {run['megabytes']:.0f} MB"
 
     rows = [
         [
             f"{size['megabytes']} MB in {size['files']} files",
             used(size["cachebench"]),
-            used(size["claude-cache-audit"]),
-            f"{size['cpu_ratio']:.2f}",
+            used(size[peer]),
+            f"{size['cachebench']['seconds'] / size[peer]['seconds']:.2f}",
         ]
         for size in speed["sizes"]
     ]
-    headings = ["Logs", "`cachebench audit`", f"`{speed['peer']}`", "CPU time, ours to theirs"]
-    return f"{figures_table(headings, rows)}\n\nCPU time and peak memory, on {speed['machine']}."
+    rows += [
+        [f"{one['spans']:,} spans {'with' if one['prompts'] else 'without'} prompts", used(one["cachebench"]), "", ""]
+        for one in speed.get("telemetry", ())
+    ]
+    headings = ["Logs", "`cachebench audit`", f"`{speed['peer']}`", "Time, ours to theirs"]
+    return f"{figures_table(headings, rows)}\n\nTime and the largest process's peak memory, on {speed['machine']}."
 
 
 def headline() -> str:

@@ -29,16 +29,15 @@ def test_a_system_prompt_that_changes_is_one_conversation_whose_prefix_breaks(te
     for entry, prompt in zip(log, "ABBA", strict=True):
         entry["request"]["system"] = [{"type": "text", "text": prompt}]
     (trace,), _ = read("log.json", lines(log), text=text)
-    assert (inputs(trace), changes(trace)) == (BILLED, [None, True, False, True])
-    if text:
-        assert (trace.instructions, [call.instructions for call in trace.calls]) == ("A", [None, "B", "B", None])
+    assert (inputs(trace), changes(trace)) == (BILLED, [False, True, False, True])
+    assert (trace.instructions, [call.instructions for call in trace.calls]) == ("A", [None, "B", "B", None])
 
 
 def test_tools_that_change_break_the_prefix():
     log = request_log(CALLS)
     log[2]["request"]["tools"] = [{"name": "search", "input_schema": {}}]
     (trace,), _ = read("log.json", lines(log))
-    assert changes(trace) == [None, False, True, True]
+    assert changes(trace) == [False, False, True, True]
 
 
 def test_interleaved_conversations_with_the_same_opening_stay_apart():

@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Iterable
+from itertools import chain
 
-from cachebench.traces.fields import clean, first, label, object_at, parsed
+from cachebench.traces.fields import clean, label, object_at, parsed
 from cachebench.traces.model import ToolResult, Trace
 
 _LONGEST = 200
+# Only large results are ever listed one by one, and most are small.
+_WORTH_NAMING = 1000
 _SUBJECT_KEYS = ("file_path", "path", "command", "cmd", "pattern", "url", "query", "description")
 _PATCHED_FILE = re.compile(r"\*\*\* \w+ File: (.+)")
 # What coding clients put in the user's role: context in tags, and notices of their own.
@@ -35,21 +38,28 @@ class ToolResults:
     """Matches each tool result to its call, and holds it until the next call to the model takes it."""
 
     def __init__(self) -> None:
-        self._asked: dict[object, tuple[object, object]] = {}
-        self._answered: list[tuple[object, int]] = []
+        self._asked: dict[str, tuple[object, object]] = {}
+        self._answered: list[tuple[str, int]] = []
 
     def asked(self, call_id: object, tool: object, arguments: object) -> None:
-        self._asked[label(call_id)] = tool, arguments
+        self._asked[str(call_id)] = tool, arguments
 
     def answered(self, call_id: object, output: object) -> None:
         """`output` is text, or a list of parts. An image counts for nothing, since its bytes are not its tokens."""
-        self._answered.append((label(call_id), sum(map(len, texts_in(output)))))
+        self.measured(str(call_id), len(output) if isinstance(output, str) else sum(map(len, texts_in(output))))
+
+    def measured(self, call_id: str, characters: int) -> None:
+        self._answered.append((call_id, characters))
+
+    def awaits(self, call_id: str) -> bool:
+        return call_id in self._asked
 
     def take(self) -> tuple[ToolResult, ...]:
         results = []
         for call_id, characters in self._answered:
             tool, arguments = self._asked.pop(call_id, (None, None))
-            results.append(ToolResult(label(tool) or "unknown", characters, _subject(arguments)))
+            about = _subject(arguments) if characters >= _WORTH_NAMING else ""
+            results.append(ToolResult(label(tool) or "unknown", characters, about))
         self._answered.clear()
         return tuple(results)
 
@@ -80,7 +90,7 @@ def _subject(arguments: object) -> str:
     """Return the path, command or query that a tool was called on."""
     given = parsed(arguments)
     if isinstance(given, dict):
-        given = first(given, *_SUBJECT_KEYS) or next(iter(given.values()), "")
+        given = next(filter(None, chain(map(given.get, _SUBJECT_KEYS), given.values())), "")
     if isinstance(given, list):
         given = " ".join(word for word in given if isinstance(word, str))
     if not isinstance(given, str):

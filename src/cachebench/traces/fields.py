@@ -64,7 +64,9 @@ def as_list(value: object) -> list[Any]:
 
 def label(value: object) -> str | None:
     """Return an id, a name or a type as text."""
-    return (clean(value) or None) if isinstance(value, str | int) else None
+    if isinstance(value, str):
+        return (value if value.isascii() else clean(value)) or None
+    return str(value) if isinstance(value, int) else None
 
 
 def clean(text: object) -> str:

@@ -16,6 +16,7 @@ from cachebench.traces.fields import NOT_JSON
 MAX_DOCUMENT_BYTES = 500_000_000
 
 type Warn = Callable[[str], None]
+type Skip = Callable[[bytes], bool]
 
 _BLANK = b" \t\r\n\0"
 _SPACE = re.compile(r"[\s\0\ufeff]*")
@@ -26,11 +27,12 @@ _DECODER = json.JSONDecoder(strict=False)
 class JsonRecords:
     """Streams JSON Lines. Anything else, such as indented JSON, is read whole.
 
-    A format may set `decode` to a decoder of its own. A line that `decode` refuses is read as plain JSON.
+    A format may set `decode` to a decoder of its own, and `skip`. A line that `decode` refuses is read as plain JSON.
     """
 
     def __init__(self, file: IO[bytes], name: str, warn: Warn) -> None:
         self.decode: Callable[[bytes], Any] = msgspec.json.decode
+        self.skip: Skip | None = None
         self._file, self._name, self._warn = file, name, warn
         self._damaged: list[int] = []
         self._warned_of_encoding = False
@@ -57,6 +59,8 @@ class JsonRecords:
     def _streamed(self, lines: Iterable[tuple[int, bytes]]) -> Iterator[Any]:
         unread: list[tuple[int, bytes]] = []
         for number, line in lines:
+            if self.skip and self.skip(line):
+                continue
             try:
                 value = self.decode(line)
             except NOT_JSON:

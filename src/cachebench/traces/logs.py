@@ -14,7 +14,7 @@ from cachebench.text_files import decoded, encoding_of
 from cachebench.traces.builder import TraceBuilder
 from cachebench.traces.fields import Json, as_list, clean, label, objects
 from cachebench.traces.files import opened, suffix_of
-from cachebench.traces.json_records import MAX_DOCUMENT_BYTES, JsonRecords, Warn, check_size
+from cachebench.traces.json_records import MAX_DOCUMENT_BYTES, JsonRecords, Skip, Warn, check_size
 from cachebench.traces.model import Trace
 from cachebench.traces.requests import MessagePool
 from cachebench.traces.tables import csv_rows, parquet_rows
@@ -33,6 +33,7 @@ class Log:
     def __init__(self, parts: Sequence[str], pool: MessagePool, warn: Warn) -> None:
         self.file, self.pool, self.text, self.warn, self.format = parts[-1], pool, pool.text, warn, ""
         self._decode: Callable[[bytes], Any] = msgspec.json.decode
+        self._skip: Skip | None = None
         self._source: object = None
         self._rest = self._all_records(parts)
         self._seen = list(islice(self._rest, 2))
@@ -49,10 +50,12 @@ class Log:
 
     def _use_decoder(self) -> None:
         if isinstance(self._source, JsonRecords):
-            self._source.decode = self._decode
+            self._source.decode, self._source.skip = self._decode, self._skip
 
     def close(self) -> None:
         self._rest.close()
+        # It may hold a reader that holds this log, and that cycle would keep the file's calls in memory.
+        self._skip = self._source = None
 
     def preview(self, most: int) -> Iterator[Any]:
         """Yield the first records, and keep them for `records`."""
@@ -74,9 +77,9 @@ class Log:
             elif isinstance(value, list):
                 yield from (one for one in value if isinstance(one, dict))
 
-    def records_as[T: msgspec.Struct](self, kind: type[T]) -> Iterator[T]:
-        """Like `records`, and faster: only the fields of `kind` are decoded."""
-        self._decode = _decoder(kind).decode
+    def records_as[T: msgspec.Struct](self, kind: type[T], skip: Skip | None = None) -> Iterator[T]:
+        """Like `records`, and faster: only the fields of `kind` are decoded, and lines to `skip` may not be at all."""
+        self._decode, self._skip = _decoder(kind).decode, skip
         self._use_decoder()
         problems = []
         for value in self.values():

@@ -67,8 +67,10 @@ class TraceCall:
     """A hash that is the same in every file that has this call, where the log has the means to tell."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Calls are sent between processes by the thousand, and this pickles several times faster than the default."""
-        return TraceCall, _field_values(self)
+        """Calls are sent between processes by the thousand, and plain tuples pickle several times faster."""
+        values = list(_field_values(self))
+        values[_USAGE], values[_RESULTS] = tuple(self.usage), tuple(map(tuple, self.results))
+        return _unpickled_call, tuple(values)
 
     @property
     def input(self) -> int | None:
@@ -91,7 +93,14 @@ class TraceCall:
         return self.usage.output
 
 
-_field_values = attrgetter(*(one.name for one in fields(TraceCall)))
+_FIELDS = [one.name for one in fields(TraceCall)]
+_USAGE, _RESULTS, _field_values = _FIELDS.index("usage"), _FIELDS.index("results"), attrgetter(*_FIELDS)
+
+
+def _unpickled_call(*values: Any) -> TraceCall:
+    call = TraceCall(*values)
+    call.usage, call.results = Usage._make(call.usage), tuple(map(ToolResult._make, call.results))
+    return call
 
 
 @dataclass(slots=True)

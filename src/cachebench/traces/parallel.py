@@ -1,6 +1,5 @@
 """Spread the reading of many files over the machine's cores."""
 
-import gc
 import multiprocessing
 import os
 import signal
@@ -40,7 +39,6 @@ def in_processes[Job, Result](work: Callable[[Job], Result], jobs: Sequence[Job]
 def _start_worker() -> None:
     # The caller's work on the results cannot be shared out, so it gets a core first.
     os.nice(5)
-    gc.freeze()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, daemon=True).start()
 

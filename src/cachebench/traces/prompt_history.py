@@ -38,7 +38,9 @@ class PromptHistory:
         numbers, added = self._number(prompt, keys)
         last_prompt = self._numbers[:-1] if self._has_reply else self._numbers
         call.prefix_changed = bool(call.prefix_changed) or numbers[: len(last_prompt)] != last_prompt
-        if call.prefix_changed:
+        if self._has_reply and numbers == last_prompt:
+            self._abandon_reply()
+        elif call.prefix_changed:
             self._explain_loss(call, numbers, added)
         if any(self._seen[number].role == "user" for number in added) and not self._in_tool_loop(added):
             self._turn = []
@@ -53,7 +55,7 @@ class PromptHistory:
 
     def finish(self) -> None:
         """Fill in the trace's messages, and each call's `reply` and `prompt`."""
-        messages = [seen.message or Message(seen.role, "") for seen in self._seen]
+        messages = [seen.message for seen in self._seen]
         on_main_line = [number not in self._off_main_line for number in range(len(messages))]
         places, off = list(accumulate(on_main_line, initial=0)), sorted(self._off_main_line)
         self._builder.trace.messages = [one for one, kept in zip(messages, on_main_line, strict=True) if kept]
@@ -68,6 +70,13 @@ class PromptHistory:
                 _extend(parts, range(places[start], places[run.stop]))
             call.reply = None if reply is None else places[reply]
             call.prompt = None if call.reply is not None and parts == [range(call.reply)] else tuple(parts)
+
+    def _abandon_reply(self) -> None:
+        """The same prompt is sent again, so the reply that it got the last time is no part of the conversation."""
+        call, runs, _ = self._calls[-1]
+        self._calls[-1] = call, runs, None
+        self._off_main_line.add(self._numbers[-1])
+        self._builder.abandoned()
 
     def _number(self, prompt: Sequence[Sent], keys: list[int]) -> tuple[list[int], range]:
         """Return the number of each message in a prompt, and the numbers of those that it adds at its end."""
@@ -112,6 +121,9 @@ class PromptHistory:
         inserted = held.difference(self._numbers, added)
         if sum(seen[number].size for number in lost) > sum(seen[number].size for number in inserted):
             call.compacted = True
+            if all(seen[number].role not in _REPLIES_AND_RESULTS for number in numbers):
+                # Nothing is left of the replies, so whatever is new before the question is their summary.
+                self._off_main_line.update(added[:-1])
 
 
 def _in_order(found: list[range | int]) -> list[tuple[int, range]]:

@@ -19,7 +19,7 @@ from cachebench.traces.parallel import can_fork, in_processes
 from cachebench.traces.request_logs import conversations_of
 from cachebench.traces.requests import MessagePool, Request
 from cachebench.traces.snapshots import Snapshot, without_repeats
-from cachebench.traces.usage import cache_tokens, with_inner_calls
+from cachebench.traces.usage import with_inner_calls
 
 type Progress = Callable[[int, int], None]
 # What a file holds, or why it cannot be read, with the warnings about it.
@@ -183,7 +183,7 @@ def _finish(trace: Trace, text: bool) -> None:
     describe(trace)
     for call in trace.calls:
         usage = call.usage
-        if usage.input is not None and cache_tokens(call) > usage.input:
+        if usage.input is not None and (usage.cached or 0) + (usage.written or 0) > usage.input:
             trace.remarks["cache counts left out, being larger than their prompts"] += 1
             call.usage = usage._replace(cached=None, written=None, written_1h=None)
         elif usage.written_1h and usage.written_1h > (usage.written or 0):

@@ -6,10 +6,9 @@ from itertools import islice
 
 from cachebench.traces.builder import TraceBuilder
 from cachebench.traces.model import Trace, TraceCall
+from cachebench.traces.prompt_history import PromptHistory
 from cachebench.traces.requests import Request, Sent, prefix_keys
 
-# A history that lost more than this share of its text was compacted, and not just edited.
-_COMPACTED_SHARE = 0.1
 # A reply this long does not turn up in two conversations by chance.
 _DISTINCT_CHARACTERS = 40
 _JOBS_UNDER_ONE_ID = 20
@@ -36,94 +35,61 @@ class _Conversation:
         trace = Trace(request.conversation or request.name, request.file, request.format, request.subagent)
         self.builder = TraceBuilder(trace, text)
         self.last = request
-        self.history: list[Sent] = []
-        self._has_prompts = False
-        self._record(request, request.messages)
+        self.replies: set[int] = set()
+        """The keys of the replies so far."""
+        self._history = PromptHistory(self.builder)
+        self._said: list[Sent] = []
+        """The last prompt, with its reply."""
+        self._add(request, request.messages)
+        self.replies.update(sent.key for sent in request.messages if sent.role == "assistant")
 
     def extend(self, request: Request) -> None:
-        """Add a request: its call, and those of its messages that the conversation does not have yet."""
-        before, now, last = self.last.messages, request.messages, self.last
-        shared = next((n for n, (a, b) in enumerate(zip(before, now, strict=False)) if a.key != b.key), None)
-        new: Sequence[Sent]
-        if not now or not before or self._service_holds_history(request):
-            new = now
-        elif shared is None and len(now) >= len(before):
-            request.call.prefix_changed, new = False, now[len(before) :]
-            if last.reply and new and new[0].role == "assistant":
-                # A client may rewrite a reply before it sends it back. What was sent is what was billed.
-                self.history[-1], new = new[0], new[1:]
-            elif last.reply:
-                self._abandon_after(len(self.history) - 2)
-            elif new and new[0].role == "assistant":
-                last.call.reply = len(self.history)
-        else:
-            new = self._after_edit(request, len(now) if shared is None else shared)
-        self._record(request, new)
+        held = bool(request.messages and self._said) and self._service_holds_history(request)
+        self._add(request, self._said + request.messages if held else request.messages)
 
     def finished(self) -> Trace:
         trace = self.builder.trace
-        trace.messages = [sent.message for sent in self.history if sent.message and self._has_prompts]
+        trace.has_text = bool(self._said)
+        if not trace.has_text:
+            self.builder.note("calls logged without their prompts, which cannot be replayed", len(trace.calls))
+            return trace
+        self._history.finish()
+        _find_replies(trace)
         if all(call.input is None for call in trace.calls):
             self._add_earlier_calls()
-        trace.has_text = self._has_prompts
-        if not self._has_prompts:
-            self.builder.note("calls logged without their prompts, which cannot be replayed", len(trace.calls))
-        for call in () if trace.messages else trace.calls:
-            call.reply = None
         return trace
+
+    def _add(self, request: Request, prompt: list[Sent]) -> None:
+        builder, call = self.builder, request.call
+        if prompt or request.instructions or request.tools:
+            builder.sent_with(call, request.instructions, request.tools)
+        if prompt:
+            self._history.add(call, prompt, request.reply)
+            self._said = [*prompt, request.reply] if request.reply else prompt
+        else:
+            builder.bill(call)
+        if call.compacted:
+            builder.note("recorded compactions undone, to replay the originals")
+        if reply := request.reply or next((sent for sent in reversed(prompt) if sent.role == "assistant"), None):
+            self.replies.add(reply.key)
+        if request.remarks:
+            builder.remarks.update(request.remarks)
+        builder.trace.context_window = request.context_window or builder.trace.context_window
+        builder.trace.project = builder.trace.project or request.project
+        self.last = request
 
     def _add_earlier_calls(self) -> None:
         """With no bill to match, the replies from before the log began are as much calls as the logged ones."""
-        calls = self.builder.trace.calls
-        start = next((call.reply for call in calls if call.reply is not None), len(self.history))
-        earlier = (place for place in range(1, start) if self.history[place].role == "assistant")
+        calls, messages = self.builder.trace.calls, self.builder.trace.messages
+        start = next((call.reply for call in calls if call.reply is not None), len(messages))
+        earlier = (place for place in range(1, start) if messages[place].role == "assistant")
         calls[:0] = [TraceCall(model=calls[0].model, reply=place) for place in earlier]
-
-    def _after_edit(self, request: Request, shared: int) -> Sequence[Sent]:
-        """Return what is new in a request that does not begin with the previous one."""
-        before, now, call = self.last.messages, request.messages, request.call
-        places = {sent.key: place for place, sent in enumerate(self.history) if sent.role == "assistant"}
-        known = next((n for n in reversed(range(len(now))) if now[n].role == "assistant" and now[n].key in places), -1)
-        follows_last_reply = known >= 0 and places[now[known].key] == len(self.history) - 1
-        call.prefix_changed = True
-        if not follows_last_reply and known >= 0 and known < shared and len(now) - known <= 2:
-            self._abandon_after(places[now[known].key])
-            return now[known + 1 :]
-        replaced = _size(now[: max(known, 0)] if known >= 0 else now[:-1])
-        if shared < len(before) - 1 and replaced < (1 - _COMPACTED_SHARE) * _size(before):
-            self.builder.compaction()
-        # Whatever stands before the last reply is old, or a summary of what is old.
-        last_reply = next((n for n in reversed(range(len(now))) if now[n].role == "assistant"), len(now) - 2)
-        return now[(known if follows_last_reply else last_reply) + 1 :]
 
     def _service_holds_history(self, request: Request) -> bool:
         """Whether a request has only its new messages: it says so, or has no reply although the prompt grew."""
-        if request.follows or request.messages[0].role == "tool":
-            return not any(sent.role == "assistant" for sent in request.messages)
-        grew = (request.call.input or 0) > (self.last.call.input or 0) > 0
-        return grew and self.last.reply is not None and not any(sent.role == "assistant" for sent in request.messages)
-
-    def _abandon_after(self, place: int) -> None:
-        del self.history[place + 1 :]
-        for call in reversed(self.builder.trace.calls):
-            if call.reply is not None and call.reply <= place:
-                break
-            if call.reply is not None:
-                call.reply = None
-                self.builder.abandoned()
-
-    def _record(self, request: Request, new: Sequence[Sent]) -> None:
-        self.history += new
-        if request.reply:
-            request.call.reply = len(self.history)
-            self.history.append(request.reply)
-        self.builder.bill(request.call)
-        if request.messages or request.instructions or request.tools:
-            self.builder.sent_with(request.call, request.instructions, request.tools)
-        self.builder.remarks.update(request.remarks)
-        self.builder.trace.context_window = request.context_window or self.builder.trace.context_window
-        self._has_prompts = self._has_prompts or bool(request.messages)
-        self.last = request
+        grew = (request.call.input or 0) > (self.last.call.input or 0) > 0 and self.last.reply is not None
+        may_be = bool(request.follows) or request.messages[0].role == "tool" or grew
+        return may_be and not any(sent.role == "assistant" for sent in request.messages)
 
 
 class _Index:
@@ -208,9 +174,14 @@ def _same_job(conversation: _Conversation, request: Request) -> bool:
     last = conversation.last
     if request.instructions == last.instructions and request.tools == last.tools:
         return True
-    replies = {sent.key for sent in conversation.history if sent.role == "assistant"}
-    return request.tools == last.tools and any(sent.key in replies for sent in request.messages)
+    return request.tools == last.tools and any(sent.key in conversation.replies for sent in request.messages)
 
 
-def _size(messages: Sequence[Sent]) -> int:
-    return sum(sent.size for sent in messages)
+def _find_replies(trace: Trace) -> None:
+    """Where a log leaves a reply out, the next prompt has it. Of calls with the same prompt, it is the last one's."""
+    free = {place for place, message in enumerate(trace.messages) if message.role == "assistant"}
+    free -= {call.reply for call in trace.calls}
+    for call in reversed(trace.calls):
+        if call.reply is None and call.prompt and isinstance(last := call.prompt[-1], range) and last.stop in free:
+            free.remove(last.stop)
+            call.reply, call.prompt = last.stop, None if call.prompt == (range(last.stop),) else call.prompt

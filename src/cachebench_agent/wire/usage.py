@@ -47,8 +47,9 @@ _NO_PRICE_OF_ITS_OWN = re.compile(
 _IS_COUNT = re.compile(r"(tokens|token_count|_requests|_queries|sources_used)$")
 _MODIFIERS = ("service_tier", "speed", "inference_geo", "traffic_type")
 _STANDARD = frozenset(("", "standard", "default", "auto", "global", "not_available", "on_demand", "unspecified"))
-_OPENAI_DETAILS = ("prompt_tokens_details", "input_tokens_details")
 
+# Asking for a dict first is several times faster, and an audit reads usage by the hundred thousand.
+_OBJECT = (dict, Mapping)
 _USAGE_KEYS = ("usage", "usageMetadata", "usage_metadata", "timings")
 # Where a response or a stream's event nests the object that has the usage.
 _NESTED = ("response", "message", "choices", "delta", "metadata", "x_groq")
@@ -59,7 +60,7 @@ def read_usage(usage: object, *, cache_apart: bool = False) -> Usage:
 
     Otherwise that is worked out from the names of the counts, and from whether they add up.
     """
-    if not isinstance(usage, Mapping):
+    if not isinstance(usage, _OBJECT):
         return Usage()
     counts: dict[str, int] = {}
     others: dict[str, int] = {}
@@ -108,11 +109,11 @@ class StreamUsage:
 
 def token_count(value: object) -> int | None:
     """Return a number of tokens. Some servers and exporters write it as text, or as 12.0."""
-    if isinstance(value, str) and value.isdecimal() and len(value) < 20:
-        value = int(value)
-    if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < MAX_TOKENS:
-        return int(value)
-    return None
+    if type(value) is int:
+        return value if 0 <= value < MAX_TOKENS else None
+    if isinstance(value, str):
+        return token_count(int(value)) if value.isdecimal() and len(value) < 20 else None
+    return int(value) if isinstance(value, float) and 0 <= value < MAX_TOKENS else None
 
 
 def _usage_objects(part: object, depth: int) -> Iterator[Mapping[str, Any]]:
@@ -143,9 +144,9 @@ def _collect(
                 _collect(value, f"{parent}.{key}", counts, others, modifiers)
             continue
         kind, name = _meaning(parent, key)
-        if kind == "count" and (count := token_count(value)) is not None:
+        if kind == "count":
             # A server may leave the standard field at zero, and fill one of its own.
-            if count >= counts.get(name, 0):
+            if (count := token_count(value)) is not None and (name not in counts or count > counts[name]):
                 counts[name] = count
         elif kind == "other" and (count := token_count(value)):
             others[name] = count
@@ -200,7 +201,7 @@ def _from_counts(counts: dict[str, int], usage: Mapping[str, Any], cache_apart: 
         return Usage(output=output)
 
     in_cache = (cached or 0) + (written or 0)
-    openai_style = any(usage.get(name) for name in _OPENAI_DETAILS)
+    openai_style = usage.get("prompt_tokens_details") or usage.get("input_tokens_details")
     named_apart = "cached_apart" in counts or "written_apart" in counts
     # LiteLLM and Codex mix Anthropic's names with OpenAI's, and count as OpenAI does.
     if named_apart and not (openai_style or "prompt" in counts or "cached" in counts):
@@ -217,15 +218,10 @@ def _from_counts(counts: dict[str, int], usage: Mapping[str, Any], cache_apart: 
         sent += written or 0  # Older LiteLLM counts reads in the prompt, and not writes.
     elif total is not None and total > sent + (output or 0) and ("prompt" in counts or "input" not in counts):
         output = total - sent  # Some compatible servers bill thinking, yet count it only in the total.
-    return Usage(
-        sent,
-        cached,
-        written,
-        written_1h=None if "written_1h" not in counts else min(counts["written_1h"], written or 0),
-        output=output,
-        estimated=guessed,
-        written_12h=min(get("written_12h", 0), written or 0) or None,
-    )
+    for_an_hour, for_half_a_day = get("written_1h"), get("written_12h") or None
+    for_an_hour = for_an_hour and min(for_an_hour, written or 0)
+    for_half_a_day = for_half_a_day and min(for_half_a_day, written or 0)
+    return Usage(sent, cached, written, for_an_hour, output, None, guessed, for_half_a_day)
 
 
 def _with_iterations(whole: Usage, iterations: list[Any], others: dict[str, int]) -> Usage:

@@ -4,6 +4,7 @@ A line is an entry in a tree, under its `parentUuid`. A reply is split over line
 results in between. Sub-agents are side chains, files of their own, or nested in `progress` lines.
 """
 
+import re
 from collections.abc import Iterator
 from itertools import count
 from typing import Any
@@ -20,6 +21,12 @@ from cachebench_agent.wire.usage import read_usage
 
 _UNIQUE_ID_LENGTH = 16
 _LINES_TO_TELL_QWEN = 3
+# How a line with a tool's result begins, within its first bytes, and how its message ends.
+_RESULT_START = re.compile(
+    rb'"content":\[\{(?:"type":"tool_result",)?"tool_use_id":"([\w-]+)",(?:"type":"\w+",)?"content":"'
+)
+_RESULT_END = b'}]},"uuid":"'
+_HEAD_BYTES, _TAIL_BYTES = 700, 3000
 
 
 # These folders reach gigabytes. With the fields declared, the rest of each line is never decoded.
@@ -95,7 +102,7 @@ def _read(log: Log) -> Iterator[Found]:
         yield from messages.FORMAT.read(log)
         return
     threads = _Threads(log)
-    for line in log.records_as(_Line):
+    for line in log.records_as(_Line, None if log.text else threads.measure_result):
         threads.add(line)
     for thread in (*threads.sessions, *threads.agents.values()):
         if thread.calls:
@@ -120,7 +127,7 @@ class _Thread:
         self._requests: dict[str, str | None] = {}
         self._last_logged: object = None
         self._last_reply = ""
-        self._tool_results = ToolResults()
+        self.tool_results = ToolResults()
         self._is_tree = self._results_cleared = False
 
     def add(self, line: _Entry) -> None:
@@ -135,14 +142,14 @@ class _Thread:
             self._results_cleared = True
         elif trace.title is None and line.type == "user" and not line.is_meta and not line.is_compact_summary:
             trace.title = next(filter(None, map(title_in, texts_in(content))), None)
-        if trace.project is None and line.cwd:
+        if line.cwd and trace.project is None:
             trace.project = project_of(line.cwd)
         for block in content if isinstance(content, list) else ():
             kind = block.get("type") if isinstance(block, dict) else None
             if kind == "tool_use":
-                self._tool_results.asked(block.get("id"), block.get("name"), block.get("input"))
+                self.tool_results.asked(block.get("id"), block.get("name"), block.get("input"))
             elif kind == "tool_result":
-                self._tool_results.answered(block.get("tool_use_id"), block.get("content"))
+                self.tool_results.answered(block.get("tool_use_id"), block.get("content"))
         if self.builder.text and (line.uuid or message):
             self._keep(line, content, reply_id)
 
@@ -182,14 +189,15 @@ class _Thread:
         if known := self.calls.get(reply_id):
             # Each line has the usage so far.
             fuller = usage if (usage.input or 0) >= (known.input or 0) else known.usage
-            known.usage = fuller._replace(output=max(usage.output or 0, known.output or 0) or fuller.output)
+            most = max(usage.output or 0, known.output or 0)
+            known.usage = fuller._replace(output=most) if most > (fuller.output or 0) else fuller
             return reply_id
         call = TraceCall(time_from(line.timestamp, self.builder.remarks), label(message.model), usage)
         # A local server may number its replies from 1 in every session.
         request = (line.request_id or call.time) if len(message_id) < _UNIQUE_ID_LENGTH else None
         call.key = hash((message_id, request, usage.input, usage.cached)) if usage.input else None
         call.prefix_changed, self._results_cleared = self._results_cleared or None, False
-        call.results = self._tool_results.take()
+        call.results = self.tool_results.take()
         self.calls[reply_id] = call
         self.builder.bill(call)
         return reply_id
@@ -241,14 +249,35 @@ class _Threads:
         self.nested: dict[str, _Thread] = {}
         self._by_session: dict[str | None, _Thread] = {}
         self._chains: dict[str | None, str] = {}
+        self._last: _Thread | None = None
         self._last_chain: str | None = None
         self._replying_session: str | None = None
 
+    def measure_result(self, line: bytes) -> bool:
+        """Take the size of a plain tool result from its bytes, and return whether that is all that its line has.
+
+        Results are most of a file, so not decoding them saves an audit much of its time.
+        """
+        start = _RESULT_START.search(line, 0, _HEAD_BYTES)
+        # A side chain without an id needs every line, as a link.
+        if start is None or self._last is None or self._chains or not line.endswith(b"}\n"):
+            return False
+        call_id, results, end = start[1].decode(), self._last.tool_results, line.find(_RESULT_END, start.end())
+        # The line may end with a sub-agent's usage, or with a second record where two writers met.
+        if end < 0 or not results.awaits(call_id) or line.find(b"cache_read_input_tokens", -_TAIL_BYTES) >= 0:
+            return False
+        results.measured(call_id, end - start.end())
+        return True
+
     def add(self, line: _Line) -> None:
         if line.is_sidechain or line.sdk_parent_tool:
-            self._agent(self.agents, line.agent_id or line.sdk_parent_tool or self._chain_of(line)).add(line)
+            self._last = self._agent(self.agents, line.agent_id or line.sdk_parent_tool or self._chain_of(line))
+            self._last.add(line)
+        elif line.type == "progress" and line.parent_uuid and not self.log.text:
+            pass  # It starts no session and bills no call.
         elif line.uuid or line.message or line.subtype:
-            self._session(line).add(line)
+            self._last = self._session(line)
+            self._last.add(line)
         data, result = line.data, line.tool_use_result
         if data and isinstance(data, _Progress) and data.type == "agent_progress" and isinstance(data.message, _Entry):
             data.message.parent_uuid = ""
