@@ -1,8 +1,8 @@
 """Run the published cells on the simulator, and store every row beside its published figures.
 
-Usage: make bench-fidelity [FOLDER=runs/fidelity]   (about half an hour of CPU)
+Usage: make bench-fidelity   (about half an hour of CPU)
 
-Each trial is stored in FOLDER as it ends, so a run that was stopped goes on where it was.
+Each trial is stored in runs/fidelity, or in the folder that the module is given, so a stopped run goes on where it was.
 """
 
 import json

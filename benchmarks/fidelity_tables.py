@@ -63,9 +63,11 @@ def verdicts() -> str:
                 f"`{verdict['strategy']}`" if winner else "no row qualifies",
                 supported,
                 *changes,
+                f"`{fallback}`" if (fallback := verdict["without_summaries"]) else "-",
             ]
         )
-    return figures_table(["Cell", "Simulated verdict", "Supported", "Cost against `none`", "Same row, published"], rows)
+    headings = ["Cell", "Simulated verdict", "Supported", "Cost against `none`", "Same row, published"]
+    return figures_table([*headings, "Best without summaries"], rows)
 
 
 def every_row() -> str:
@@ -132,16 +134,6 @@ def contenders() -> str:
         f"{len(errors) - len(missed)} are within the target of {CONTENDER_TARGET_PCT}%, and these miss it:\n\n"
         + figures_table(headings, lines)
     )
-
-
-def worse_summaries() -> str:
-    def shown(verdict: dict) -> str:
-        return f"`{verdict['strategy']}`, \\${verdict['seed_usd']:.3f}" if verdict["strategy"] else "no row"
-
-    cells = stored("fidelity")
-    headings = ["Cell", "All values", *(f"{one['record_share']:.0%}" for one in cells[0]["worse_summaries"])]
-    lines = [[_name(cell), *map(shown, (cell["verdict"], *cell["worse_summaries"]))] for cell in cells]
-    return figures_table(headings, lines)
 
 
 def headline() -> str:

@@ -45,7 +45,8 @@ def test_the_offline_commands_run(cli, page, monkeypatch):
 
 def test_the_stored_fidelity_results_are_what_the_code_gives_today():
     (cell, _), stored = fidelity.published_cells()[0], json.loads(fidelity.RESULTS.read_text())[0]
-    costs = fidelity.one_seed(cell, ["summarization", "anchored", "tool_summary_anchored"], 1, "results")
+    report = fidelity.measure(cell, ["summarization", "anchored", "tool_summary_anchored"], Path("results"), repeats=1)
+    costs = {row["strategy"]: row["seed_usd"] for row in report["rows"]}
     expected = {row["strategy"]: row["first_seed_usd"] for row in stored["rows"] if row["strategy"] in costs}
     assert costs == pytest.approx(expected, rel=1e-9), "run `make bench-fidelity docs`"
 

@@ -65,6 +65,20 @@ def test_a_break_has_its_cause_its_cost_and_the_turn_that_repaid_it():
     assert found == [("edit", 2000, extra, "turn 4"), ("provider", 2000, extra, None), ("expiry", 2000, extra, None)]
 
 
+def test_input_that_is_too_short_to_cache_after_a_cut_is_put_down_to_the_cut():
+    def sent(tokens, cached=0, **fields):
+        return call(input=tokens, prompt_tokens=tokens, cached=cached, output=0, **fields)
+
+    cut = sent(600, changed_at=1, carried_tokens=500, removed_tokens=1500)
+    write("results/r.jsonl", record("s", calls=(sent(900), sent(2000), cut, *map(sent, (700, 800, 900, 1000)))))
+    explained = explain("s")
+    (only,) = explained["breaks"]
+    assert (only["call"], only["billed_again"], only["paid_back"]) == (3, 500 + 600 + 700 + 800 + 900, "never")
+    parts = {part["part"]: part["usd"] * 1e6 for part in explained["parts"]}
+    assert parts["input billed again after the strategy's edits"] == pytest.approx(3500)
+    assert parts["input sent for the first time"] == pytest.approx(900 + 2000 + 5 * 100)
+
+
 def test_a_cache_that_always_misses_a_share_is_not_said_to_break():
     rules = {"cache": {"minimum": 10, "block": 1, "lifetime": 300, "miss_share": 0.15}}
     calls = [call(input=900, cached=cached, start=start) for cached, start in ((0, 0), (765, 1), (300, 2), (90, 400))]

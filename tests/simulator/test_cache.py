@@ -75,7 +75,7 @@ def test_gpt_before_5_6_follows_a_plain_timer_and_reads_in_blocks_of_128():
 
 
 def test_gemini_reads_part_of_a_kept_prefix():
-    assert share_read("gemini-3.1-pro-preview", 0) == pytest.approx(0.85, abs=0.02)
+    assert share_read("gemini-3.1-pro-preview", 0) == pytest.approx(0.87, abs=0.01)
 
 
 def test_gpt_5_6_reads_all_or_nothing():

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from cachebench.records.schema import Call, Cell, Record
 
-type Cause = Literal["edit", "expiry", "tool_choice", "provider"]
+type Cause = Literal["edit", "recorded", "expiry", "tool_choice", "provider"]
 
 # Where the provider's rules are unknown: the commonest minimum, a generous block, and the shortest lifetime.
 _USUAL_RULES = {"minimum": 1024, "block": 256, "lifetime": 300}
@@ -15,12 +15,17 @@ _ONE_HOUR = 3600
 
 
 class Break(NamedTuple):
-    """`rebilled` counts tokens that the previous prompt held too, yet were billed afresh. None is unknown."""
+    """`rebilled` counts tokens that the previous prompt held too, yet were billed afresh. None is unknown.
+
+    The cause `edit` is the strategy's change to the prompt, and `recorded` one that the recorded agent made itself.
+    If `after_cut`, nothing changed here, but the last edit had left a prompt too short for the cache to store.
+    """
 
     before: Call
     call: Call
     cause: Cause
     rebilled: int | None
+    after_cut: bool = False
 
 
 def conversation_calls(record: Record) -> list[Call]:
@@ -37,6 +42,7 @@ def breaks_between(conversation: Sequence[Call], cell: Cell) -> Iterator[Break]:
     # Some caches miss a share of every prefix. That is their price, and no break.
     usual_miss = rules.get("miss_share", 0)
     pin_breaks_cache = rules.get("tool_choice_breaks_cache", "claude" in cell.model.lower())
+    removed = 0.0
     for before, call in pairwise(conversation):
         late, sent_before = call.start - before.start > lifetime, before.input or 0
         if call.changed_at is not None:
@@ -44,7 +50,10 @@ def breaks_between(conversation: Sequence[Call], cell: Cell) -> Iterator[Break]:
             rebilled = None if call.cached is None else max(round(scale * call.carried_tokens) - call.cached, 0)
             # The edit is not to blame if what stands before it had expired too.
             expired = late and call.cached is not None and call.cached <= scale * call.unchanged_tokens / 2
-            yield Break(before, call, "expiry" if expired else "edit", rebilled)
+            yield Break(before, call, "expiry" if expired else "recorded" if call.recorded_change else "edit", rebilled)
+            removed += 0 if call.recorded_change else scale * call.removed_tokens
+        elif call.cached is not None and not late and sent_before < rules["minimum"] <= sent_before + removed:
+            yield Break(before, call, "edit", max(sent_before - call.cached, 0), after_cut=True)
         # A prompt that only adds to the one before is served by any cache, to within a block.
         elif call.cached is not None and sent_before >= rules["minimum"]:
             rebilled = min(sent_before, call.input or 0) - call.cached

@@ -12,12 +12,16 @@ from cachebench.records.costs import Cost, cost_of
 from cachebench.records.schema import Call, Record
 from cachebench.secrets import mask
 
-Part = Literal["cached", "new", "edit", "expiry", "tool_choice", "provider", "output", "summaries", "failed", "probes"]
+Part = Literal[
+    "cached", "new", "edit", "recorded", "expiry", "tool_choice", "provider", "output", "summaries", "failed", "probes"
+]
 
 
 @dataclass(frozen=True)
 class CacheBreak:
     """`extra_usd` is the cost over a cache read, with the summary or record that the edit needed.
+
+    If the edit left a prompt too short to be cached, it and `billed_again` include what later calls paid for that.
 
     `changed` names the first message that differed. `removed` and `added` are excerpts of what an edit took
     out and put in its place. `paid_back_at_call` and its turn are None if the saving never covered the cost.
@@ -67,19 +71,38 @@ def explain_trial(record: Record, prices: Prices) -> Explanation:
     costs = [cost_of(call, prices) for call in record.calls]
     payback = _Payback(record, conversation, prices)
     parts: dict[Part, float] = dict.fromkeys(get_args(Part), 0.0)
-    breaks, preparation = [], 0.0
+    charged: list[_Charged] = []
+    preparation = 0.0
     for number, (call, cost) in enumerate(zip(record.calls, costs, strict=True), 1):
         cache_break = found.get(id(call))
         for part, amount in _parts(call, cost, cache_break, prices):
             parts[part] += amount
         if cache_break:
             extra = _extra_usd(cache_break, cost, prices)
-            if cache_break.cause == "edit":
-                extra, preparation = None if extra is None else extra + preparation, 0.0
-            breaks.append(_described(number, cache_break, extra, payback.of(cache_break, extra)))
+            if cache_break.after_cut:
+                cut = next(one for one in reversed(charged) if one.found.call.changed_at is not None)
+                cut.add(cache_break.rebilled or 0, extra or 0.0)
+            else:
+                if cache_break.cause == "edit":
+                    extra, preparation = None if extra is None else extra + preparation, 0.0
+                charged.append(_Charged(number, cache_break, extra))
         if call.phase == "conversation" and call.role != "agent":
             preparation += cost.total
+    breaks = [_described(one.number, one.found, one.extra_usd, payback.of(one.found, one.extra_usd)) for one in charged]
     return Explanation(record, [cost.total for cost in costs], breaks, lost_facts(record), parts)
+
+
+@dataclass
+class _Charged:
+    """A break, with what it has cost so far."""
+
+    number: int
+    found: Break
+    extra_usd: float | None
+
+    def add(self, tokens: int, usd: float) -> None:
+        self.found = self.found._replace(rebilled=(self.found.rebilled or 0) + tokens)
+        self.extra_usd = (self.extra_usd or 0.0) + usd
 
 
 def lost_facts(record: Record) -> list[LostFact]:

@@ -26,6 +26,7 @@ from cachebench.settings.gate import ExplainOptions, TrialChoice
 _DOLLARS = {"usd": ".6f", "extra_usd": ".6f"}
 _CAUSES = {
     "edit": "edit: the prompt changed where it had already been sent.",
+    "recorded": "recorded: the recorded agent changed its own prompt, as it does under every strategy.",
     "expiry": "expiry: the pause outlasted the cache.",
     "tool_choice": "tool_choice: pinning the recall tool voided the cache.",
     "provider": "provider: the prompt only grew, yet it was not read from cache.",
@@ -44,6 +45,7 @@ _PARTS: dict[Part, str] = {
     "cached": "cache reads",
     "new": "input sent for the first time",
     "edit": "input billed again after the strategy's edits",
+    "recorded": "input billed again after the recorded agent's own changes",
     "expiry": "input billed again after the cache expired",
     "tool_choice": "input billed again because the strategy pinned its recall tool",
     "provider": "input billed again because the provider lost the cache",
@@ -92,7 +94,7 @@ def explain(paths: Sequence[str], options: ExplainOptions, warn: Warn) -> Explai
         breaks=explanation.breaks,
         lost_facts=explanation.lost,
         parts=explanation.parts,
-        opening=[title_of(record.cell), summary_of(explanation)],
+        opening=[title_of(record.cell), *(one["text"] for one in record.cell.origin.findings), summary_of(explanation)],
         tables=[
             calls_table(explanation),
             breaks_table(explanation),
@@ -189,6 +191,7 @@ def cuts_table(explanation: Explanation) -> Table:
     rows = [
         {"call": number, "change": change, "text": excerpt}
         for number, call in edits
+        if not call.recorded_change
         for change, excerpts in (("removed", call.removed), ("put in", call.added))
         for excerpt in excerpts
     ]

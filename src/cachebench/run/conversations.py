@@ -45,12 +45,12 @@ def conversation_of(
     turned_on = "cache_lifetime" in given and not any(call.cached or call.written for call in replay.calls)
     same_cache = replay.has_bill and not (other_model or other_rules or turned_on or "turn_gap" in given)
     lifetime = "1h" if recorded.one_hour_cache else "5m"
+    marks_opening = True
     if same_cache:
         profile = simulator_profile(parse_target(provider), experiment.model_copy(update={"cache_lifetime": lifetime}))
         tokenizer = get_tokenizer(experiment.tokenizer, replay.token_scale)
-        replay = replay.with_steps(
-            recorded_read=recorded_reads(replay.workload, replay.calls, profile.cache, tokenizer)
-        )
+        reads, marks_opening = recorded_reads(replay.workload, replay.calls, profile.cache, tokenizer)
+        replay = replay.with_steps(recorded_read=reads)
     factors = _price_factors(trace, recorded) if replay.has_bill and not other_model else {}
 
     def priced(call: TraceCall) -> Call:
@@ -63,6 +63,7 @@ def conversation_of(
         recorded,
         provider,
         one_hour_cache=recorded.one_hour_cache and own_lifetime,
+        marks_opening=marks_opening,
         billed=tuple(map(priced, replay.calls)) if as_recorded else (),
         unreplayed=tuple(map(priced, replay.unreplayed)) if replay.has_bill else (),
     )

@@ -106,6 +106,7 @@ class Traces:
                 replay.prefix_tokens,
                 conversation.bill(prices.agent),
                 conversation.unreplayed,
+                conversation.marks_opening,
             )
         return replace(cell, setup=replace(cell.setup, seed_models=models))
 
@@ -189,6 +190,8 @@ def _choices(source: TraceSource, experiment: Experiment, given: Collection[str]
         yield f"Using the one-hour cache for {counted(hourly, 'conversation')}, as recorded (--cache-lifetime)."
     if sized := sum(one.replay.sized_to_usage for one in conversations):
         yield f"Sizing {counted(sized, 'conversation')} to the recorded usage, with the prefix that the log leaves out."
+    if not all(one.marks_opening for one in conversations):
+        yield "The recorded agent has no cache breakpoint after its instructions. Every strategy ships with one."
     if "turn_gap" in given and any(call.time is not None for one in conversations for call in one.replay.calls):
         yield f"--turn-gap replaces the recorded times: {experiment.turn_gap:g} s pass before each turn."
 

@@ -72,7 +72,7 @@ FAMILIES = {
             caches_opening=True,
         ),
         CacheRules(family="mistral", minimum=64, block=64),
-        CacheRules(family="gemini", minimum=4096, miss_share=0.15),
+        CacheRules(family="gemini", minimum=4096, miss_share=0.13),
         CacheRules(family="deepseek", minimum=64, look_back=1_000_000),
         CacheRules(family="vllm", minimum=16, block=16),
         CacheRules(family="llama.cpp", minimum=1),

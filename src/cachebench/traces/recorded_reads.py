@@ -1,6 +1,7 @@
 """Find the calls on which the log shows another cache read than the text and the cache's rules explain."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from cachebench.prompts.prompt import Prompt
 from cachebench.prompts.tokens import Tokenizer
@@ -15,7 +16,28 @@ from cachebench.workloads.script_sizes import billed_steps, fixed_tokens, prompt
 _CLOSING_TOKENS = 32
 
 
+class RecordedReads(NamedTuple):
+    """`reads` has an entry for each billed step. `marks_opening` says whether the recorded agent seems to have put a
+    cache breakpoint after its instructions.
+    """
+
+    reads: list[RecordedRead | None]
+    marks_opening: bool = True
+
+
 def recorded_reads(
+    workload: Workload, calls: Sequence[TraceCall], rules: CacheRules, tokenizer: Tokenizer
+) -> RecordedReads:
+    """Claude stores the opening apart only on request. A log does not say, so take what explains more of its reads."""
+    marked = list(_unexplained(workload, calls, rules, tokenizer))
+    if rules.sells_one_hour and any(read and not read.opening for read in marked):
+        unmarked = list(_unexplained(workload, calls, rules.model_copy(update={"caches_opening": False}), tokenizer))
+        if unmarked.count(None) > marked.count(None):
+            return RecordedReads(unmarked, marks_opening=False)
+    return RecordedReads(marked)
+
+
+def _unexplained(
     workload: Workload, calls: Sequence[TraceCall], rules: CacheRules, tokenizer: Tokenizer
 ) -> Iterator[RecordedRead | None]:
     """Send the uncompacted prompts through a cache with `rules`, and compare each read with that of its call."""

@@ -40,6 +40,7 @@ class Conversation:
     recorded: RecordedModel
     provider: str
     one_hour_cache: bool
+    marks_opening: bool
     billed: tuple[Call, ...]
     unreplayed: tuple[Call, ...]
 
@@ -157,7 +158,7 @@ def _identity(conversation: Conversation) -> Iterator[object]:
         conversation.bills_writes,
         conversation.replay.token_scale,
     ]
-    yield [workload.instructions, [tool[:3] for tool in workload.tools]]
+    yield [conversation.marks_opening, workload.instructions, [tool[:3] for tool in workload.tools]]
     yield [[call.input, call.cached, call.output] for call in conversation.unreplayed]
     for turn in workload.turns:
         yield list(map(said, turn.messages))

@@ -23,6 +23,7 @@ class SeedModel:
     prefix_tokens: int
     bill: Bill | None = None
     unreplayed: tuple[Call, ...] = ()
+    marks_opening: bool = True
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,18 @@ class Setup:
             self, agent=model.target, summarizer=summarizer, prices=model.prices, token_scale=model.token_scale
         )
         return own._without_prefix(model.prefix_tokens)
+
+    def as_recorded(self, seed: int) -> "Setup":
+        """Return the control's setup for one seed.
+
+        Shipping a strategy puts a cache breakpoint after Claude's instructions. The control is the agent as it is
+        today, which may have none.
+        """
+        own, model = self.for_seed(seed), self.seed_models.get(seed)
+        if model is None or model.marks_opening or (profile := own.agent.simulator) is None:
+            return own
+        unmarked = profile.model_copy(update={"cache": profile.cache.model_copy(update={"caches_opening": False})})
+        return replace(own, agent=replace(own.agent, simulator=unmarked))
 
     def _without_prefix(self, tokens: int) -> "Setup":
         # Where the prefix alone fills the window, strategies still need a budget with which to overflow it.

@@ -18,6 +18,7 @@ from cachebench.providers.routes import SIM, Target
 from cachebench.records.schema import FORMAT, RECORD_TYPE, Call, Record, Scores, Status
 from cachebench.reference.sessions import StoredSessionRunner
 from cachebench.secrets import mask, masked
+from cachebench.settings.experiment import CONTROL
 from cachebench.settings.strategies import StrategySpec
 from cachebench.strategies.catalog import build_bundle
 from cachebench.strategies.crashes import StrategyCrashed, ToolErrors, raised_by
@@ -49,7 +50,8 @@ class Result:
 
 def run_trial(setup: Setup, strategy: StrategySpec, seed: int, controller: RunController) -> Result:
     """Make one attempt, from a cold cache. Clients are built inside, since they die with their event loop."""
-    return asyncio.run(_Trial(setup.for_seed(seed), strategy, seed, controller).run())
+    own = setup.as_recorded(seed) if strategy.name == CONTROL else setup.for_seed(seed)
+    return asyncio.run(_Trial(own, strategy, seed, controller).run())
 
 
 class _Trial:
