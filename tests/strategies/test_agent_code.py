@@ -15,6 +15,7 @@ from agent_framework import (
     ContextProvider,
     FunctionTool,
     HistoryProvider,
+    InMemoryHistoryProvider,
     Message,
     chat_middleware,
 )
@@ -338,6 +339,43 @@ def test_the_users_own_agent_keeps_its_middleware_providers_history_and_options(
     sent = [seen.body["messages"] for seen in server.seen]
     cuts = sum(later[: len(earlier)] != earlier for earlier, later in pairwise(sent))
     assert (0 < cuts < 4, len(sent[-1]) < 24) == (True, True)
+
+
+class Articles(ContextProvider):
+    async def before_run(self, *, agent, session, context, state):
+        state["turn"] = state.get("turn", 0) + 1
+        context.extend_messages(self.source_id, [Message("user", [f"Article {state['turn']} says to be brief."])])
+
+
+@pytest.mark.parametrize("strategy", ["digest", "truncation"])
+@pytest.mark.parametrize(
+    "providers",
+    [
+        lambda: [Articles("articles")],
+        lambda: [InMemoryHistoryProvider(), Articles("articles")],
+        lambda: [InMemoryHistoryProvider(store_context_messages=True), Articles("articles")],
+    ],
+    ids=["before the history", "after it", "stored"],
+)
+def test_until_it_cuts_an_agent_with_retrieval_sends_what_it_sent_before(serve, strategy, providers):
+    def look_up() -> str:
+        """Look the order up."""
+        return "It has shipped."
+
+    def sent(change):
+        server, session = serve(), AgentSession()
+        agent = change(Agent(users_client("openai", "m"), "Help.", tools=[look_up], context_providers=providers()))
+
+        async def every_turn():
+            for turn in range(3):
+                await agent.run(f"Order {turn}: call look_up.", session=session)
+
+        asyncio.run(every_turn())
+        return [[(one["role"], one.get("content")) for one in seen.body["messages"]] for seen in server.seen]
+
+    before = sent(lambda agent: agent)
+    assert len(before) == 6
+    assert sent(imported(code_to_ship(simulated_plan(strategy), strategy)).with_compaction) == before
 
 
 def test_what_would_not_compact_as_it_was_measured_is_refused_or_warned_of(serve):

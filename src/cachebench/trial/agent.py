@@ -39,6 +39,8 @@ def build_agent(
 ) -> Agent[Any]:
     """`outermost` is middleware that comes before the strategy's. The meter adds the route's options later."""
     agent: Agent[Any] = new_agent(context.settings, client, instructions, tools=list(tools), middleware=list(outermost))
+    # Every row stores its history in the same way, whether or not its strategy needs that.
+    agent.require_per_service_call_history_persistence = True
     if context.settings["history_mode"] == "replay":
         agent.context_providers = [ArchivingHistory(bundle.transient_key)]
     return add_compaction(agent, bundle, tokenizer=context.tokenizer)

@@ -1,19 +1,49 @@
 """Keep each stored message the same from call to call, so that the cached prefix holds."""
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from agent_framework import ChatContext, ChatMiddleware, HistoryProvider, InMemoryHistoryProvider, Message
 
 _STREAM_INDEXES = ("tool_call_index", "tool_call_choice_index")
 
 
+class TurnContext:
+    """Keeps what context providers add to a turn where the agent sent it before it had a strategy.
+
+    When history is stored after every call, the framework puts those messages before all of the history, which
+    breaks the whole cache, and leaves them out of the turn's later calls. `later` names the providers that come
+    after the history provider.
+    """
+
+    def __init__(self, later: Collection[str]) -> None:
+        self._later = later
+        # For each session: what its current turn was given, and how long its history was when the turn began.
+        self._turns: WeakKeyDictionary[Any, tuple[dict[str, list[Message]], int]] = WeakKeyDictionary()
+
+    def restore(self, session: Any, context: Any, history: HistoryProvider) -> None:
+        added = dict(context.context_messages)
+        loaded = added.pop(history.source_id, [])
+        goes_on = not added and any(message.role == "tool" for message in context.input_messages)
+        if not goes_on:
+            self._turns[session] = added, len(loaded)
+        elif history.store_context_messages:
+            return
+        added, turn_start = self._turns.get(session, ({}, 0))
+        before = {source: messages for source, messages in added.items() if source not in self._later}
+        after = {source: messages for source, messages in added.items() if source in self._later}
+        context.context_messages.clear()
+        context.context_messages.update(before | {history.source_id: loaded[:turn_start]} | after)
+        context.context_messages[f"{history.source_id}:this turn"] = loaded[turn_start:]
+
+
 class StableHistory(HistoryProvider):
     """Stands in front of the agent's own history provider, `inner`, which still loads and stores the messages."""
 
-    def __init__(self, inner: HistoryProvider) -> None:
+    def __init__(self, inner: HistoryProvider, turn_context: TurnContext | None = None) -> None:
         super().__init__(inner.source_id)
-        self.inner = inner
+        self.inner, self._turn_context = inner, turn_context
         self.is_in_session = isinstance(inner, InMemoryHistoryProvider)
 
     def number(self, messages: Iterable[Message], state: dict[str, Any]) -> None:
@@ -37,13 +67,16 @@ class StableHistory(HistoryProvider):
         self.number(context.input_messages, state)
         context.metadata["inputs"] = list(context.input_messages)
         await self.inner.before_run(agent=agent, session=session, context=context, state=state)
+        if self._turn_context:
+            self._turn_context.restore(session, context, self.inner)
 
     async def after_run(self, *, agent: Any, session: Any, context: Any, state: dict[str, Any]) -> None:
         # Newer frameworks take a summary for new input, and would store it between a tool call and its result.
         sent = {message.message_id: message for message in context.input_messages if message.message_id}
         inputs = context.metadata.pop("inputs", context.input_messages)
         context.input_messages = [sent.get(message.message_id, message) for message in inputs]
-        for reply in context.response.messages:
+        replies = context.response.messages if context.response else []
+        for reply in replies:
             # The framework names a reply only when its turn ends, and Chat Completions sends the name. The reply
             # would then change after it had been sent.
             reply.author_name = agent.name or ""
@@ -51,7 +84,7 @@ class StableHistory(HistoryProvider):
             for content in reply.contents:
                 if "tool_call_index" in content.additional_properties:
                     content.additional_properties = without_stream_indexes(content.additional_properties)
-        self.number(context.response.messages, state)
+        self.number(replies, state)
         await self.inner.after_run(agent=agent, session=session, context=context, state=state)
 
 

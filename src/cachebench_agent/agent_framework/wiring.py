@@ -18,7 +18,7 @@ from agent_framework import (
 )
 
 from cachebench_agent.agent_framework.digest import Digest
-from cachebench_agent.agent_framework.history import NumberInputs, StableHistory
+from cachebench_agent.agent_framework.history import NumberInputs, StableHistory, TurnContext
 from cachebench_agent.strategy import StrategyBundle
 
 
@@ -61,7 +61,8 @@ def add_compaction[A: Agent[Any]](
     agent.compaction_strategy = bundle.strategy
     # Given a tokenizer, the framework counts every message on every call, even with no strategy.
     agent.tokenizer = None if bundle.strategy is None else tokenizer
-    agent.require_per_service_call_history_persistence = True
+    # A strategy notes what it dropped on the stored messages, so they must be stored after every call.
+    agent.require_per_service_call_history_persistence |= bundle.strategy is not None
     return agent
 
 
@@ -77,11 +78,14 @@ def _stabilise_history(
     """Wrap the agent's history provider, or a new one, and have the strategy compact it after each turn."""
     providers = [one for one in agent.context_providers if not isinstance(one, CompactionProvider)]
     if not any(isinstance(one, HistoryProvider) and one.load_messages for one in providers):
-        providers.insert(0, InMemoryHistoryProvider())
+        # Last, which is where the framework would put it.
+        providers.append(InMemoryHistoryProvider())
     place, own = next(
         (place, one) for place, one in enumerate(providers) if isinstance(one, HistoryProvider) and one.load_messages
     )
-    history = providers[place] = StableHistory(own)
+    moves_context = strategy is not None and not agent.require_per_service_call_history_persistence
+    later = {one.source_id for one in providers[place + 1 :]}
+    history = providers[place] = StableHistory(own, TurnContext(later) if moves_context else None)
     if strategy is not None and history.is_in_session:
         after_turn = CompactionProvider(after_strategy=strategy, tokenizer=tokenizer, history_source_id=own.source_id)
         providers.insert(place + 1, after_turn)
