@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from cachebench_agent.agent_framework.digest import Digest
+    from cachebench_agent.agent_framework.recorder import Recorder
     from cachebench_agent.agent_framework.truncation import DeepTruncation
     from cachebench_agent.agent_framework.wiring import add_compaction
-    from cachebench_agent.recorder import Recorder
     from cachebench_agent.strategy import StrategyBundle, StrategyContext
     from cachebench_agent.transport.compaction import compact
     from cachebench_agent.transport.http import Transport
@@ -31,7 +31,7 @@ __all__ = [
 _HOMES = {
     "DeepTruncation": "agent_framework.truncation",
     "Digest": "agent_framework.digest",
-    "Recorder": "recorder",
+    "Recorder": "agent_framework.recorder",
     "StrategyBundle": "strategy",
     "StrategyContext": "strategy",
     "add_compaction": "agent_framework.wiring",

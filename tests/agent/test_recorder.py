@@ -16,7 +16,7 @@ def lines_of(path):
 
 
 def said(lines):
-    return [(one["role"], one.get("text")) for line in lines for one in (*line["messages"], *line["reply"])]
+    return [(one["role"], one.get("text")) for line in lines for one in line["prompt"] + line["reply"] if "role" in one]
 
 
 @pytest.mark.parametrize("stream", [False, True])
@@ -28,8 +28,11 @@ def test_each_call_is_one_line_that_holds_only_what_is_new(tmp_path, kind, strea
     first, *later = lines = lines_of(path)
     assert [text for _, text in said(lines)] == ["Find it.", None, "On shelf 4.", "Found.", "Thanks.", "Welcome."]
     assert first["reply"][0]["calls"] == [{"id": "call1x0", "name": "look", "arguments": '{"crate": 1}'}]
-    assert (first["instructions"], [tool["name"] for tool in first["tools"]]) == (INSTRUCTIONS, ["look", "edit"])
-    assert not any({"instructions", "tools", "history", "earlier_messages"} & line.keys() for line in later)
+    assert ("".join(first["instructions"]), [tool["name"] for tool in first["tools"]]) == (
+        INSTRUCTIONS,
+        ["look", "edit"],
+    )
+    assert not any({"instructions", "tools", "compaction"} & line.keys() for line in later)
     assert [line["usage"] for line in lines] == [{"input": bill, "cached": 3, "output": 7} for bill in client.bills]
     assert {(line["conversation"], line["model"]) for line in lines} == {(session.session_id, "scripted")}
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
@@ -45,7 +48,8 @@ def test_beside_digest_it_logs_the_originals_and_marks_each_cut(tmp_path, kind, 
 
     lines = lines_of(path)
     assert [text for role, text in said(lines) if role == "tool"] == results
-    assert [line.get("earlier_messages") for line in lines].count("shortened") == digest.counters["cuts_forced"] > 1
+    cuts = {str(line["compaction"]) for line in lines if "compaction" in line}
+    assert len(cuts) == digest.counters["cuts_forced"] > 1
 
 
 def test_secrets_are_masked_in_every_text(tmp_path, monkeypatch):
@@ -80,7 +84,7 @@ def test_a_file_that_cannot_be_written_costs_one_warning_and_no_message(tmp_path
 
     assert caplog.text.count("Recorder could not write") == 1
     (line,) = lines_of(path)
-    assert (len(line["history"]), line["instructions"]) == (6, INSTRUCTIONS)
+    assert (len(line["prompt"]), line["instructions"]) == (7, [INSTRUCTIONS])
 
 
 def test_a_failed_call_raises_its_own_error_and_is_not_logged(tmp_path):

@@ -10,10 +10,20 @@ from agent_framework import Message as FrameworkMessage
 
 from cachebench_agent.agent_framework.messages import read_messages
 from cachebench_agent.conversation import Message, Request, ToolSpec, Usage
+from cachebench_agent.wire.usage import read_usage, response_usage
 
 SENT_KEY = "cachebench_sent"
 # Up to this release, the Anthropic client's input count leaves out cache reads and writes.
 _LAST_UNCACHED_ONLY = "1.0.0b261022"
+_BILLING_FIELDS = {"usage", "usage_metadata", "service_tier"}
+# The framework's counts under the names of Chat Completions, where thinking may show only in the total.
+_COUNTS = {
+    "input_token_count": "prompt_tokens",
+    "cache_read_input_token_count": "cached_tokens",
+    "cache_creation_input_token_count": "cache_write_tokens",
+    "output_token_count": "completion_tokens",
+    "total_token_count": "total_tokens",
+}
 
 
 def request_of(context: ChatContext, messages: Sequence[FrameworkMessage]) -> Request:
@@ -43,20 +53,29 @@ def on_response(context: ChatContext, observe: Callable[[ChatResponse[Any]], Any
 
 
 def usage_of(context: ChatContext, response: ChatResponse[Any]) -> Usage:
-    """The framework gives each count one name, but passes on Anthropic's and Bedrock's input, which omits the cache."""
+    """Read the provider's own usage where the client keeps it, since the framework's leaves out tiers and lifetimes."""
+    raw = response.raw_representation
+    dump = getattr(raw, "model_dump", None)
+    usage = response_usage(dump(include=_BILLING_FIELDS, warnings=False) if dump else raw)
+    if usage.input is not None:
+        return usage
+    # The framework gives each count one name, but passes on Anthropic's and Bedrock's input, which omits the cache.
     details: Mapping[str, Any] = response.usage_details or {}
-    sent, output = details.get("input_token_count"), details.get("output_token_count")
-    cached, written = details.get("cache_read_input_token_count"), details.get("cache_creation_input_token_count")
-    in_cache = (cached or 0) + (written or 0)
-    if sent is not None and in_cache:
-        total = details.get("total_token_count")
-        if any(name.startswith("anthropic.") for name in details):
-            is_apart = _anthropic_counts_uncached_only()
-        else:
-            is_apart = getattr(context.client, "OTEL_PROVIDER_NAME", None) == "aws.bedrock"
-        if is_apart or sent < in_cache or total == sent + in_cache + (output or 0):
-            sent += in_cache
-    return Usage(input=sent, cached=cached, written=written, output=output)
+    if any(name.startswith("anthropic.") for name in details):
+        is_apart = _anthropic_counts_uncached_only()
+    else:
+        is_apart = getattr(context.client, "OTEL_PROVIDER_NAME", None) == "aws.bedrock"
+    usage = read_usage({ours: details.get(name) for name, ours in _COUNTS.items()}, cache_apart=is_apart)
+    # A stream has no raw response, so there the request tells how long the writes last.
+    lifetimes = {marker.get("ttl") for marker in cache_markers(context.options or {})}
+    return usage._replace(written_1h=usage.written) if lifetimes == {"1h"} else usage
+
+
+def cache_markers(options: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    """Return each `cache_control` in a call's options, its extra body and its blocks of instructions."""
+    blocks = options.get("instructions")
+    parts = [options, options.get("extra_body"), *(blocks if isinstance(blocks, list) else ())]
+    return [part["cache_control"] for part in parts if isinstance(part, Mapping) and part.get("cache_control")]
 
 
 def _tools_of(options: Mapping[str, Any]) -> tuple[ToolSpec, ...]:
