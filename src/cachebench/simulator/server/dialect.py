@@ -135,7 +135,7 @@ def tools_of(body: Json) -> tuple[ToolSpec, ...]:
     specs = (tool.get("function", tool) for tool in body.get("tools") or ())
     return tuple(
         ToolSpec(
-            spec["name"],
+            spec["name"] if spec.get("type", "function") == "function" else spec.get("name", spec["type"]),
             spec.get("description", ""),
             spec.get("parameters") or spec.get("input_schema") or {},
         )
