@@ -26,6 +26,7 @@ def environment(home: Path, port: int) -> dict[str, str]:
     bypassed = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
     return {
         "CACHEBENCH_RESULTS": str(ROOT / "runs"),
+        "CACHEBENCH_LOGS": str(ROOT / "runs/sample-logs"),
         **{
             name: value for name, value in os.environ.items() if not name.startswith(("PREFECT_API", "PREFECT_PROFILE"))
         },

@@ -12,7 +12,7 @@ from cachebench.errors import CachebenchError
 from cachebench.settings.base import Positive
 from cachebench.settings.capabilities import CapabilitySettings, HistoryMode, Scenario, SessionMode
 from cachebench_flows.deployed import durable_location
-from cachebench_flows.form import described
+from cachebench_flows.form import Form, described
 from cachebench_tasks import scenario as tasks
 
 
@@ -33,7 +33,8 @@ def capabilities(
 ) -> list[CapabilityRecord]:
     """Check how maf-compaction treats session storage, media and rich tool results."""
     modes = {"stream": stream, "session_mode": session_mode, "history_mode": history_mode}
-    options = CapabilitySettings.parse({"scenario": scenario, "media_tokens": media_tokens, **modes})
+    with Form(CapabilitySettings, CapabilitySettings.model_fields).rewording_errors():
+        options = CapabilitySettings.parse({"scenario": scenario, "media_tokens": media_tokens, **modes})
     if output and deployment.id:
         output = durable_location(output)
         get_run_logger().info("The results go to %s", output)

@@ -7,6 +7,7 @@ from contextvars import copy_context
 from typing import Any
 
 from prefect.artifacts import create_progress_artifact, update_progress_artifact
+from prefect.runtime import flow_run
 
 from cachebench.run.execution import status_of
 from cachebench.run.schedule import Scheduler
@@ -16,15 +17,15 @@ _LAST_UPDATE_SECONDS = 10.0
 
 
 @contextmanager
-def showing_progress(scheduler: Scheduler) -> Iterator[None]:
+def in_the_ui(scheduler: Scheduler) -> Iterator[None]:
     """Update an artifact from a thread of its own, so that an API that is slow or failing holds up no trial."""
-    finished = threading.Event()
+    finished, attempt = threading.Event(), flow_run.run_count
 
     def show() -> None:
         artifact: Any = None
         while True:
-            is_last, done, total = finished.is_set(), scheduler.finished, scheduler.plan.trials
-            description = f"{done} of {total} trials, {status_of(scheduler)}"
+            is_last, done, total = finished.is_set(), scheduler.succeeded, scheduler.plan.trials
+            description = f"Attempt {attempt}: {done} of {total} done, {status_of(scheduler)}"
             with suppress(Exception):
                 if artifact is None:
                     artifact = create_progress_artifact(100 * done / total, key="progress", description=description)

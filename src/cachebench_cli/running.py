@@ -1,7 +1,9 @@
 """Carry out plans for a command, through the flow or without it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
 
 from cachebench.english import counted
 from cachebench.errors import CachebenchError, RunStopped
@@ -10,22 +12,27 @@ from cachebench.records.schema import Record
 from cachebench.run.execution import RunResult, conclude
 from cachebench.run.launcher import Launcher
 from cachebench.run.placement import calls_a_server, needs_prefect
-from cachebench.run.plan import CellPlan, Plan
+from cachebench.run.plan import CellPlan, Plan, plan_run
 from cachebench.run.pool import pool_executor
+from cachebench.run.progress import in_the_terminal
 from cachebench.run.schedule import Scheduler
 from cachebench.settings.experiment import Experiment
 from cachebench_cli.console import say, warn
 from cachebench_cli.prefect_server import is_configured, is_temporary, prefect_server
-from cachebench_cli.progress import watching
+
+# A function, because Prefect may be imported only once its settings are in place.
+type FlowCall = Callable[[], tuple[Any, dict[str, Any]]]
 
 
 class CommandLauncher(Launcher, ExitStack):
     """A command's run. It shows its progress, and all its plans share one Prefect server.
 
-    If `prefect` is None, free, offline work uses Prefect only where a server is configured.
+    If `prefect` is None, free, offline work uses Prefect only where a server is configured. `flow` gives the flow
+    and the parameters that mean the same as the command. Without one, each plan is given to the flow `trials`.
     """
 
-    def __init__(self, experiment: Experiment, *, prefect: bool | None) -> None:
+    def __init__(self, experiment: Experiment, *, prefect: bool | None, flow: FlowCall | None = None) -> None:
+        self._flow = flow
         self._prefect = prefect
         self.may_use_prefect = prefect is not False
         Launcher.__init__(self, experiment, warn)
@@ -41,15 +48,44 @@ class CommandLauncher(Launcher, ExitStack):
         more = f" and {len(places) - 1} more" * (len(places) > 1)
         resumed = f" ({stored} are already stored)" * bool(stored)
         say(f"Running {counted(len(plan.jobs), 'trial')}{resumed}. Records: {places[0]}{more}")
-        scheduler = Scheduler(plan)
         if plan.jobs and self._uses_prefect(plan.cells):
             agent = plan.cells[0].setup.agent
             client = [] if agent.provider == SIM else [agent.route.package]
             self.enter_context(prefect_server("cachebench_flows.benchmark", *client))
-            return _through_the_flow(scheduler)
-        with watching(scheduler) as on_start:
+            return self._through_a_flow(plan)
+        scheduler = Scheduler(plan)
+        with in_the_terminal(scheduler) as on_start:
             scheduler.run(pool_executor, on_start)
         return conclude(scheduler)
+
+    def _through_a_flow(self, plan: Plan) -> RunResult:
+        from prefect import tags
+
+        from cachebench_flows.trials import COMMAND_TAG, NO_UI_TAG, BenchmarkFailed, Planned, trials
+
+        flow, parameters = self._flow() if self._flow else (trials, {"planned": Planned(plan)})
+        started: list[str] = []
+        try:
+            with tags(COMMAND_TAG, *[NO_UI_TAG] * is_temporary()):
+                result: RunResult = flow.with_options(
+                    on_running=[lambda flow, flow_run, state: started.append(str(flow_run.id))]
+                )(**parameters)
+        except BenchmarkFailed as failure:
+            return failure.conclusion
+        except CachebenchError:
+            raise
+        except Exception as error:  # Prefect's client raises errors of many kinds.
+            cause = f"{type(error).__name__}: {str(error).partition(chr(10))[0]:.200}"
+            if not started:
+                raise RunStopped(
+                    f"Prefect could not start the run ({cause}): try again, or add --no-prefect."
+                ) from None
+            warn(f"Prefect could not end the run ({cause}). The records are stored.")
+            if self._flow:  # It planned for itself, so its records carry the flow run's id.
+                cells = [replace(cell, setup=replace(cell.setup, run_id=started[0])) for cell in plan.cells]
+                plan = plan_run(plan.experiment, cells, prefect=True)
+            return conclude(Scheduler(plan))
+        return result
 
 
 def stored_records(cells: Sequence[CellPlan]) -> Iterator[Record]:
@@ -68,23 +104,3 @@ def exit_status(problem: str | None, advice: str = "") -> int:
 
 def how_to_resume(experiment: Experiment) -> str:
     return f"The same command{' without --fresh' * experiment.fresh} runs what is missing."
-
-
-def _through_the_flow(scheduler: Scheduler) -> RunResult:
-    from cachebench_flows.benchmark import BenchmarkFailed, benchmark, parameters_for
-    from cachebench_flows.caller import Caller, called_by
-
-    try:
-        with watching(scheduler) as on_start, called_by(Caller(scheduler, on_start, has_ui=not is_temporary())):
-            result: RunResult = benchmark(**parameters_for(scheduler.plan.experiment))
-    except BenchmarkFailed as failure:
-        return failure.conclusion
-    except CachebenchError:
-        raise
-    except Exception as error:  # Prefect's client raises errors of many kinds.
-        cause = f"{type(error).__name__}: {str(error).partition(chr(10))[0]:.200}"
-        if not scheduler.has_started:
-            raise RunStopped(f"Prefect could not start the run ({cause}): try again, or add --no-prefect.") from None
-        warn(f"Prefect could not end the run ({cause}). The records are stored.")
-        return conclude(scheduler)
-    return result

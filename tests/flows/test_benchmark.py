@@ -4,31 +4,10 @@ from uuid import uuid4
 import httpx
 import pytest
 from prefect.client.schemas.actions import GlobalConcurrencyLimitCreate
-from prefect.client.schemas.filters import ArtifactFilter, FlowRunFilter, LogFilter
-from prefect.client.schemas.sorting import FlowRunSort
 
-from cachebench_cli.prefect_server import flush
+from tests.flows.runs import Observed
 from tests.run.test_resume import CRASHING
-from tests.support import COMPOSED, KEY, SHORT, SMALL, TINY, error, eventually, finish, records, small_cell, spawn
-
-
-class Observed:
-    """The newest flow run, as Prefect's API shows it."""
-
-    def __init__(self, client, tasks):
-        flush()
-        self.run = client.read_flow_runs(sort=FlowRunSort.START_TIME_DESC, limit=1)[0]
-        only = {"any_": [self.run.id]}
-
-        def ended():
-            found = client.read_task_runs(flow_run_filter=FlowRunFilter(id=only))
-            return len(found) == tasks and all(task.state.is_final() for task in found) and found
-
-        self.tasks = {task.name: task for task in eventually(ended)}
-        self.logs = [log.message for log in client.read_logs(LogFilter(flow_run_id=only))]
-        self.artifacts = {
-            one.key: one for one in client.read_artifacts(artifact_filter=ArtifactFilter(flow_run_id=only))
-        }
+from tests.support import COMPOSED, KEY, SHORT, SMALL, TINY, error, finish, records, small_cell, spawn
 
 
 def test_the_flow_maps_strategies_and_seeds_to_named_tasks_and_ends_in_a_summary(cli, serve, prefect):
@@ -47,6 +26,7 @@ def test_the_flow_maps_strategies_and_seeds_to_named_tasks_and_ends_in_a_summary
     assert all(words in seen.artifacts["verdict"].data for words in ("Verdict (simulated)", "were throttled"))
     assert seen.artifacts["verdict"].data.startswith("**Attempt 1, 4 of 4 trials done.**")
     assert KEY not in f"{seen.run.parameters}{seen.logs}"
+    assert {record.run for record in records()} == {str(seen.run.id)}  # The flow planned for itself.
 
 
 def test_a_task_retries_a_passing_failure_but_not_a_lasting_one_and_the_flow_fails_with_a_summary(cli, serve, prefect):

@@ -44,7 +44,7 @@ def test_a_failed_check_fails_the_nightly_run(stack):
     run = stack.ended(
         stack.start("benchmark/nightly", strategies="truncation", repeats=1, check=check, settings=SETTINGS)
     )
-    assert (run.state.name, "--min-facts-pct" in run.state.message) == ("Failed", True)
+    assert (run.state.name, "(check.min_facts_pct)" in run.state.message) == ("Failed", True)
     assert (run.parameters["max_spend"], run.parameters["fills"]) == (2, [1.5])
 
 
@@ -83,7 +83,9 @@ def test_the_form_opens_short_and_lists_the_strategies(stack):
         assert "token_budget_summarize" in field(page, "strategies").inner_text()
         assert page.evaluate("document.documentElement.scrollHeight") < 2500
         field(page, "settings").get_by_role("tab", name="Settings").click()
-        assert field(page, "Probe Repeats").get_by_role("spinbutton").input_value() == "3"
+        assert page.evaluate("document.documentElement.scrollHeight") < 5000
+        field(page, "Workload").get_by_role("tab", name="Open").click()
+        assert field(page, "probe_repeats").get_by_role("spinbutton").input_value() == "3"
 
 
 def test_a_run_stopped_by_its_cap_is_continued_as_its_message_says_and_buys_only_what_is_missing(stack, provider):

@@ -33,3 +33,10 @@ class Period:
         if not found:
             why = " Calls without a time are in no period." if undated else ""
             raise EmptyPeriodError(f"The logs have no call {self.name}.{why}")
+
+    def ended_in(self, traces: Iterable[Trace]) -> list[Trace]:
+        """Return the whole of each conversation whose last call is in the period."""
+        last_times = ((trace, [call.time for call in trace.calls if call.time is not None][-1:]) for trace in traces)
+        if ended := [trace for trace, last in last_times if last and self.start <= last[0] < self.end]:
+            return ended
+        raise EmptyPeriodError(f"No conversation ended {self.name}. Calls without a time are in no period.")

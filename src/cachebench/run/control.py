@@ -16,6 +16,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 from cachebench.errors import CachebenchError, StoreError
 from cachebench.records.journal import Claims, Journal, Spend, TrialKey
 from cachebench.records.store import cause_of
+from cachebench.run.background import repeating
 from cachebench.run.plan import Plan
 from cachebench.trial.controller import RunController
 
@@ -44,20 +45,11 @@ class SharedRunState:
     @contextmanager
     def synced(self) -> Iterator[None]:
         """Stay in step for the length of the block, and leave no claim behind."""
-        leaving = threading.Event()
-
-        def sync() -> None:
-            while not leaving.wait(self.poll_seconds):
-                self._sync()
-
-        thread = threading.Thread(target=sync, daemon=True)
         with _marked_alive(self._plan.launch.id):
-            thread.start()
             try:
-                yield
+                with repeating(self._sync, self.poll_seconds):
+                    yield
             finally:
-                leaving.set()
-                thread.join()
                 for location in self._written:
                     with suppress(CachebenchError):
                         self._read(location, urgent=True)

@@ -1,6 +1,6 @@
 """Say how a run is going and how it ended, and build its report."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from cachebench.analysis.report import Expected, Report, build_report
@@ -9,7 +9,7 @@ from cachebench.errors import InputError, RunStopped
 from cachebench.records.schema import Record
 from cachebench.reports.wording import usd
 from cachebench.run.control import CAP_REACHED
-from cachebench.run.plan import Plan
+from cachebench.run.plan import CellPlan, Plan
 from cachebench.run.schedule import Scheduler
 from cachebench.secrets import mask
 
@@ -22,12 +22,13 @@ class RunResult:
     """
 
     report: Report
+    cells: tuple[CellPlan, ...]
     problem: str | None
     incomplete: bool = False
     cap_needed: float | None = None
 
 
-def summarise(plan: Plan) -> Report:
+def _report_on(plan: Plan) -> Report:
     """Build the tables and verdicts from the store, so that they show what it really holds."""
 
     cells = {cell.setup.cell.id: cell for cell in plan.cells}
@@ -54,14 +55,14 @@ def summarise(plan: Plan) -> Report:
     return build_report(records, expected=expected, billed=plan.billing.spends())
 
 
-def conclude(scheduler: Scheduler, summary: Callable[[Plan], Report] = summarise) -> RunResult:
+def conclude(scheduler: Scheduler) -> RunResult:
     missing = scheduler.missing
     stopped = any(job not in scheduler.failures for job in missing)
     cap_needed = scheduler.budget.cap_needed(missing) if stopped and scheduler.stop_reason == CAP_REACHED else None
     sentences = [_stop(scheduler, cap_needed)] if stopped else _failures(scheduler)
     problem = " ".join([*sentences, *_crashes(scheduler.plan), *_unsaved(scheduler)]) or None
     try:
-        return RunResult(summary(scheduler.plan), problem, bool(missing), cap_needed)
+        return RunResult(_report_on(scheduler.plan), scheduler.plan.cells, problem, bool(missing), cap_needed)
     except (InputError, OSError) as error:
         # The store went away during the run, which is no fault of the input.
         lost = f"The results could not be read back ({mask(str(error)).rstrip('.')}); {_spend_so_far(scheduler.plan)}."
@@ -70,7 +71,7 @@ def conclude(scheduler: Scheduler, summary: Callable[[Plan], Report] = summarise
 
 def status_of(scheduler: Scheduler) -> str:
     waiting = ", waiting for another run on the same results" * scheduler.is_waiting_for_another_run
-    return _spend_so_far(scheduler.plan) + waiting
+    return f"{scheduler.failed} failed, " * bool(scheduler.failed) + _spend_so_far(scheduler.plan) + waiting
 
 
 def _spend_so_far(plan: Plan) -> str:
@@ -79,7 +80,7 @@ def _spend_so_far(plan: Plan) -> str:
 
 def _stop(scheduler: Scheduler, cap_needed: float | None) -> str:
     plan = scheduler.plan
-    opening = f"The run stopped after {scheduler.finished} of {plan.trials} trials"
+    opening = f"The run stopped after {scheduler.succeeded + scheduler.failed} of {plan.trials} trials"
     if cap_needed is None:
         return f"{opening}: {mask(scheduler.stop_reason or 'interrupted')}."
     unplanned = sum(spend.usd for spend in plan.billing.spends() if spend.trial not in plan.billing.location_of)

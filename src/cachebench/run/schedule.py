@@ -45,7 +45,6 @@ class Scheduler:
         self.failures: dict[Job, str] = {}
         self.unsaved: list[RecordNotSaved] = []
         self.stop_reason: str | None = None
-        self.has_started = False
         self.budget = Budget(plan.experiment, plan.billing)
         self._state = SharedRunState(plan)
         self._controller = self._state.controller
@@ -55,10 +54,14 @@ class Scheduler:
         self._interrupted_at: float | None = None
 
     @property
-    def finished(self) -> int:
-        """The trials that have a result, whoever bought it, or have failed."""
-        done = self.plan.billing.done
-        return len(done) + sum(job.trial not in done for job in list(self.failures))
+    def succeeded(self) -> int:
+        """How many trials have a result, from this run or another, other than a crash of their strategy."""
+        return len(self.plan.billing.done) - len(self.plan.billing.crashes)
+
+    @property
+    def failed(self) -> int:
+        billing = self.plan.billing
+        return len(billing.crashes) + sum(job.trial not in billing.done for job in list(self.failures))
 
     @property
     def missing(self) -> list[Job]:
@@ -71,7 +74,7 @@ class Scheduler:
     def run(
         self,
         open_executor: Callable[[Plan], AbstractContextManager[Executor]],
-        on_start: Callable[[], None] = lambda: None,
+        on_start: Callable[[], None] | None = None,
     ) -> None:
         """Submit a job only when the executor has room, so that a stopped run leaves no queue to drain."""
         if not self._waiting:
@@ -79,8 +82,8 @@ class Scheduler:
         here = WorkerState(self._controller, self._state.add_spend)
         with scheduling_here(self.plan.launch, here), self._state.synced(), open_executor(self.plan) as executor:
             try:
-                self.has_started = True
-                on_start()
+                if on_start:
+                    on_start()
                 while (self._running or self._can_start) and not self._grace_is_over():
                     if not (self._can_start and len(self._running) < executor.capacity and self._start_one(executor)):
                         self._collect(executor)

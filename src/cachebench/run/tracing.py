@@ -7,6 +7,7 @@ from functools import cache
 from typing import Self
 
 from cachebench.auditing.audit import findings_in
+from cachebench.auditing.period import Period
 from cachebench.english import counted
 from cachebench.errors import InputError
 from cachebench.providers.routes import SIM, parse_target
@@ -51,14 +52,18 @@ class Traces:
         settings: TraceSettings,
         *,
         facts: Sequence[str] = (),
+        period: Period | None = None,
         given: Collection[str],
         warn: Warn,
     ) -> Self:
-        """`given` names the settings that the user gave or sweeps: the recordings decide the others."""
+        """`given` names the settings that the user gave or sweeps: the recordings decide the others.
+
+        With a `period`, only the conversations that ended in it are replayed.
+        """
         if parse_target(experiment.provider).provider != SIM:
             raise InputError("Recordings are billed by the simulator: give --provider sim:MODEL, not a real provider.")
         supplements = Supplements.read(settings, facts)
-        recordings = list(read_traces(paths, warn))
+        recordings = period.ended_in(read_traces(paths, warn)) if period else list(read_traces(paths, warn))
         conversations = tuple(_conversations(recordings, supplements, experiment, given, warn))
         if not conversations:
             raise InputError(

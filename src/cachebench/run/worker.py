@@ -19,6 +19,7 @@ from cachebench.errors import StoreError
 from cachebench.records.journal import Journal, Spend
 from cachebench.records.schema import Record
 from cachebench.records.store import Store, cause_of
+from cachebench.run.background import repeating
 from cachebench.run.billing import is_result
 from cachebench.run.plan import Job, Launch
 from cachebench.strategies.crashes import StrategyCrashed
@@ -154,7 +155,7 @@ def _rescue(record: Record, launch: Launch) -> str | None:
 @contextmanager
 def _obeying_the_scheduler(launch: Launch, controller: RunController, store: Store) -> Iterator[None]:
     """Watch the scheduler's claims for an order to stop. If they go, so has the run."""
-    journal, leaving, seen = Journal(store), threading.Event(), False
+    journal, seen = Journal(store), False
 
     def look() -> None:
         nonlocal seen
@@ -166,16 +167,9 @@ def _obeying_the_scheduler(launch: Launch, controller: RunController, store: Sto
                 controller.stop(claims.stop_reason, interrupt=claims.interrupted)
             seen |= claims is not None
 
-    def watch() -> None:
-        while not leaving.wait(store.poll_seconds):
-            look()
-
     look()
-    threading.Thread(target=watch, daemon=True).start()
-    try:
+    with repeating(look, store.poll_seconds, wait=0):
         yield
-    finally:
-        leaving.set()
 
 
 def stop_trials_on_signals() -> dict[signal.Signals, Any]:

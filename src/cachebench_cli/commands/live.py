@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from cachebench.settings.config_file import load_settings
+from cachebench.settings.experiment import Experiment
 from cachebench_cli.flags import Config, Provider, RunOptions, takes_settings, with_provider
 from cachebench_cli.help import FOR_MAF_CACHEBENCH
 from cachebench_cli.prefect_server import starting_early
@@ -41,4 +42,12 @@ def command(
         from cachebench_cli.running import how_to_resume
 
         plan = partial(plan_cell, options.experiment, offline=options.dry_run)
-        return measure_cell(options, plan, advice=how_to_resume(options.experiment))
+        return measure_cell(
+            options, plan, advice=how_to_resume(options.experiment), flow=partial(_benchmark, options.experiment)
+        )
+
+
+def _benchmark(experiment: Experiment) -> tuple[Any, dict[str, Any]]:
+    from cachebench_flows.benchmark import benchmark, parameters_for
+
+    return benchmark, parameters_for(experiment)

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import Parameter
 
 from cachebench.settings.config_file import load_settings
-from cachebench.settings.traces import TraceSettings
-from cachebench.settings.workload import SizeSettings, WorkloadSettings
+from cachebench.settings.traces import FROM_THE_RECORDINGS, NOT_FOR_TRACES, TraceSettings
 from cachebench_cli.console import say, warn
 from cachebench_cli.flags import Config, RunOptions, takes_settings
 
@@ -23,34 +22,15 @@ Facts = Annotated[
 ]
 
 _DEFAULTS = {"strategies": "all"}
-_FROM_THE_RECORDINGS = (
-    "provider",
-    "cache_lifetime",
-    "context_window",
-    "budget",
-    "max_output_tokens",
-    "record_target_tokens",
-)
-_NOT_FOR_TRACES = {*WorkloadSettings.model_fields, *SizeSettings.model_fields} - {
-    "max_output_tokens",
-    "assumed_reply_tokens",
-}
-_NOT_FOR_TRACES |= {
-    "fill",
-    "repeats",
-    "seed_offset",
-    "scripted_tools",
-    "force_tool_calls",
-    "server_history",
-    "show_answers",
-}
 
 
 class TraceOptions(TraceSettings, RunOptions):
     pass
 
 
-@takes_settings(TraceOptions, without=_NOT_FOR_TRACES, defaults=_DEFAULTS | dict.fromkeys(_FROM_THE_RECORDINGS))
+@takes_settings(
+    TraceOptions, without={*NOT_FOR_TRACES, "show_answers"}, defaults=_DEFAULTS | dict.fromkeys(FROM_THE_RECORDINGS)
+)
 def command(
     files: Annotated[list[str], Parameter(help="Recorded conversations, or folders of them.", negative=[])],
     /,
