@@ -4,10 +4,11 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 from cachebench.errors import InputError
-from cachebench.traces.fields import Json, as_list, clean, first, inner, label, object_at, objects, parsed
+from cachebench.traces.fields import Json, Keys, as_list, clean, first, inner, label, object_at, objects, parsed
 from cachebench_agent.conversation import Message, ToolCall, ToolSpec, arguments_text
 
 ROLE_KEYS = ("role", "from", "speaker", "sender", "author", "type")
@@ -40,6 +41,9 @@ _TYPE_BY_KEY = {
     **dict.fromkeys(("thought", "reasoning_content"), "reasoning"),
     **{key: key for key in ("inline_data", "file_data", "image", "document", "video", "audio", "cache_point")},
 }
+_MESSAGE = Keys(
+    content=" ".join(CONTENT_KEYS), calls="tool_calls", call="function_call", properties="additional_properties"
+)
 
 
 def is_message(item: object) -> bool:
@@ -52,20 +56,26 @@ def is_message(item: object) -> bool:
 def read_message(item: Json, remarks: Counter[str]) -> list[Message]:
     """Return the tool results in `item`, then the message itself if it has anything else."""
     message = unwrapped(item)
-    role = _role(message)
-    if object_at(message, "additional_properties", "_group").get("_summary_of_message_ids"):
+    role, facts = _role(message), _MESSAGE(message)
+    if "properties" in facts and object_at(facts, "properties", "_group").get("_summary_of_message_ids"):
         remarks["summaries from earlier compaction left out, in favour of their originals"] += 1
         return []
-    content = first(message, *CONTENT_KEYS)
+    content = facts.get("content")
     blocks = list(_output_blocks(content) if role == "tool" else _blocks(content, remarks)) if role else [message]
-    kinds = [(block, _kind(block)) for block in blocks]
-    calls = [_call(block, remarks) for block, kind in kinds if kind in _CALL_TYPES]
-    # LangChain has a call both among the parts and in a list of its own.
-    in_parts = {call.id for call in calls if call.id}
-    listed = [*objects(first(message, "tool_calls")), *objects([first(message, "function_call")])]
-    calls += [call for block in listed if (call := _call(block, remarks)).id not in in_parts]
-    results = [_result(block, remarks) for block, kind in kinds if kind in _RESULT_TYPES]
-    text = _text([block for block, kind in kinds if kind not in _CALL_TYPES and kind not in _RESULT_TYPES], remarks)
+    calls, results, others = [], [], []
+    for block in blocks:
+        if (kind := _kind(block)) in _CALL_TYPES:
+            calls.append(_call(block, remarks))
+        elif kind in _RESULT_TYPES:
+            results.append(_result(block, remarks))
+        else:
+            others.append(block)
+    if "calls" in facts or "call" in facts:
+        # LangChain has a call both among the parts and in a list of its own.
+        in_parts = {call.id for call in calls if call.id}
+        listed = [*objects(facts.get("calls")), *objects([facts.get("call")])]
+        calls += [call for block in listed if (call := _call(block, remarks)).id not in in_parts]
+    text = _text(others, remarks) if others else ""
     if role == "tool" and (text or not results):
         failure = object_at(message, "error").get("message")
         results.append(Message("tool", text or clean(failure or ""), answers_call=_call_id(message)))
@@ -130,7 +140,12 @@ def _type(block: Json) -> str:
 
 
 def _kind(block: Json) -> str:
-    return _type(block).lower().replace("_", "").replace("-", "")
+    return _folded(_type(block))
+
+
+@lru_cache(maxsize=256)
+def _folded(name: str) -> str:
+    return name.lower().replace("_", "").replace("-", "")
 
 
 def _blocks(content: object, remarks: Counter[str]) -> Iterator[Json]:
@@ -149,6 +164,9 @@ def _output_blocks(output: object) -> Iterator[Json]:
     """A tool may return any object, and its keys do not then mean what a part's would."""
     if isinstance(output, dict) and output.keys() == {"type", "value"}:  # The Vercel AI SDK's wrapper.
         output = output["value"]
+    if isinstance(output, str):
+        yield {"type": "text", "text": output}
+        return
     parts = as_list(output)
     if not any(isinstance(part, dict) and _is_part(part) for part in parts) and len(parts) > 1:
         parts = parts if all(isinstance(part, str) for part in parts) else [_as_text(parts)]
@@ -192,9 +210,9 @@ def _call(block: Json, remarks: Counter[str]) -> ToolCall:
     name = first(call, "name", "tool_name", "function_name", "function") or built_in or "tool"
     given = first(call, "arguments", "input", "args", "action", "operation")
     value = parsed(given)
-    if too_deep := _is_deep(value):
-        remarks[f"tool arguments nested over {MAX_ARGUMENT_DEPTH} deep played as text"] += 1
     arguments = arguments_text(given)
+    if too_deep := arguments.count("[") + arguments.count("{") >= MAX_ARGUMENT_DEPTH and _is_deep(value):
+        remarks[f"tool arguments nested over {MAX_ARGUMENT_DEPTH} deep played as text"] += 1
     # The framework runs a tool only if its arguments are an object.
     if given and (too_deep or not isinstance(value, dict)):
         arguments = json.dumps({"input": arguments}, ensure_ascii=False)

@@ -1,13 +1,12 @@
 """Read a value from someone else's JSON: under any spelling of its key, and whatever type it turns out to have."""
 
 import json
-import math
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import msgspec
@@ -27,7 +26,7 @@ _MOST_SEARCHED = 2000
 def first(holder: Json, *keys: str) -> Any:
     """Return the first value that is not empty. `tool_calls` also finds `toolCalls`."""
     for key in spellings(keys):
-        if (value := holder.get(key)) is not None and value != "":
+        if key in holder and (value := holder[key]) is not None and value != "":
             return value
     return None
 
@@ -37,6 +36,22 @@ def spellings(keys: tuple[str, ...]) -> tuple[str, ...]:
     # A table's headings are put in lower case, camelCase ones too.
     forms = (form for key in keys for form in (key, _camel(key), key.replace("_", "")))
     return tuple(dict.fromkeys(forms))
+
+
+class Keys:
+    """Does what `first` does for several facts at once, and is much faster where many objects have the same keys.
+
+    `Keys(id="span_id id")(holder)` returns `{"id": ...}`, or `{}` if `holder` has neither key.
+    """
+
+    def __init__(self, **names: str) -> None:
+        # The least trusted key comes first, so that a better one overwrites its value.
+        self._keys = [(key, fact) for fact in names for key in reversed(spellings(tuple(names[fact].split())))]
+        self._among = lru_cache(maxsize=256)(lambda keys: [pair for pair in self._keys if pair[0] in keys])
+
+    def __call__(self, holder: Json) -> Json:
+        pairs = self._among(frozenset(holder))
+        return {fact: value for key, fact in pairs if (value := holder[key]) is not None and value != ""}
 
 
 def inner(holder: Json, *keys: str) -> Json:
@@ -54,7 +69,7 @@ def object_at(value: object, *path: str) -> Json:
 
 def objects(value: object) -> list[Json]:
     """Return the objects in a list, which may come as JSON text."""
-    items = parsed(value)
+    items = parsed(value) if isinstance(value, str) else value
     return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
 
 
@@ -113,19 +128,17 @@ def time_from(value: object, remarks: Counter[str]) -> float | None:
 
 def seconds(value: Any) -> float | None:
     """Return Unix time. Dates such as 06/07/2025 are not guessed at: a wrong month would expire the cache."""
-    if isinstance(value, str) and ":" in value:
-        try:
+    try:
+        if isinstance(value, str) and ":" in value:
             return unix_time(datetime.fromisoformat(value))
-        except (ValueError, OverflowError):
-            pass
-    else:
-        with suppress(ValueError, TypeError, OverflowError):
-            number = float(value)
-            if number < 0 or (int(number) in SPREADSHEET_DAYS and number % 1):
-                return None
-            while math.isfinite(number) and number > _LATEST_SECONDS:  # Milliseconds, or finer.
-                number /= 1000
-            return number
+        number = float(value)
+        if number < 0 or (int(number) in SPREADSHEET_DAYS and number % 1):
+            return None
+        while number > _LATEST_SECONDS:  # Milliseconds, or finer.
+            number /= 1000
+        return number
+    except (ValueError, TypeError, OverflowError):
+        pass
     for parse in (datetime.fromisoformat, parsedate_to_datetime):
         with suppress(ValueError, OverflowError):
             return unix_time(parse(str(value).strip().removesuffix(" UTC").replace("/", "-")))

@@ -60,6 +60,9 @@ class PromptHistory:
         places, off = list(accumulate(on_main_line, initial=0)), sorted(self._off_main_line)
         self._builder.trace.messages = [one for one, kept in zip(messages, on_main_line, strict=True) if kept]
         for call, runs, reply in self._calls:
+            if not off and reply is not None and runs == [range(reply)]:
+                call.reply = reply
+                continue
             parts: list[range | Message] = []
             for run in runs:
                 start = run.start
@@ -80,6 +83,9 @@ class PromptHistory:
 
     def _number(self, prompt: Sequence[Sent], keys: list[int]) -> tuple[list[int], range]:
         """Return the number of each message in a prompt, and the numbers of those that it adds at its end."""
+        if keys[: len(self._keys)] == self._keys:
+            added = self._new(prompt[len(self._keys) :])
+            return [*self._numbers, *added], added
         kept = _in_order(pieces(self._keys, keys))
         numbers: list[int] = []
         for start, source in kept:
@@ -139,6 +145,8 @@ def _in_order(found: list[range | int]) -> list[tuple[int, range]]:
 
 
 def _runs(numbers: list[int]) -> list[range]:
+    if numbers and numbers == list(range(len(numbers))):
+        return [range(len(numbers))]
     starts = [place for place, number in enumerate(numbers) if not place or number != numbers[place - 1] + 1]
     ends = [*starts[1:], len(numbers)]
     return [range(numbers[start], numbers[end - 1] + 1) for start, end in zip(starts, ends, strict=False)]

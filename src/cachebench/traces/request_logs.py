@@ -102,11 +102,14 @@ class _Index:
         self._keys: dict[_Conversation, list[object]] = {}
 
     def place(self, request: Request) -> None:
-        prefixes = prefix_keys(sent.key for sent in request.messages)
-        if conversation := self._by_link(request) or self._by_text(request, prefixes) or self._by_id(request):
+        prefixes = prefix_keys([sent.key for sent in request.messages]) if request.messages else []
+        linked = self._by_link(request) or (self._by_text(request, prefixes) if prefixes else None)
+        if conversation := linked or self._by_id(request):
             conversation.extend(request)
             for key in self._keys[conversation]:
                 del self._latest[key][conversation]
+                if not self._latest[key]:
+                    del self._latest[key]
         else:
             conversation = _Conversation(request, self.text)
             self.conversations.append(conversation)
@@ -132,7 +135,7 @@ class _Index:
         replies = [place for place, sent in enumerate(now) if sent.role == "assistant"]
         if replies and (found := self._found(("answered", owner, prefixes[replies[-1] + 1]), request)):
             return found
-        if now and (found := self._found(("sent", owner, prefixes[-1]), request)):
+        if found := self._found(("sent", owner, prefixes[-1]), request):
             # The same request again is a retry, unless it is an opening that many conversations may share.
             return found if replies or owner or found.last.reply is None else None
         for place in reversed(range(1, len(now))):

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 
@@ -62,7 +62,7 @@ class MessagePool:
         """Give `request` its messages and its reply, from items in any dialect."""
         remarks = request.remarks if self.text else Counter[str]()
         messages = self._read(sent, remarks)
-        request.instructions = self.instructions(system)
+        request.instructions = self.instructions(system) if system else None
         if messages and messages[0].role == "system":
             leading = messages[0].message.text
             if request.instructions in (None, leading):
@@ -84,7 +84,7 @@ class MessagePool:
     def _read(self, items: Iterable[object], remarks: Counter[str]) -> list[Sent]:
         read: list[Sent] = []
         for item in items:
-            if (key := _hash(item)) not in self._messages:
+            if (key := _hash(item, None)) not in self._messages:
                 found = read_message(item, remarks) if isinstance(item, dict) and is_message(item) else None
                 if found is None:
                     remarks["entries that are no messages left out"] += 1
@@ -102,8 +102,10 @@ class MessagePool:
 
 def key_of(message: Message) -> int:
     """Hash a message, so that the keys of a reply's pieces add up to the key of the whole."""
-    calls = sum(hash((call.name, _hash(parsed(call.arguments)))) for call in message.calls)
-    return calls + (hash((message.role, message.text.strip())) if message.text.strip() else 0)
+    key = hash((message.role, text)) if (text := message.text.strip()) else 0
+    for call in message.calls:
+        key += hash((call.name, _hash(parsed(call.arguments))))
+    return key
 
 
 def prefix_keys(keys: Iterable[int]) -> list[int]:
@@ -111,8 +113,8 @@ def prefix_keys(keys: Iterable[int]) -> list[int]:
     return list(accumulate(keys, lambda before, key: hash((before, key)), initial=0))
 
 
-def _hash(value: object) -> int:
+def _hash(value: object, order: Literal["sorted"] | None = "sorted") -> int:
     try:
-        return hash(msgspec.json.encode(value, order="sorted"))
+        return hash(msgspec.json.encode(value, order=order))
     except (TypeError, ValueError):
         return hash(repr(value))

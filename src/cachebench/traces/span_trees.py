@@ -77,16 +77,15 @@ def _complete(request: Request, outer: Request) -> None:
 
 def _inherit(request: Request, path: list[Span]) -> None:
     """`path` is a call's span and then its ancestors. What lies beyond a tool belongs to the agent that called it."""
-    own = path[: next((place for place, span in enumerate(path) if span.kind == "tool"), len(path))]
     span = path[0]
-    request.run, request.subagent = span.run, len(own) < len(path)
-    request.conversation = next((one.conversation for one in own if one.conversation), None)
-    request.agent = next((one.agent for one in own if one.agent), None)
-    if request.subagent:
-        # Each use of a sub-agent is a conversation of its own, though it may carry its caller's id.
-        request.conversation, request.run = None, f"{span.run}/{path[len(own)].id}"
-        request.agent = f"{request.agent}/{path[len(own)].id}"
-    request.instructions = request.instructions or next((one.instructions for one in own if one.instructions), None)
-    request.tools = request.tools or next((one.tools for one in own if one.tools), ())
+    request.run = span.run
+    for one in path:
+        if one.kind == "tool":
+            # Each use of a sub-agent is a conversation of its own, though it may carry its caller's id.
+            request.subagent, request.conversation = True, None
+            request.run, request.agent = f"{span.run}/{one.id}", f"{request.agent}/{one.id}"
+            break
+        request.conversation, request.agent = request.conversation or one.conversation, request.agent or one.agent
+        request.instructions, request.tools = request.instructions or one.instructions, request.tools or one.tools
     if span.id:
         request.call.key = hash((span.run, span.id, request.call.time))

@@ -6,13 +6,28 @@ Their attributes follow the GenAI conventions, as Agent Framework's do, or OpenI
 from collections.abc import Iterator
 from typing import Any
 
-from cachebench.traces.fields import Json, first, label, object_at, objects, seconds
+from cachebench.traces.fields import Json, Keys, first, label, object_at, objects, seconds
 from cachebench.traces.formats import Format, Found
 from cachebench.traces.formats.opentelemetry import genai, openinference
 from cachebench.traces.logs import Log
 from cachebench.traces.span_trees import Span, requests_in
 
 _ENVELOPES = ("resource_spans", "batches", "scope_spans", "instrumentation_library_spans", "spans", "data")
+_SPAN = Keys(
+    id="span_id spanID context.span_id",
+    run="trace_id traceID context.trace_id",
+    parent="parent_span_id parent_id",
+    context="context",
+    parent_context="parentSpanContext",
+    references="references",
+    attributes="attributes tags",
+    events="events span_events",
+    nanoseconds="start_time_unix_nano",
+    start="start_time timestamp",
+    status="status status_code",
+    # A log record has the id of the span that it was written in.
+    log_record="severity_number severity_text body",
+)
 
 
 def _recognises(record: Json) -> bool:
@@ -24,50 +39,51 @@ def _read(log: Log) -> Iterator[Found]:
 
 
 def _spans_in(record: Json) -> Iterator[Json]:
-    has_id = first(record, "span_id", "spanID", "context.span_id") or first(object_at(record, "context"), "span_id")
-    # A log record has the id of the span that it was written in.
-    is_log_record = first(record, "severity_number", "severity_text") is not None or "body" in record
-    if (
-        has_id
-        and not is_log_record
-        and any(key in ("attributes", "tags") or key.startswith("attributes.") for key in record)
-    ):
-        yield record
+    """Yield the facts of each span, under the names of `_SPAN`."""
+    span = _SPAN(record)
+    if "context" in span:
+        span = _SPAN(object_at(span, "context")) | span
+    if "id" in span and "attributes" not in span:
+        # A table of spans has a column for each attribute.
+        columns = {key.removeprefix("attributes."): record[key] for key in record if key.startswith("attributes.")}
+        span |= {"attributes": columns} if columns else {}
+    if "id" in span and "attributes" in span and "log_record" not in span:
+        yield span
     else:
         for key in _ENVELOPES:
             for one in objects(inside) if isinstance(inside := first(record, key), list) else ():
                 yield from _spans_in(one)
 
 
-def _span(record: Json, log: Log) -> Span:
-    context = object_at(record, "context") | record
-    parent = first(record, "parent_span_id", "parent_id") or first(object_at(record, "parentSpanContext"), "span_id")
-    parent = parent or next((link.get("spanID") for link in objects(record.get("references"))), None)
-    run, own = (
-        first(context, "trace_id", "traceID", "context.trace_id"),
-        first(context, "span_id", "spanID", "context.span_id"),
-    )
-    span = Span(label(run), label(own), label(parent))
-    attributes = _attributes(record.get("attributes") or record.get("tags"))
-    attributes |= {key.removeprefix("attributes."): value for key, value in record.items() if "attributes." in key}
+def _span(facts: Json, log: Log) -> Span:
+    parent = facts.get("parent")
+    if "parent_context" in facts or "references" in facts:
+        link = object_at(facts, "parent_context") or next(iter(objects(facts.get("references"))), {})
+        parent = parent or first(link, "span_id", "spanID")
+    span = Span(label(facts.get("run")), label(facts["id"]), label(parent))
+    attributes = _attributes(facts["attributes"])
     if "openinference.span.kind" in attributes:
         openinference.describe(span, attributes, log)
     else:
-        events = objects(first(record, "events", "span_events"))
+        events = objects(facts["events"]) if "events" in facts else ()
         named = [(label(first(one, "name", "event_name")), _attributes(one.get("attributes"))) for one in events]
         genai.describe(span, attributes, named, log)
-    if span.request:
-        span.request.call.time = _start(record)
-        status = str(first(object_at(record, "status"), "code", "status_code") or record.get("status_code"))
-        if (status == "2" or "ERROR" in status) and span.request.call.input is None and span.request.reply is None:
+    if request := span.request:
+        request.call.time = _start(facts)
+        if request.call.input is None and request.reply is None and _failed(facts.get("status")):
             span.request = None  # A request that failed was not billed.
     return span
 
 
-def _start(record: Json) -> float | None:
-    if isinstance(nanoseconds := first(record, "start_time_unix_nano"), str | int) and str(nanoseconds).isdecimal():
-        return seconds(str(nanoseconds)[:-9] + "." + str(nanoseconds)[-9:].zfill(9))
-    start = first(record, "start_time", "timestamp")
+def _failed(status: object) -> bool:
+    code = str(first(status, "code", "status_code") if isinstance(status, dict) else status)
+    return code == "2" or "ERROR" in code
+
+
+def _start(facts: Json) -> float | None:
+    if (nanoseconds := str(facts.get("nanoseconds"))).isdecimal():
+        return seconds(f"{nanoseconds[:-9]}.{nanoseconds[-9:]:0>9}")
+    start = facts.get("start")
     # JavaScript's SDK writes seconds and nanoseconds.
     return seconds(start[0] if isinstance(start, list) and start else start)
 
@@ -75,7 +91,7 @@ def _start(record: Json) -> float | None:
 def _attributes(given: object) -> Json:
     """Return attributes under dotted names, from OTLP's list of typed values or from an object, flat or nested."""
     if isinstance(given, list):
-        return {str(one.get("key")): _value(one.get("value")) for one in objects(given)}
+        return {str(one.get("key")): _value(one.get("value")) for one in given if isinstance(one, dict)}
     flat: Json = {}
     for key, value in object_at(given).items():
         if isinstance(value, dict):
@@ -85,13 +101,15 @@ def _attributes(given: object) -> Json:
 
 
 def _value(typed: object) -> Any:
+    """OTLP wraps each value in an object with one key, which names its type."""
     if not isinstance(typed, dict):
         return typed
-    if (array := first(typed, "array_value")) is not None:
-        return [_value(one) for one in objects(object_at(array).get("values"))]
-    if (pairs := first(typed, "kvlist_value")) is not None:
-        return _attributes(objects(object_at(pairs).get("values")))
-    return next(iter(typed.values()), None)
+    for kind, value in typed.items():
+        if not isinstance(value, dict):
+            return value
+        values = objects(value.get("values"))
+        return list(map(_value, values)) if kind.startswith("array") else _attributes(values)
+    return None
 
 
 FORMAT = Format("opentelemetry", _recognises, _read)
