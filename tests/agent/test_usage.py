@@ -19,6 +19,8 @@ SPELLINGS = {
     "gemini": {"promptTokenCount": 100, "cachedContentTokenCount": 60, "candidatesTokenCount": 2}
     | {"thoughtsTokenCount": 5, "promptTokensDetails": [{"modality": "TEXT", "tokenCount": 100}]},
     "agent framework": {"input_token_count": 40, "cache_read_input_token_count": 60},
+    "older pydantic ai": {"request_tokens": 100, "details": {"input_tokens": 40, "cache_read_input_tokens": 60}},
+    "codex": {"input_tokens": 100, "cached_input_tokens": 60, "cache_write_input_tokens": 30},
     "langchain": {"input_tokens": 100, "input_token_details": {"cache_read": 60}},
     "as text": {"prompt_tokens": "100", "cached_tokens": 60.0},
 }

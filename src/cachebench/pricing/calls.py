@@ -22,6 +22,7 @@ _LISTED_AS = {
     ("traffic_type", "on_demand_flex"): ("service_tier", "flex"),
     ("traffic_type", "on_demand_priority"): ("service_tier", "priority"),
 }
+_AT_THE_RATE_OF_TEXT = ("input_image_tokens", "cached_image_tokens")
 _FREE = Rates(source="the name of a free model", base=tier_of(0, 0, 0, None))
 
 
@@ -69,7 +70,7 @@ class PriceList:
         for name, count in usage.other_counts:
             # Tokens of another kind, such as audio, are already among the input or output at the rate of text.
             if name not in prices.units:
-                unpriced += () if name == "input_image_tokens" else (name.replace("_", " "),)
+                unpriced += () if name in _AT_THE_RATE_OF_TEXT else (name.replace("_", " "),)
             elif name.startswith("input_"):
                 on_input += count * (prices.units[name] - tier.input / 1e6)
             else:

@@ -78,7 +78,7 @@ def read_message(item: Json, remarks: Counter[str]) -> list[Message]:
     text = _text(others, remarks) if others else ""
     if role == "tool" and (text or not results):
         failure = object_at(message, "error").get("message")
-        results.append(Message("tool", text or clean(failure or ""), answers_call=_call_id(message)))
+        results.append(Message("tool", text or clean(failure or ""), (), _call_id(message), _is_failure(message)))
     elif text or calls or (role == "assistant" and not blocks):
         results.append(Message("assistant" if calls else role or "assistant", text, tuple(calls)))
     elif role and not results:
@@ -239,7 +239,13 @@ def _result(block: Json, remarks: Counter[str]) -> Message:
     result = inner(block, "function_response", "tool_result")
     output = first(result, "items", "output", "content", "result", "response", "exception", "tools")
     call_id = _call_id(result) or ("" if "output" in result else label(result.get("id")) or "")
-    return Message("tool", _text(list(_output_blocks(output)), remarks), answers_call=call_id)
+    return Message(
+        "tool", _text(list(_output_blocks(output)), remarks), answers_call=call_id, failed=_is_failure(result)
+    )
+
+
+def _is_failure(result: Json) -> bool:
+    return first(result, "is_error") is True or result.get("status") == "error"
 
 
 def _call_id(holder: Json) -> str:

@@ -162,7 +162,8 @@ def _meaning(parent: str, key: object) -> tuple[str, str]:
     name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", str(key)).lower()
     for role, names in (_ANY_LEVEL if parent else _TOP_LEVEL | _ANY_LEVEL).items():
         if name.replace("_", "") in names.replace("_", "").split():
-            return "count", role
+            # Inside another object, Anthropic's names are only details of a count that includes them.
+            return "count", role.removesuffix("_apart") if parent else role
     if name in _MODIFIERS and not parent:
         return "modifier", name
     if name.endswith("details") and not parent:
