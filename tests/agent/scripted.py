@@ -38,6 +38,8 @@ class Step:
     arguments: dict = field(default_factory=dict)
     tool: str = "look"
     pause: float = 0
+    also: list = field(default_factory=list)
+    """Calls of real tools, each a name and its arguments."""
 
 
 @dataclass
@@ -63,10 +65,10 @@ def text_of(messages, *roles):
 class ScriptedClient(FunctionInvocationLayer, ChatMiddlewareLayer, BaseChatClient):
     """Counts four characters as a token and digits as more, multiplies by `scale`, and adds `hidden` tokens."""
 
-    def __init__(self, *, scale=1.0, hidden=0, thinks=False, usage=None, model="scripted"):
+    def __init__(self, *, scale=1.0, hidden=0, thinks=False, usage=None, model="scripted", ids_repeat=False):
         super().__init__(function_invocation_configuration={"max_iterations": 1000})
         self.prompts, self.bills, self.replies, self.results = [], [], [], []
-        self.now, self.model = 0.0, model
+        self.now, self.model, self._ids_repeat = 0.0, model, ids_repeat
         self._scale, self._hidden, self._thinks, self._usage = scale, hidden, thinks, usage or {}
 
     def _answer(self, messages, options):
@@ -83,9 +85,11 @@ class ScriptedClient(FunctionInvocationLayer, ChatMiddlewareLayer, BaseChatClien
         else:
             self.now += reply.pause
             self.results += reply.results
-            for index in range(len(reply.results)):
-                arguments = json.dumps(reply.arguments)
-                contents.append(Content.from_function_call(f"call{number}x{index}", reply.tool, arguments=arguments))
+            for index, (name, arguments) in enumerate(
+                [(reply.tool, reply.arguments)] * len(reply.results) + reply.also
+            ):
+                id = name if self._ids_repeat else f"call{number}x{index}"
+                contents.append(Content.from_function_call(id, name, arguments=json.dumps(arguments)))
         return contents, {"input_token_count": self.bills[-1], "output_token_count": 7} | self._usage
 
     def _inner_get_response(self, *, messages, stream, options, **_):

@@ -203,7 +203,7 @@ def test_the_file_being_edited_is_kept_as_text_but_not_one_that_was_only_read():
     edit = {"path": "/srv/stock.py", "old_string": "import os\nimport re", "new_string": "import re\nimport sys"}
     reads = [Step([listing(name)], {"path": f"/srv/{name}.py"}) for name in ("stock", "other")]
     noise = [turn.steps[0] for turn in lookups(9)]
-    client, _, _ = play([Turn("Mend it.", [*reads, Step(["ok"], edit, "edit"), *noise])], 3_000)
+    client, _, _ = play([Turn("Mend it.", [*reads, Step(["ok"], edit, "edit"), *noise])], 3_400)
 
     last = text_of(client.prompts[-1])
     assert "\t" not in last
@@ -234,20 +234,20 @@ def test_an_argument_that_is_left_out_is_marked():
     edit = Step(["seal = SL-55555"], {"path": "/srv/stock", "new_string": prose(3_000, "edit")}, "edit")
     client, _, _ = play([Turn("Mend it.", [edit]), *lookups(18)])
 
-    assert "edit(path=/srv/stock) … returned:\nseal = SL-55555" in text_of(client.prompts[-1])
+    assert "edit(path=/srv/stock, new_string=…) returned: seal = SL-55555" in text_of(client.prompts[-1])
 
 
 def test_of_a_command_the_start_and_verdict_are_kept_before_the_tools_own_wrapper():
     def run(n):
-        printed = f"Chunk: a{n}f3c9\nWall time: 0.{n}25 seconds\n{prose(1_500, n)}\n{n} passed"
+        printed = f"Chunk: a{n}f3c9\nWall time: 0.{n}25 seconds\nOutput:\n{prose(1_500, n)}\n{n} passed"
         return Step([printed], {"command": f"pytest shelf{n} {'--quiet ' * 30}", "timeout_ms": 9_000})
 
     client, _, _ = play([Turn("Test them.", [run(n) for n in range(24)])])
 
     notes = text_of(client.prompts[-1], "tool").partition("Chunk: a23")[0]
-    for number in range(16):
+    for number in range(12, 20):
         assert f"{number} passed" in notes.split(f"look(command=pytest shelf{number} ")[1].split("look(")[0]
-    assert "a0f3c9" not in notes
+    assert "a12f3c9" not in notes
     assert "timeout_ms" not in notes
 
 

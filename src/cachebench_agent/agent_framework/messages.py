@@ -144,4 +144,4 @@ def _new(message: Message) -> FrameworkMessage:
     else:
         contents = [Content.from_text(message.text)] if message.text else []
         contents += [Content.from_function_call(call.id, call.name, arguments=call.arguments) for call in message.calls]
-    return FrameworkMessage(message.role, contents)
+    return FrameworkMessage(message.role, contents, message_id="digest-notes" if message.role == "tool" else None)

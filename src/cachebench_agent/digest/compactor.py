@@ -10,10 +10,11 @@ from cachebench_agent.conversation import Message, Request, Usage
 from cachebench_agent.digest.cut import TOOL_NAME, Cut, prompt_of
 from cachebench_agent.digest.fetch import Fetcher
 from cachebench_agent.digest.history import History, is_empty
-from cachebench_agent.digest.notes import Allowance, write_digest
+from cachebench_agent.digest.notes import write_digest
 from cachebench_agent.digest.planning import Planner
 from cachebench_agent.digest.policy import Limits, Policy, Reason
 from cachebench_agent.digest.providers import ModelRules
+from cachebench_agent.digest.selection import Allowance
 from cachebench_agent.digest.state import Found, Saved, State, Store, find, records_of
 from cachebench_agent.digest.tokens import TokenCounter, estimate_tokens
 

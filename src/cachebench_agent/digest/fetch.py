@@ -10,6 +10,8 @@ from typing import Any
 from cachebench_agent.conversation import ToolSpec
 from cachebench_agent.digest.cut import TOOL_NAME
 from cachebench_agent.digest.history import History
+from cachebench_agent.digest.lines import lines_of
+from cachebench_agent.digest.quoting import as_quoted
 from cachebench_agent.digest.state import MemoryStore
 from cachebench_agent.digest.transcript import Entry, arguments_of, entries_of
 
@@ -65,17 +67,22 @@ def _answer(entries: Sequence[Entry], arguments: Mapping[str, Any]) -> str:
 
 
 def _whole(entry: Entry) -> str:
-    parts = (f"{part}:\n{text}" if part else text for part, text in entry.parts.items())
-    return "\n".join([f"#{entry.number} {entry.heading or entry.kind}", *parts])
+    arguments = (f"\n{name}:\n{text}" for name, text in entry.long_arguments.items())
+    return _headed(entry, "".join([*arguments, "\nreturned:" * bool(entry.long_arguments), "\n", entry.text]))
 
 
 def _matches(entries: Sequence[Entry], wanted: str) -> list[str]:
     found = []
     for entry in reversed(entries):
-        lines = [line.text for line in entry.lines() if wanted in line.text.casefold()]
-        if lines or wanted in entry.heading.casefold():
-            found += [f"#{entry.number} {entry.heading or entry.kind}", *lines]
+        texts = [text for text in (*entry.long_arguments.values(), entry.text) if wanted in text.casefold()]
+        lines = [line.text for text in texts for line in lines_of(text, most=len(text), as_records=True)]
+        if texts or wanted in entry.heading.casefold():
+            found.append(_headed(entry, "".join(f"\n{line}" for line in lines if wanted in line.casefold())))
     return found
+
+
+def _headed(entry: Entry, text: str) -> str:
+    return f"#{entry.number} " + as_quoted((entry.heading if entry.kind == "call" else entry.kind) + text)
 
 
 def _page(text: str, page: int) -> str:

@@ -44,12 +44,17 @@ class History:
         return self._indexes[place] if place < len(self._indexes) else len(self.messages)
 
     def instructions(self, end: int | None = None) -> list[Message]:
-        """Return the instructions before the index `end`. Of those that are repeated, the first is enough."""
-        found: dict[object, Message] = {}
-        for message in self.messages[:end]:
+        """Return the instructions before the index `end`.
+
+        One that is given again later in the conversation stands once, in its last place, since the last word counts.
+        """
+        opening = self.messages[: self.index(0)]
+        later: dict[object, Message] = {}
+        for message in self.messages[len(opening) : end]:
             if message.role in _INSTRUCTION_ROLES:
-                found.setdefault((message.text, message.attachments), message)
-        return list(found.values())
+                later.pop(key := (message.text, message.attachments), None)
+                later[key] = message
+        return [*(message for message in opening if message.role in _INSTRUCTION_ROLES), *later.values()]
 
     def settled_at(self, end: int) -> int:
         """Return what `settled` was for the call whose history ended at `end`."""

@@ -1,21 +1,20 @@
-"""The values in a conversation, and how likely each is to be needed again. Worth is in tokens, as for excerpts."""
+"""The ids, paths and names in a conversation, and how likely each is to be needed again."""
 
 import math
 import re
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import takewhile
+from collections import Counter
+from collections.abc import Iterable, Iterator
 
-from cachebench_agent.digest.transcript import RETURNED, Entry, Line
+from cachebench_agent.digest.sources import Source
 
-_WORD = re.compile(r"[\w@~/.$#-][\w@~/.:+=%?&#-]*")
+# Only words with a digit, a capital or a joining sign can be values, and finding no others keeps this fast.
+_WORD = re.compile(r"(?<![\w@~/.$#-])(?![^\W\dA-Z_]*+[.:]?(?![\w@~/.:+=%?&#-]))[\w@~/.$#-][\w@~/.:+=%?&#-]{2,}", re.A)
 _ASSIGNMENT = re.compile(r"[=?&]|:(?!//|\d\d\b)")
-_NAME_IN_CODE = re.compile(r"[a-z][A-Z]|[A-Za-z][_.][A-Za-z]{2}|[a-z]-[a-z]+-[a-z]|^--[a-z]")
+_NAME_IN_CODE = re.compile(r"[a-z][A-Z]|[A-Za-z][_.][A-Za-z]{2}|[a-z]-[a-z]+-[a-z]|^--[a-z]|[/@\d]|^[A-Z]{5}")
 _QUANTITY = re.compile(r"(?!\d{6})[\d.:]{1,7}[A-Za-z%]{0,2}|\d{4}-\d\d-\d\dT[\d:.+Z-]+")
-_DIGIT = re.compile(r"\d")
-_WORD_WITH_DIGIT = re.compile(r"\b[0-9a-f]{6,}\b|\S*\d\S*")
+_ID = re.compile(r"[^/]*[@\d][^/]*")
 
-# Worth of a new value that a tool has shown once, in a short result.
+# The worth, in tokens, of a new value that a tool has shown once, in a short result.
 _SHOWN = 60.0
 # How many times that a value is worth once the agent or the user has written it.
 _USED = 2.5
@@ -27,103 +26,79 @@ _HALF_LIFE = 25
 # Names in code can be looked up again. An id often cannot, so it ages less.
 _NAME_FLOOR = 0.15
 _ID_FLOOR = 0.7
-_PASTED_OPENING_LINES = 2
-# Lines that open this many of a tool's results in the same form are its wrapper, such as a timing or a request id.
-_WRAPPED_RESULTS = 6
-_LONGEST_WRAPPER = 6
-_WRAPPER_SHARE = 0.1
-
-
-def values_in(text: str) -> list[str]:
-    """Return the words that could not be guessed again: ids, numbers, paths, addresses and names in code."""
-    values = []
-    for word in _WORD.findall(text):
-        if len(word) < 3 or (word.isalpha() and word[1:].islower()):
-            continue
-        for value in _ASSIGNMENT.split(word):
-            value = value.rstrip("./-").lstrip("$#")
-            if len(value) >= 3 and (_is_id(value) or "/" in value or _NAME_IN_CODE.search(value) or _is_code(value)):
-                values.append(value)
-    return values
+_MOST_MENTIONS = 6
 
 
 def ids_in(text: str) -> set[str]:
-    """Return the values that name a record, such as a ticket or an order, in lower case."""
-    return {value.lower() for value in values_in(text) if _is_id(value) and not _QUANTITY.fullmatch(value)}
+    """Return the values that name a record, such as a ticket or an order, in lower case. A path is not one."""
+    values = (value for word in _WORD.findall(text) for value in _values_in_word(word))
+    return {value.lower() for value in values if _ID.fullmatch(value) and not _QUANTITY.fullmatch(value)}
 
 
-def _is_id(value: str) -> bool:
-    """A path is not an id, even with digits in it."""
-    return "/" not in value and bool("@" in value or _DIGIT.search(value))
-
-
-def _is_code(value: str) -> bool:
-    return len(value) >= 5 and value.isupper()
+def _values_in_word(word: str) -> list[str]:
+    values = (value.rstrip("./-").lstrip("$#") for value in _ASSIGNMENT.split(word))
+    return [value for value in values if len(value) >= 3 and _NAME_IN_CODE.search(value)]
 
 
 class Values:
-    """`pasted` numbers the user's messages that are mostly someone else's text."""
+    """The words that could not be guessed again, in the entries that are read in detail."""
 
-    def __init__(self, entries: Sequence[Entry], lines: Mapping[int, Sequence[Line]], pasted: Collection[int]) -> None:
-        self._found = {number: [values_in(line.text) for line in own] for number, own in lines.items()}
-        self._lines = lines
-        self._pasted = pasted
-        self._newest = len(entries)
+    def __init__(self, newest: int) -> None:
+        self._newest = newest
+        self._by_word: dict[str, list[str]] = {}
+        self._by_line: dict[Source, list[list[str]]] = {}
         self._used: set[str] = set()
         self._last_seen: dict[str, int] = {}
         self._mentions: Counter[str] = Counter()
-        self._openings: defaultdict[str, Counter[str]] = defaultdict(Counter)
-        self._longest_result: Counter[str] = Counter()
-        for entry in entries:
-            self._note(entry)
 
-    def of(self, entry: Entry) -> list[str]:
-        return [*values_in(entry.heading), *(value for found in self._found[entry.number] for value in found)]
+    def add(self, source: Source, *, is_pasted: bool) -> None:
+        """Read the next entry. Text that the user pasted was shown, like a tool's result, and not used."""
+        found = self._by_line[source] = [self.in_text(line.text) for line in source.lines]
+        is_result = source.entry.kind == "call"
+        for index, (line, values) in enumerate(zip(source.lines, found, strict=True)):
+            if values and (line.part or not (is_result or (is_pasted and index))):
+                self._used.update(values)
+        self._used.update(self.in_heading(source))
+        values = self.of(source)
+        self._last_seen.update(dict.fromkeys(values, source.entry.number))
+        self._mentions.update(values)
 
-    def used_in(self, entry: Entry, lines: range) -> int:
+    def in_text(self, text: str) -> list[str]:
+        values = []
+        for word in _WORD.findall(text):
+            if word not in self._by_word:
+                self._by_word[word] = _values_in_word(word)
+            values += self._by_word[word]
+        return values
+
+    def in_heading(self, source: Source) -> list[str]:
+        return self.in_text(source.entry.heading) if source.action else []
+
+    def in_lines(self, source: Source, indexes: Iterable[int]) -> list[str]:
+        found = self._by_line.get(source)
+        return [value for index in indexes for value in found[index]] if found else []
+
+    def of(self, source: Source) -> list[str]:
+        return [*self.in_heading(source), *self.in_lines(source, range(len(source.lines)))]
+
+    def used_in(self, source: Source, lines: range) -> int:
         """Return how many of the values in those lines the agent or the user has written."""
-        return len(self._used.intersection(value for index in lines for value in self._found[entry.number][index]))
+        return len(self._used.intersection(self.in_lines(source, lines)))
 
-    def by_line(self, entry: Entry) -> Iterator[tuple[int, dict[str, float]]]:
+    def by_line(self, source: Source) -> Iterator[tuple[int, dict[str, float]]]:
         """Yield the place of each line that has values, with their worth."""
-        distinct = sum(not _QUANTITY.fullmatch(value) for value in set(self.of(entry)))
-        share = math.sqrt(_FEW_VALUES / max(distinct, _FEW_VALUES)) / (3 if entry.number in self._pasted else 1)
-        wrapper = self.wrapper_lines(entry)
-        for index, found in enumerate(self._found[entry.number]):
+        distinct = sum(not _QUANTITY.fullmatch(value) for value in set(self.of(source)))
+        share = math.sqrt(_FEW_VALUES / max(distinct, _FEW_VALUES))
+        for index, found in enumerate(self._by_line[source]):
             if found:
-                line_share = share * (_WRAPPER_SHARE if index in wrapper else 1)
+                line_share = share * (index >= source.frame[0])
                 yield index, {value: self.worth(value, line_share) for value in found}
 
     def worth(self, value: str, share: float = 1.0) -> float:
         """`share` discounts a value that has only been shown."""
-        is_quantity = bool(_QUANTITY.fullmatch(value))
-        floor = _ID_FLOOR if _is_id(value) else _NAME_FLOOR
+        floor = _ID_FLOOR if _ID.fullmatch(value) else _NAME_FLOOR
         recency = floor + (1 - floor) * math.pow(0.5, (self._newest - self._last_seen[value]) / _HALF_LIFE)
         worth = _SHOWN * recency * (_USED if value in self._used else share)
-        return worth * (_QUANTITY_SHARE if is_quantity else math.sqrt(min(self._mentions[value], 6)))
-
-    def wrapper_lines(self, entry: Entry) -> list[int]:
-        """Return the lines with which the tool opens its results, unless they are all it says or their ids are used."""
-        forms = self._openings[entry.tool]
-        least = max(_WRAPPED_RESULTS, forms[""] / 2)
-        wrapper = [index for index, _ in takewhile(lambda line: forms[line[1]] >= least, self._opening(entry))]
-        values = {value for index in wrapper for value in self._found[entry.number][index]}
-        is_used = any(not _QUANTITY.fullmatch(value) for value in values & self._used)
-        return [] if is_used or len(wrapper) == self._longest_result[entry.tool] else wrapper
-
-    def _opening(self, entry: Entry) -> list[tuple[int, str]]:
-        """Return the places of a result's first lines, each with its form: its words, less ids and numbers."""
-        returned = [(index, line) for index, line in enumerate(self._lines[entry.number]) if line.part == RETURNED]
-        return [(index, _WORD_WITH_DIGIT.sub("0", line.text)) for index, line in returned[:_LONGEST_WRAPPER]]
-
-    def _note(self, entry: Entry) -> None:
-        lines, found = self._lines[entry.number], self._found[entry.number]
-        own = found[:_PASTED_OPENING_LINES] if entry.number in self._pasted else found
-        self._used.update(values_in(entry.heading))
-        self._used.update(*(values for line, values in zip(lines, own, strict=False) if line.part != RETURNED))
-        values = self.of(entry)
-        self._last_seen.update(dict.fromkeys(values, entry.number))
-        self._mentions.update(values)
-        self._longest_result |= Counter({entry.tool: sum(line.part == RETURNED for line in lines)})
-        # The empty form counts the tool's results.
-        self._openings[entry.tool].update({"", *(form for _, form in self._opening(entry))})
+        if _QUANTITY.fullmatch(value):
+            return worth * _QUANTITY_SHARE
+        return worth * math.sqrt(min(self._mentions[value], _MOST_MENTIONS))

@@ -43,6 +43,7 @@ SPECS = [
         name="digest",
         description="Ours. Replaces old steps with excerpts when it must, when the cache has expired, or when it pays.",
         build=_build,
+        revision=2,
         options=(DigestOptions,),
         sweeps={"digest_keep_tokens": (12_000, 24_000, 48_000)},
     )

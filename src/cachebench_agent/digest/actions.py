@@ -1,0 +1,145 @@
+"""What each tool call did, and which later calls have overtaken it.
+
+A call counts as a change unless it is known to only read, so that a tool with a name in any language is listed.
+Nothing here judges whether a call succeeded: the digest quotes what came back.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from cachebench_agent.digest.cut import TOOL_NAME
+from cachebench_agent.digest.transcript import Entry
+
+_NAME_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
+_READING_WORDS = re.compile(r"read|get|list|ls|search|grep|glob|find|view|fetch|look(up)?|show|describe|think")
+_CHANGING_WORDS = re.compile(r"edit|write|patch|replace|create|update|delete|cancel|send|set|add|remove|mark")
+_PLANNING_WORDS = re.compile(r"todos?|plan|checklist")
+_STATUS = re.compile(r"stat|estado|done|complet", re.IGNORECASE)
+_READING_COMMAND = re.compile(
+    r"\s*(cd|cat|nl|sed|head|tail|ls|find|rg|grep|wc|pwd|echo|printf|sort|jq|tree|which|true"
+    r"|git( -C \S+)? (status|diff|log|show|grep|ls-files|rev-parse|blame))\b"
+)
+_QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"")
+_COMMAND_BREAK = re.compile(r"&&|\|\|?|[;\n]")
+_WRITING_COMMAND = re.compile(r"(?<![\d&=-])>(?!&|>? ?/dev/null)|\b(sed|perl)\b[^|;]* -\w*i|\btee\b| -delete\b")
+_FILE = re.compile(r"(?<![\w.-])[\w-][\w.-]{0,80}\.[A-Za-z][A-Za-z0-9]{0,5}\b(?!\(|\.\w|/)")
+_PATH_NAME = re.compile(r"path|file", re.IGNORECASE)
+_OLD_TEXT = re.compile(r"old|search|find|before|original", re.IGNORECASE)
+_COMMAND_CHARACTERS = 2_000
+
+
+@dataclass(eq=False)
+class Action:
+    """A tool call, as the rest of the conversation shows it."""
+
+    entry: Entry
+    changes: bool
+    files: set[str]
+    """The names, without their folders, of the files that it reads or writes."""
+    edits_files: bool
+    plan: list[str] | None
+    """A line for each item, if the call sets out a whole to-do list."""
+    is_planning: bool
+    """Whether its tool is named for keeping plans."""
+    latest_run: "Action | None" = None
+    """The last call that asked for the same thing again, or set out a newer plan."""
+    earlier_runs: list["Action"] = field(default_factory=list)
+    later_edits: list["Action"] = field(default_factory=list)
+
+    def removed_lines(self) -> set[str]:
+        """Return the lines, without their indent, that this edit takes out of its file."""
+        old, new = [], []
+        for name, text in self.entry.argument_texts.items():
+            if self.entry.patched_files:
+                rows = text.split("\n")
+                old += [row[1:] for row in rows if row.startswith("-") and not row.startswith("--- ")]
+                new += [row[1:] for row in rows if row.startswith(("+", " "))]
+            else:
+                (old if is_old_text(name) else new).extend(text.split("\n"))
+        return set(map(str.strip, old)) - set(map(str.strip, new)) - {""}
+
+    @property
+    def rewrites_file(self) -> bool:
+        """Whether it gives the whole text of a file, so that nothing older about that file still holds."""
+        names = self.entry.argument_texts
+        is_whole = not self.entry.patched_files and not self.entry.command and not any(map(is_old_text, names))
+        return self.edits_files and is_whole and not _words(self.entry.tool).isdisjoint(("write", "create"))
+
+
+def is_old_text(argument: str) -> bool:
+    """Whether an edit's argument of this name holds the text to be replaced."""
+    return bool(_OLD_TEXT.match(argument))
+
+
+def actions_of(entries: Sequence[Entry]) -> dict[int, Action]:
+    actions = {entry.number: _action(entry) for entry in entries if entry.kind == "call"}
+    latest: dict[object, Action] = {}
+    edits: defaultdict[str, list[Action]] = defaultdict(list)
+    for action in reversed(actions.values()):
+        if (newest := latest.setdefault(_question(action), action)) is not action:
+            action.latest_run = newest
+            newest.earlier_runs.append(action)
+        action.later_edits = [edit for name in sorted(action.files) for edit in edits[name]]
+        if action.edits_files and not action.entry.failed:
+            for name in action.files:
+                edits[name].append(action)
+    return actions
+
+
+def _question(action: Action) -> object:
+    """Return what is the same in two calls of which the later tells how things now stand."""
+    entry = action.entry
+    if action.plan is not None or (action.is_planning and "plan" in entry.long_arguments):
+        # A list that was turned down does not replace the one before.
+        return entry.tool, entry.failed
+    if entry.command:
+        return entry.tool, entry.command, *(entry.argument_texts.get(name) for name in ("workdir", "cwd"))
+    return entry.tool, *sorted(entry.argument_texts.items())
+
+
+def _action(entry: Entry) -> Action:
+    words = _words(entry.tool) | _words(entry.argument_texts.get("command", "")[:20] * (entry.command is None))
+    if entry.patched_files:
+        changes = edits_files = True
+        files = {path.rpartition("/")[2] for path in entry.patched_files}
+    elif entry.command:
+        command = entry.command[:_COMMAND_CHARACTERS]
+        unquoted = _QUOTED.sub("", command)
+        edits_files = bool(_WRITING_COMMAND.search(unquoted))
+        changes = edits_files or not all(map(_READING_COMMAND.match, _COMMAND_BREAK.split(unquoted.strip())))
+        files = set(_FILE.findall(command.partition("<<")[0])) if edits_files or not changes else set()
+    else:
+        reads = any(map(_READING_WORDS.fullmatch, words)) and not any(map(_CHANGING_WORDS.fullmatch, words))
+        changes = not reads and entry.tool != TOOL_NAME
+        short = {name: text for name, text in entry.argument_texts.items() if name not in entry.long_arguments}
+        paths = [
+            text for name, text in short.items() if _PATH_NAME.search(name) or _FILE.fullmatch(text.split("/")[-1])
+        ]
+        files = {path.rpartition("/")[2] for path in paths if "://" not in path}
+        edits_files = changes and bool(files) and len(entry.argument_texts) > len(paths)
+    is_planning = (
+        any(map(_PLANNING_WORDS.fullmatch, words)) or {"task", "create"} <= words or {"task", "update"} <= words
+    )
+    plan = next((lines for value in entry.arguments.values() if (lines := list(_plan_items(value)))), None)
+    return Action(entry, changes, files, edits_files and bool(files), plan, is_planning)
+
+
+def _plan_items(value: Any) -> Iterator[str]:
+    """A to-do list is known by its shape: records that each have a status, and words that say what to do."""
+    items = value if isinstance(value, list) and all(isinstance(item, dict) for item in value) else []
+    if not all(any(map(_STATUS.match, item)) for item in items):
+        return
+    if any(isinstance(text, str) and (" " in text or not text.isascii()) for item in items for text in item.values()):
+        for item in items:
+            status = next(name for name in item if _STATUS.match(name))
+            shown = item[status] if isinstance(item[status], str) else f"{status}: {item[status]}"
+            # Claude Code gives each item a second wording, for its progress display.
+            said = (str(text) for name, text in item.items() if name not in (status, "activeForm"))
+            yield " ".join(f"[{shown}] {' | '.join(said)}".split())
+
+
+def _words(name: str) -> frozenset[str]:
+    return frozenset(word.lower() for word in _NAME_WORD.findall(name))
