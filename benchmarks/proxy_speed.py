@@ -32,6 +32,7 @@ REQUEST_BYTES, TIMED_CALLS = 400_000, 60
 STREAMS, EVENTS, EVENT_CHARACTERS = 200, 500, 1_000
 CUT_STEPS = 2_500
 BUDGET = 40_000
+HEADERS = {"content-type": "application/json", "x-claude-code-session-id": "benchmark"}
 
 OURS = "cachebench proxy --port {port} --upstream {upstream}"
 DIGEST = f" --digest {BUDGET} --state state"
@@ -125,7 +126,7 @@ def post(port: int, body: bytes) -> tuple[float, int]:
     connection = http.client.HTTPConnection("127.0.0.1", port)
     connection.connect()
     started = time.perf_counter()
-    connection.request("POST", "/v1/messages", body, {"content-type": "application/json"})
+    connection.request("POST", "/v1/messages", body, HEADERS)
     reply = connection.getresponse()
     assert (reply.status, b"message_stop" in reply.read()) == (200, True)
     return 1000 * (time.perf_counter() - started), int(reply.headers["x-received-bytes"])

@@ -13,9 +13,10 @@ from hypothesis import strategies as st
 from cachebench_agent import Transport, compact
 from cachebench_agent.conversation import Message, ToolCall
 from cachebench_agent.wire.apis import APIS, api_of_body
+from cachebench_agent.wire.bodies import BodyParser, encoded
 from cachebench_agent.wire.replies import ReplyReader
 from tests.support import events
-from tests.wire.bodies import BODIES, damage
+from tests.wire.random_bodies import BODIES, damage
 
 CHANCES = st.integers().map(random.Random)
 each_api = pytest.mark.parametrize("api", APIS.values(), ids=APIS)
@@ -184,3 +185,31 @@ def test_damaged_requests_and_replies_pass_through_the_transport_unharmed(tmp_pa
     with httpx2.Client(transport=transport) as client:
         assert client.post(f"http://127.0.0.1{api.path}", content=body).content == reply
     assert received == [body]
+
+
+@each_api
+@given(chance=CHANCES)
+def test_the_parser_agrees_with_json_whatever_it_remembers(api, chance):
+    parser, body = BodyParser(chance.choice([2_000, 10**6])), BODIES[api.name](chance)
+    style = {"indent": chance.choice([None, 1]), "ensure_ascii": chance.random() < 0.5}
+    whole = json.dumps(body, **style).encode(errors="backslashreplace")
+    at = chance.choice([chance.randrange(len(whole)), *(at for at, byte in enumerate(whole) if byte in b"[]{},:")])
+    slips = [whole[:at] + slip + whole[at + 1 :] for slip in (b"", b"x", b",", b"]", b"}", b" ")]
+    for content in (whole, *slips, whole + b"x", b" { } ", whole):
+        try:
+            expected = json.loads(content)
+        except ValueError:
+            with pytest.raises(ValueError):  # noqa: PT011
+                parser.parse(content)
+        else:
+            assert parser.parse(content) == json.loads(encoded(parser.parse(content))) == expected
+    read = api.read(parsed := parser.parse(whole)).messages
+    assert plain(read) == plain(api.read(body).messages)
+    assert json.loads(encoded(api.write(parsed, read, read))) == body
+
+
+def test_two_equal_messages_in_a_row_stay_two():
+    api, said = APIS["messages"], {"role": "user", "content": [{"type": "text", "text": "Again. " * 99}]}
+    body = BodyParser().parse(json.dumps({"messages": [said] * 3}).encode())
+    read = api.read(body).messages
+    assert api.write(body, read, read) == {"messages": [said] * 3}

@@ -39,7 +39,7 @@ class BodyCompactor:
         self, api: Api, body: Json, request: Request, store: Store, *, now: float | None, host: str = ""
     ) -> Compacted | None:
         """Return None, with a warning, for a request that does not hold its own history."""
-        if api.stored_history(body) or any(_has(message, "item_reference") for message in request.messages):
+        if api.stored_history(body) or _places_of("item_reference", request.messages):
             self.warnings.once(
                 "Digest cannot compact history that the server holds, so such calls pass through. "
                 "Send the whole conversation, without previous_response_id, conversation or item references."
@@ -114,13 +114,13 @@ def _shared_compactor(max_input_tokens: int, keep_tokens: int | None) -> BodyCom
     return BodyCompactor(max_input_tokens, keep_tokens=keep_tokens)
 
 
-def _has(message: Message, label: str) -> bool:
-    return bool(message.attachments) and any(one.kind == "other" and one.label == label for one in message.attachments)
+def _places_of(label: str, messages: Sequence[Message]) -> list[int]:
+    return [place for place, message in enumerate(messages) for one in message.attachments if one.label == label]
 
 
 def _end_of_providers_summary(messages: Sequence[Message]) -> int:
     """Return where the last `compaction` item ends, with the results of any calls in the same message."""
-    end = max((place for place, message in enumerate(messages, 1) if _has(message, "compaction")), default=0)
+    end = max(_places_of("compaction", messages), default=-1) + 1
     while 0 < end < len(messages) and messages[end].role == "tool":
         end += 1
     return end

@@ -1,6 +1,5 @@
 """One model call, from the client's bytes to the log. Nothing here does network I/O, and nothing here raises."""
 
-import json
 import logging
 import time
 from collections.abc import Iterator, Mapping
@@ -15,6 +14,7 @@ from cachebench_agent.transport.compaction import BodyCompactor, Compacted, with
 from cachebench_agent.transport.prices import list_price
 from cachebench_agent.transport.spend import Spend, usage_if_sent_whole
 from cachebench_agent.wire.api import Api
+from cachebench_agent.wire.bodies import BodyParser, encoded
 from cachebench_agent.wire.content import Json
 from cachebench_agent.wire.markers import markers_of
 from cachebench_agent.wire.replies import ReplyReader, UnreadableReply
@@ -33,6 +33,7 @@ class Shared:
     log: LogWriter | None
     compactor: BodyCompactor | None
     store: Store
+    parser: BodyParser = field(default_factory=BodyParser)
     spend: Spend = field(default_factory=Spend)
     warnings: Warnings = field(default_factory=Warnings)
 
@@ -62,7 +63,7 @@ class Exchange:
             shared.warnings.once("Compressed requests pass through, and are neither recorded nor compacted.")
             return self._content
         with self._never_failing("A request could not be read, and passed through"):
-            self._body = json.loads(self._content)
+            self._body = shared.parser.parse(self._content)
             self._request = self._api.read(self._body)
         if self._request is None or shared.compactor is None:
             return self._content
@@ -73,7 +74,7 @@ class Exchange:
             compacted = shared.compactor.compact(
                 self._api, self._body, self._request, shared.store, now=self._started, host=self._host
             )
-            content = _encoded(compacted.body) if compacted and compacted.body is not self._body else self._content
+            content = encoded(compacted.body) if compacted and compacted.body is not self._body else self._content
             self._compacted, self._is_changed = compacted, content is not self._content
             return content
         return self._content
@@ -85,7 +86,7 @@ class Exchange:
         with self._never_failing("A request could not be compacted, and passed through"):
             request = self._request if self._shared.compactor else None
             if request and (body := without_claudes_thinking(self._api, self._body, request)):
-                bodies.append(_encoded(body))
+                bodies.append(encoded(body))
         return bodies
 
     def note_fallback(self) -> None:
@@ -185,9 +186,3 @@ class Exchange:
 
 def _first(headers: Mapping[str, str], names: tuple[str, ...]) -> str | None:
     return next((headers[name] for name in names if headers.get(name)), None)
-
-
-def _encoded(body: Json) -> bytes:
-    # Half of a surrogate pair is not UTF-8, and its backslash form is what JSON wants.
-    text = json.dumps(body, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
-    return text.encode(errors="backslashreplace")

@@ -58,7 +58,7 @@ def usage_if_sent_whole(usage: Usage, request: Request, compacted: Compacted) ->
     if not usage.input or compacted.compaction.removed_tokens <= 0:
         return usage
     whole = usage.input + compacted.compaction.removed_tokens
-    new = round(whole * _characters(_since_last_call(request)) / _characters(request.messages))
+    new = round(whole * _characters(_since_last_call(request)) / (_characters(request.messages) or 1))
     cached, reason = usage.cached or 0, compacted.compaction.reason
     if reason in ("forced", "paying"):
         # The cut broke a cache that would have held all but what is new.
@@ -80,7 +80,7 @@ def _since_last_call(request: Request) -> list[Message]:
 
 
 def _characters(messages: Iterable[Message]) -> int:
-    return sum(len(message.rendered()) for message in messages)
+    return sum(len(one.text) + sum(len(call.arguments) for call in one.calls) for one in messages)
 
 
 def _counted(number: int, noun: str) -> str:

@@ -1,10 +1,11 @@
 """What each API's codec provides, and the steps of reading and writing a request that they share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from cachebench_agent.conversation import Message, Request, ToolSpec
+from cachebench_agent.wire.bodies import once_per_item
 from cachebench_agent.wire.content import MARKERS, Json, objects, string, without
 
 _OUTSIDE_THE_HISTORY = object()
@@ -37,7 +38,7 @@ class Api(ABC):
     def read(self, body: Json) -> Request:
         instructions = self.instructions(body)
         opening = [Message("system", instructions, original=_OUTSIDE_THE_HISTORY)] if instructions else []
-        tools = tuple(_tool_specs(self.tools(body)))
+        tools = tuple(spec for tool in self.tools(body) for spec in _tool_specs(tool))
         return Request(tools, (*opening, *self.read_history(body)), string(body.get("model")) or None)
 
     def write(self, body: Json, read: Sequence[Message], sent: Sequence[Message]) -> Json:
@@ -89,15 +90,14 @@ def _content(message: Message) -> tuple[object, ...]:
     return message.text, message.calls, message.attachments
 
 
-def _tool_specs(tools: list[Json]) -> Iterator[ToolSpec]:
-    for tool in tools:
-        if tool.get("type") == "namespace":
-            yield from _tool_specs(objects(tool.get("tools")))
-            continue
-        spec = tool.get("function") or tool.get("custom") or tool
-        schema = spec.get("parameters") or spec.get("input_schema")
+@once_per_item
+def _tool_specs(tool: Json) -> list[ToolSpec]:
+    if tool.get("type") == "namespace":
+        return [spec for inner in objects(tool.get("tools")) for spec in _tool_specs(inner)]
+    spec = tool.get("function") or tool.get("custom") or tool
+    if "parameters" in spec or "input_schema" in spec:
+        schema = dict(spec.get("parameters") or spec.get("input_schema") or {})
+    else:
         # A built-in tool or a grammar has settings in place of a schema. Those of an MCP server hold its credentials.
-        settings = without(spec, "type", "name", "description", "authorization", "headers", "server_url", *MARKERS)
-        has_schema = "parameters" in spec or "input_schema" in spec
-        name = string(spec.get("name") or spec.get("type"))
-        yield ToolSpec(name, string(spec.get("description")), dict(schema or {}) if has_schema else settings)
+        schema = without(spec, "type", "name", "description", "authorization", "headers", "server_url", *MARKERS)
+    return [ToolSpec(string(spec.get("name") or spec.get("type")), string(spec.get("description")), schema)]

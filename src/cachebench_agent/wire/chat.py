@@ -6,6 +6,7 @@ from collections import defaultdict
 from cachebench_agent.conversation import Attachment, Message, ToolCall, arguments_text
 from cachebench_agent.digest.providers import SIGNED_THINKING
 from cachebench_agent.wire.api import Api, StreamedReply
+from cachebench_agent.wire.bodies import once_per_item
 from cachebench_agent.wire.content import Json, edited_content, objects, read_content, string, without
 
 # Compatible servers put the model's reasoning beside the content. The lists are OpenRouter's and LiteLLM's.
@@ -78,6 +79,7 @@ class ChatCompletions(Api):
         return item
 
 
+@once_per_item
 def _read(item: Json) -> Message:
     text, attachments = read_content(item.get("content"))
     role = string(item["role"])

@@ -1,8 +1,9 @@
 """Cache markers in a compacted request. A provider that takes them reads its cache only where one has stood."""
 
-from collections.abc import Iterator
+from itertools import chain
 
 from cachebench_agent.wire.api import Api
+from cachebench_agent.wire.bodies import once_per_item
 from cachebench_agent.wire.content import MARKERS, Json, parts_of, with_marker, without
 
 _MOST_MARKERS = 4
@@ -10,7 +11,8 @@ _MOST_MARKERS = 4
 
 def markers_of(api: Api, body: Json) -> list[Json]:
     """Return each marker as a one-field object, in the order of the prompt. The request's own follows its last part."""
-    return [*_markers_in([body.get("tools"), body.get("system"), _history(api, body)]), *_markers_on(body)]
+    lists = (body.get(name) for name in ("tools", "system", api.history_field))
+    return [*chain(*map(_markers_in, lists)), *_markers_on(body)]
 
 
 def with_markers_kept(api: Api, given: Json, compacted: Json) -> Json:
@@ -25,13 +27,10 @@ def with_markers_kept(api: Api, given: Json, compacted: Json) -> Json:
     if not later:
         return compacted
     history = list(_history(api, compacted))
-    if not any(_markers_in(history[opening:])) and not any(_markers_on(given)):
+    if not _markers_in(history[opening:]) and not _markers_on(given):
         _mark_last(api, history, len(history), later[-1])
     body = compacted | {api.history_field: history}
-    if opening:
-        is_marked = any(_markers_in(history[:opening]))
-    else:
-        is_marked = any(_markers_in(body.get("system") or body.get("tools")))
+    is_marked = bool(_markers_in(history[:opening] or body.get("system") or body.get("tools")))
     # `instructions` in Responses is a string, which cannot be marked.
     can_mark = opening or body.get("system") or (body.get("tools") and "cache_control" in later[0])
     if is_marked or not can_mark or not _make_room(api, body, opening):
@@ -81,24 +80,24 @@ def _make_room(api: Api, body: Json, opening: int) -> bool:
     for place, item in enumerate(history[opening:], opening):
         parts = list(parts_of(item.get("content")))
         for index, part in enumerate(parts):
-            if any(_markers_on(part)):
+            if _markers_on(part):
                 parts[index] = without(part, *MARKERS)
                 history[place] = item | {"content": parts}
                 return True
     return False
 
 
-def _markers_on(fields: Json) -> Iterator[Json]:
-    return ({name: fields[name]} for name in MARKERS if isinstance(fields.get(name), dict))
+def _markers_on(fields: Json) -> list[Json]:
+    return [{name: fields[name]} for name in MARKERS if isinstance(fields.get(name), dict)]
 
 
-def _markers_in(value: object) -> Iterator[Json]:
+def _markers_in(items: object) -> list[Json]:
+    return [marker for item in items for marker in _markers_of_item(item)] if isinstance(items, list) else []
+
+
+@once_per_item
+def _markers_of_item(item: Json) -> list[Json]:
     """Look only where content stands: a tool's arguments or schema may have a field of the same name."""
-    for item in value if isinstance(value, list) else ():
-        if isinstance(item, list):
-            yield from _markers_in(item)
-        elif isinstance(item, dict):
-            if isinstance(inner := item.get("content") or item.get("output"), list):
-                yield from _markers_in(inner)
-            if not item.keys().isdisjoint(MARKERS):
-                yield from _markers_on(item)
+    return (
+        [*_markers_in(item.get("content") or item.get("output")), *_markers_on(item)] if isinstance(item, dict) else []
+    )

@@ -2,12 +2,12 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator
-from itertools import groupby
+from itertools import chain, groupby
 from typing import NamedTuple
 
 from cachebench_agent.conversation import Message, ToolCall, arguments_text
 from cachebench_agent.wire.api import Api, StreamedReply
+from cachebench_agent.wire.bodies import once_per_item
 from cachebench_agent.wire.content import Json, edited_content, objects, parts_of, read_content, string
 
 # Claude Code's first system block. It may change on each call, and is no part of the prompt.
@@ -20,9 +20,10 @@ _DELTA_FIELDS = ("text", "thinking", "signature", "partial_json", "content")
 class _Piece(NamedTuple):
     """The blocks of one of our messages, and the request's message that holds them."""
 
-    place: int | None
     holder: Json
     blocks: list[Json]
+    number: int = 0
+    """Which of the holder's pieces this is."""
 
 
 class _StreamedMessage(StreamedReply):
@@ -59,10 +60,11 @@ class Messages(Api):
         return "\n".join(text for text in texts if not text.startswith(_ATTRIBUTION))
 
     def read_history(self, body: Json) -> list[Message]:
-        return [message for place, holder in enumerate(objects(body["messages"])) for message in _read(place, holder)]
+        holders = objects(body["messages"])
+        return [*chain(*map(_read_first, holders[:1]), *map(_read, holders[1:]))]
 
     def read_reply(self, reply: Json) -> list[Message]:
-        return list(_read(None, {"role": "assistant", "content": reply["content"]})) if reply.get("content") else []
+        return _read({"role": "assistant", "content": reply["content"]}) if reply.get("content") else []
 
     def new_items(self, message: Message) -> list[_Piece]:
         if message.role == "tool":
@@ -72,7 +74,7 @@ class Messages(Api):
                 {"type": "tool_use", "id": call.id, "name": call.name, "input": _input(call.arguments)}
                 for call in message.calls
             ]
-        return [_Piece(None, {"role": "assistant" if message.role == "assistant" else "user"}, blocks)]
+        return [_Piece({"role": "assistant" if message.role == "assistant" else "user"}, blocks)]
 
     def edited_item(self, message: Message) -> _Piece:
         piece: _Piece = message.original
@@ -87,33 +89,48 @@ class Messages(Api):
         return piece._replace(blocks=blocks)
 
     def joined(self, items: list[_Piece]) -> list[Json]:
+        groups: list[list[_Piece]] = []
+        for piece in items:
+            if groups and (last := groups[-1][-1]).holder is piece.holder and last.number < piece.number:
+                groups[-1].append(piece)
+            else:
+                groups.append([piece])
         history = []
-        for _, group in groupby(items, lambda piece: object() if piece.place is None else piece.place):
-            pieces = list(group)
+        for pieces in groups:
             holder, blocks = pieces[0].holder, [block for piece in pieces for block in piece.blocks]
             history.append(holder if blocks == parts_of(holder.get("content")) else holder | {"content": blocks})
         # A system message must follow a user's, so those that a cut brought to the front wait for the first reply.
         opening = next((place for place, item in enumerate(history) if item["role"] == "assistant"), len(history))
-        if any(piece.place is None for piece in items):
+        if any("content" not in piece.holder for piece in items):
             history[:opening] = sorted(history[:opening], key=lambda item: item["role"] == "system")
         return history
 
 
-def _read(place: int | None, holder: Json) -> Iterator[Message]:
-    role, blocks = string(holder["role"]), parts_of(holder.get("content"))
-    if role != "user" or not blocks:
-        yield _read_blocks(role, _Piece(place, holder, blocks))
-        return
-    reminders = 0
-    while place == 0 and reminders < len(blocks) - 1 and string(blocks[reminders].get("text")).startswith(_REMINDER):
+@once_per_item
+def _read_first(holder: Json) -> list[Message]:
+    blocks, reminders = parts_of(holder.get("content")), 0
+    while reminders < len(blocks) - 1 and string(blocks[reminders].get("text")).startswith(_REMINDER):
         reminders += 1
-    if reminders:
-        yield _read_blocks("developer", _Piece(place, holder, blocks[:reminders]))
-    for are_results, run in groupby(blocks[reminders:], lambda block: block.get("type") == "tool_result"):
+    if not reminders or holder["role"] != "user":
+        return _read(holder)
+    return [_read_blocks("developer", _Piece(holder, blocks[:reminders], -1)), *_read_user(holder, blocks[reminders:])]
+
+
+@once_per_item
+def _read(holder: Json) -> list[Message]:
+    role, blocks = string(holder["role"]), parts_of(holder.get("content"))
+    return _read_user(holder, blocks) if role == "user" and blocks else [_read_blocks(role, _Piece(holder, blocks))]
+
+
+def _read_user(holder: Json, blocks: list[Json]) -> list[Message]:
+    messages: list[Message] = []
+    for are_results, run in groupby(blocks, lambda block: block.get("type") == "tool_result"):
         if are_results:
-            yield from (_read_result(_Piece(place, holder, [block])) for block in run)
+            for block in run:
+                messages.append(_read_result(_Piece(holder, [block], len(messages))))
         else:
-            yield _read_blocks(role, _Piece(place, holder, list(run)))
+            messages.append(_read_blocks("user", _Piece(holder, list(run), len(messages))))
+    return messages
 
 
 def _read_blocks(role: str, piece: _Piece) -> Message:

@@ -5,6 +5,7 @@ import json
 from cachebench_agent.conversation import Attachment, Message, ToolCall, arguments_text
 from cachebench_agent.digest.providers import SIGNED_THINKING
 from cachebench_agent.wire.api import Api, StreamedReply
+from cachebench_agent.wire.bodies import once_per_item
 from cachebench_agent.wire.chat import is_claudes
 from cachebench_agent.wire.content import Json, edited_content, objects, opaque, read_content, string, without
 
@@ -95,6 +96,7 @@ def _has_plain_output(item: Json) -> bool:
     return isinstance(output, str) or (isinstance(output, list) and all("type" in part for part in objects(output)))
 
 
+@once_per_item
 def _read(item: Json) -> Message:
     kind = _type(item)
     if kind == "message":
