@@ -10,34 +10,22 @@ def cache_rules() -> str:
     rows = [
         [
             group,
-            f"{held['sessions']} (${held['usd']:,.0f})",
-            f"**{held['error_pct']:+.1f}%**",
-            f"{held['median_session_error_pct']:.0f}%, {held['worst_session_error_pct']:.0f}%",
-            f"{errors['fitted_on'][group]['error_pct']:+.1f}%",
-            f"{held['plain_timer_error_pct']:+.1f}%",
+            f"{later['sessions']} (${later['usd']:,.0f})",
+            f"**{later['error_pct']:+.1f}%**",
+            f"{later['plain_timer_error_pct']:+.1f}%",
+            f"{later['median_session_error_pct']:.0f}%, {later['worst_session_error_pct']:.0f}%",
+            "{error_pct:+.1f}%, {plain_timer_error_pct:+.1f}%".format(**errors["first_month"][group]),
         ]
-        for group, held in errors["held_out"].items()
+        for group, later in errors["later_months"].items()
     ]
-    headings = ["Model and cache", "Held-out sessions", "Error on their total", "One session: median, worst"]
-    return figures_table([*headings, "On the fitted half", "A plain timer"], rows)
-
-
-def parameters() -> str:
-    rows = [
-        [f"`{one['parameter']}`", one["models"], f"{one['fitted']:g}", f"{one['shipped']:g}"]
-        for one in stored("bills")["cache_rules"]["parameters"]
-    ]
-    return figures_table(["Parameter", "Models", "Fitted", "Shipped"], rows)
+    headings = ["Model and cache", "Later sessions", "Error on their total", "A plain timer"]
+    return figures_table([*headings, "One session: median, worst", "First month: ours, the timer"], rows)
 
 
 def replay() -> str:
     errors = stored("bills")["replay"]
-    measures = {
-        "input_pct": "Input tokens of the whole conversation",
-        "call_input_pct": "Input tokens of its median call",
-        "input_usd_pct": "Cost of its input, with the cache",
-    }
-    rows = [[label, f"{errors[key]['median']:.2f}%", f"{errors[key]['worst']:.1f}%"] for key, label in measures.items()]
+    measures = {"usd_pct": "Cost of the conversation", "call_input_pct": "Input tokens of its median call"}
+    rows = [[label, f"{errors[key]['median']:.1f}%", f"{errors[key]['worst']:.1f}%"] for key, label in measures.items()]
     return figures_table([f"Error, over {errors['count']} conversations", "Median", "Worst"], rows)
 
 
@@ -66,9 +54,11 @@ def audit_speed() -> str:
 
 
 def headline() -> str:
-    errors = stored("bills")["cache_rules"]["held_out"].values()
+    bills = stored("bills")
+    replay, later = bills["replay"], bills["cache_rules"]["later_months"].values()
     return (
-        f"On {sum(one['sessions'] for one in errors)} held-out real sessions, the "
-        f"predicted total was within {max(abs(one['error_pct']) for one in errors):.1f}% of the bill for GPT, Claude "
-        "and Gemini alike. The form of the rules was chosen with them in view, and one session can be far off."
+        f"On {replay['count']} real conversations, a replay without compaction is within "
+        f"{replay['usd_pct']['worst']:.1f}% of the bill, because it repeats the recorded misses. Without cache counts, "
+        f"the predicted total of {sum(one['sessions'] for one in later)} later sessions was within "
+        f"{max(abs(one['error_pct']) for one in later):.1f}% for each provider, and one session can be far off."
     )
