@@ -2,6 +2,7 @@
 
 import json
 import stat
+import threading
 
 import pytest
 
@@ -97,3 +98,17 @@ def test_a_failed_call_raises_its_own_error_and_is_not_logged(tmp_path):
         )
 
     assert len(lines_of(path)) == 2
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_texts_are_masked_off_the_event_loop_and_a_failing_redact_writes_nothing(tmp_path, caplog, stream):
+    client, path, threads = ScriptedClient(), tmp_path / "calls.jsonl", set()
+
+    def redact(text):
+        threads.add(threading.current_thread())
+        raise ValueError("No pattern.")
+
+    converse(client, lambda: agent_of(client, middleware=[Recorder(path, redact=redact)]), TURNS, stream=stream)
+    assert (len(client.prompts), path.exists(), caplog.text.count("could not write")) == (3, False, 1)
+    assert threads
+    assert threading.main_thread() not in threads

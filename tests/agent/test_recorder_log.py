@@ -4,7 +4,14 @@ import asyncio
 import shutil
 
 import pytest
-from agent_framework import FunctionTool, Message, chat_middleware
+from agent_framework import (
+    ContextProvider,
+    FunctionTool,
+    InMemoryHistoryProvider,
+    Message,
+    ToolResultCompactionStrategy,
+    chat_middleware,
+)
 
 import cachebench
 from cachebench.pricing.lists import listed_rates
@@ -34,6 +41,42 @@ def test_a_compacted_conversation_reads_back_whole(tmp_path, restarts):
     assert [call.reply for call in trace.calls] == list(range(1, 32, 2))
     assert sum(call.compacted for call in trace.calls) == digest.counters["cuts_forced"] > 0
     assert trace.messages[2].answers_call == trace.messages[1].calls[0].id
+
+
+@pytest.mark.parametrize("kind", ["plain", "harness"])
+def test_the_frameworks_own_strategy_is_marked_and_its_summaries_stay_out(tmp_path, kind):
+    client, path = ScriptedClient(), tmp_path / "calls.jsonl"
+    options = {"middleware": [Recorder(path)], "compaction_strategy": ToolResultCompactionStrategy()}
+    converse(client, lambda: agent_of(client, kind, **options), TURNS[:4])
+
+    (trace,), _ = read(path)
+    assert [message.text for message in trace.messages] == TEXTS[:16]
+    assert any(call.compacted for call in trace.calls)
+
+
+def test_a_context_providers_message_is_in_its_own_turns_prompts_and_in_no_other(tmp_path):
+    class Articles(ContextProvider):
+        async def before_run(self, *, context, **_):
+            context.extend_messages(self.source_id, [Message("user", [f"Article {len(client.prompts)}."])])
+
+    client, path = ScriptedClient(), tmp_path / "calls.jsonl"
+    options = {"middleware": [Recorder(path)], "context_providers": [InMemoryHistoryProvider(), Articles("articles")]}
+    converse(client, lambda: agent_of(client, **options), TURNS[:3])
+
+    (trace,), _ = read(path)
+    rebuilt = [[one.text for one in trace.prompt_of(call) if one.role != "tool"] for call in trace.calls]
+    assert rebuilt == [[one.text for one in prompt if one.role != "tool"] for prompt in client.prompts]
+    assert not any(call.compacted for call in trace.calls)
+
+
+def test_a_history_that_the_service_stores_reads_back_as_one_conversation(serve, tmp_path):
+    server, path = serve(model="gpt-5.6-luna"), tmp_path / "calls.jsonl"
+    talk("gpt-5.6-luna", [Recorder(path)], [300, 300], store=True)
+
+    (trace,), _ = read(path)
+    assert "previous_response_id" in server.seen[-1].body
+    assert [message.role for message in trace.messages] == ["user", "assistant", "tool", "assistant"] * 2
+    assert not any(call.prefix_changed for call in trace.calls)
 
 
 def test_runs_without_a_session_are_joined_by_their_history(tmp_path):

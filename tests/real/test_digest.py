@@ -30,7 +30,8 @@ def test_the_real_cache_holds_between_cuts_and_breaks_only_at_them(llama_url, tm
 
     asyncio.run(talk())
     lines = [json.loads(line) for line in log.read_text().splitlines()]
-    calls = [{"cut": "earlier_messages" in line, **line["usage"]} for line in lines]
+    cuts = [before != after for before, after in pairwise([None, *(line.get("compaction") for line in lines)])]
+    calls = [{"cut": cut, **line["usage"]} for cut, line in zip(cuts, lines, strict=True)]
     results = ROOT / "benchmarks/results/digest-local-model.json"
     results.write_text(json.dumps({"budget": BUDGET, "calls": calls}, indent=1) + "\n")
 

@@ -18,7 +18,8 @@ from cachebench_agent.recording.masking import masker
 from cachebench_agent.recording.threads import Thread, Threads
 
 FORMAT = 2
-_REMEMBERED_THREADS = 10_000
+# A thread takes about 40 bytes for each message. One that was forgotten costs a line that repeats its history.
+_REMEMBERED_THREADS = 2_000
 
 logger = logging.getLogger("cachebench_agent")
 
