@@ -183,7 +183,7 @@ def test_a_named_pipe_is_written_and_does_not_block_while_nobody_reads(tmp_path,
     writer = LogWriter(path)
     writer.write(call([user("Hi.")], said("Lost.")))
     assert "could not write" in caplog.text
-    with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+    with os.fdopen(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
         writer.write(call([user("Hi.")], said("Heard.")))
         assert json.loads(reader.read())["reply"][0]["text"] == "Heard."
 

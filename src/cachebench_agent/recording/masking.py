@@ -134,7 +134,7 @@ def masker() -> Callable[[str], str]:
 def _mask(configured: tuple[str, ...], text: str) -> str:
     for secret in configured:
         text = text.replace(secret, MASK)
-    lower = text.lower()
+    lower = "".join([text[start : start + _WINDOW].lower() for start in range(0, len(text), _WINDOW)])
     for pattern, hints, locate in _RULES:
         if any(hint in lower for hint in hints):
             text = MASK.join(_between_secrets(text, pattern, locate))

@@ -44,7 +44,8 @@ class Threads[State]:
         self._index: dict[Hashable, dict[Thread[State], None]] = {}
 
     def add(self, thread: Thread[State]) -> None:
-        labels: set[Hashable] = {hash(tuple(thread.keys)), *thread.replies, thread.name, thread.response_id} - {None}
+        labels: set[Hashable] = {hash(tuple(thread.keys)), *thread.replies, thread.name, thread.response_id}
+        labels.discard(None)
         self._labels[thread] = labels
         for label in labels:
             self._index.setdefault(label, {})[thread] = None
