@@ -20,7 +20,7 @@ _OUTLINE_CHARACTERS = 4_000
 _OUTCOME_CHARACTERS = 160
 _LEAD_IN_CHARACTERS = 20
 # A removed line shorter than these may well stand elsewhere too: in the same file, and in any text at all.
-_DISTINCT_IN_FILE, _DISTINCT_ANYWHERE = 8, 16
+_DISTINCT_IN_FILE, _DISTINCT_ANYWHERE = 8, 12
 _REMEMBERED_REMOVALS = 1_000
 _FRAMED_RESULTS = 2
 _LONGEST_FRAME = 6
@@ -133,7 +133,9 @@ class Source:
         edits = action.later_edits if action else []
         in_file = {line for edit in edits for line in self.removals.by_edit[edit.entry.number]}
         distinct = [line for line in in_file if len(line) >= _DISTINCT_IN_FILE]
-        distinct += [line for line, number in self.removals.anywhere.items() if number > entry.number]
+        if not (action and action.files):
+            # A search or a reply may quote any file.
+            distinct += [line for line, number in self.removals.anywhere.items() if number > entry.number]
         text = "\n".join([line.text for line in self.lines])
         present = [line for line in distinct if line in text]
         short = {line for line in in_file if any(map(str.isalnum, line))}
