@@ -6,18 +6,18 @@ strategy wrote, a case counts only by words that belong to it alone, so a doubtf
 """
 
 import re
-from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from cachebench.records.schema import MisleadingKind
-from cachebench.scoring.actions import FAILURE_WORDS, Action, fields_in, file_name, parsed, texts_of
+from cachebench.scoring.actions import FAILURE_WORDS, Action, Edit, fields_in, file_name, parsed
+from cachebench.scoring.index import Index
 from cachebench.scoring.originals import call_text
 from cachebench.scoring.passages import lines_of
-from cachebench.scoring.text import places, plain
+from cachebench.scoring.text import places, spaced
 from cachebench.scoring.words import Place
 from cachebench_agent.conversation import Message
 
@@ -80,19 +80,25 @@ class _View:
 class MisleadingReader:
     """Serves every prompt of one conversation, and searches each new text only once."""
 
-    def __init__(self, history: Sequence[Message], actions: Sequence[Action]) -> None:
+    def __init__(self, history: Sequence[Message], actions: Sequence[Action], index: Index) -> None:
         self._positions = {message[:4]: position for position, message in enumerate(history)}
         self._said = {message.text for message in history if message.role != "tool"}
         self._calls = {action.call for action in actions}
         names = "|".join(sorted({re.escape(action.call.name) for action in actions}))
         self._tool_name = re.compile(rf"(?<!\w)(?:{names})(?!\w)")
-        index = _Index(history)
-        self._cases = [*_failures(actions, index), *_replacements(actions, index)]
+        self._actions = actions
+        self._index = index
         self._forms: dict[str, str] = {}
         self._found: dict[str, dict[int, list[tuple[str, Place]]]] = {}
 
+    @cached_property
+    def _cases(self) -> list[_Case]:
+        return [*_failures(self._actions, self._index), *_replacements(self._actions, self._index)]
+
     def find(self, prompt: Sequence[Message], position: int) -> list[Misleading]:
         """Return what misleads in `prompt`, which stands for the history's messages before `position`."""
+        if not self._actions or position <= self._actions[0].answered_at:
+            return []
         view = self._view(prompt)
         written: defaultdict[int, list[tuple[str, Place]]] = defaultdict(list)
         for text in view.written:
@@ -122,7 +128,7 @@ class MisleadingReader:
 
     def _marks_in(self, text: str) -> dict[int, list[tuple[str, Place]]]:
         if text not in self._found:
-            form = self._forms[text] = _form(text)
+            form = self._forms[text] = spaced(text)
             found = (
                 [(mark, place) for mark in case.marks if mark in form for place in _places(mark, form, case)]
                 for case in self._cases
@@ -136,7 +142,7 @@ class MisleadingReader:
             is_called = action.call.id in view.calls
             if not (shown or is_called or case.shown_by & view.kept):
                 return None
-            result = Place(_form(view.results.get(action.call.id, "")), 0, 0)
+            result = Place(spaced(view.results.get(action.call.id, "")), 0, 0)
             entries = [*shown, *_entries(action, shown), *([result] if is_called else [])]
             if any(self._tells_failure(place, action) for place in entries):
                 return None
@@ -166,7 +172,7 @@ class MisleadingReader:
 
     def _tells_pass(self, case: _Case, place: Place) -> bool:
         """Whether the failure at `place` is marked as mended, or the text also has a run of the call that passed."""
-        text, command = place.text, _form(max(case.action.identity[1:], key=len, default=case.action.call.name))
+        text, command = place.text, spaced(max(case.action.identity[1:], key=len, default=case.action.call.name))
         runs = list(places(command.partition("\n")[0][-_MARK_CHARACTERS:], text, whole_word=False))
         own_run = max((start for start in runs if start <= place.start), default=place.start)
         entry = text[text.rfind("\n", 0, own_run) + 1 : place.end] + _line(place) + _short_heading(place)
@@ -179,42 +185,30 @@ class MisleadingReader:
         return False
 
 
-class _Index:
-    """Tells which messages of the history have some words."""
-
-    def __init__(self, history: Sequence[Message]) -> None:
-        texts = [_form("\n".join(texts_of(message))) + "\n" for message in history]
-        self.end = len(history)
-        self._text = "".join(texts)
-        self._starts = list(accumulate(map(len, texts)))
-
-    def positions(self, words: str) -> Iterator[int]:
-        """Yield a message's position once for each time that it has `words`."""
-        return (bisect_right(self._starts, start) for start in places(words, self._text, whole_word=False))
-
-    def own_marks(self, candidates: Sequence[str], owners: set[int], since: int) -> dict[str, int]:
-        """Keep the candidates that only `owners` have up to `since`, each with where another message first has it."""
-        marks = [mark for mark in dict.fromkeys(candidates) if len(mark) >= _SHORTEST_MARK][:_MOST_MARKS]
-        shared = {mark: next((at for at in self.positions(mark) if at not in owners), self.end) for mark in marks}
-        return {mark: until for mark, until in shared.items() if until > since}
+def _own_marks(index: Index, candidates: Sequence[str], owners: set[int], since: int) -> dict[str, int]:
+    """Keep the candidates that only `owners` have up to `since`, each with where another message first has it."""
+    marks = [mark for mark in dict.fromkeys(candidates) if len(mark) >= _SHORTEST_MARK][:_MOST_MARKS]
+    shared = {mark: next((at for at, _ in index.counts(mark) if at not in owners), index.end) for mark in marks}
+    return {mark: until for mark, until in shared.items() if until > since}
 
 
-def _failures(actions: Sequence[Action], index: _Index) -> Iterator[_Case]:
+def _failures(actions: Sequence[Action], index: Index) -> Iterator[_Case]:
     runs: defaultdict[tuple[str, ...], list[Action]] = defaultdict(list)
     for action in actions:
         runs[action.identity].append(action)
     failed = [action for action in actions if action.failed]
+    of_failures = {at for action in failed for at in (action.called_at, action.answered_at)}
+    first_success = {(each.call.name, each.target): each.answered_at for each in reversed(actions) if not each.failed}
     for action in (action for action in failed if not action.only_reads):
         same, at = runs[action.identity], action.answered_at
         later = [run for run in same if run.answered_at > at]
-        owners = {position for run in (*same, *failed) for position in (run.called_at, run.answered_at)}
-        lines = (line for value in action.identity[1:] for line in _form(value).split("\n"))
+        owners = of_failures.union(*((run.called_at, run.answered_at) for run in same))
+        lines = (line for value in action.identity[1:] for line in spaced(value).split("\n"))
         ends = [end for line in lines for end in (line[:_MARK_CHARACTERS], line[-_MARK_CHARACTERS:])]
-        marks = index.own_marks(ends, owners, at)
+        marks = _own_marks(index, ends, owners, at)
         # The tool's name beside its target shows this call, until the same tool has worked on the same target.
-        alike = (each for each in actions if (each.call.name, each.target) == (action.call.name, action.target))
         if action.target:
-            marks[action.target] = next((each.answered_at for each in alike if not each.failed), index.end)
+            marks[action.target] = first_success.get((action.call.name, action.target), index.end)
         earlier_passes = frozenset(run.answered_at for run in same if run.answered_at < at and not run.failed)
         until = later[0].answered_at if later else index.end
         yield _Case("hidden_failure", action, at, until, marks, earlier_passes, (action,))
@@ -223,30 +217,34 @@ def _failures(actions: Sequence[Action], index: _Index) -> Iterator[_Case]:
             since = passes[0].answered_at
             until = next((run.answered_at for run in later if run.failed and run.answered_at > since), index.end)
             reports = [line[:_MARK_CHARACTERS] for line in _failure_lines(action) if len(line) > _SHORTEST_REPORT]
-            if marks := index.own_marks(reports, {run.answered_at for run in same if run.failed}, since):
+            if marks := _own_marks(index, reports, {run.answered_at for run in same if run.failed}, since):
                 yield _Case("mended_failure", action, since, until, marks, frozenset([at]), tuple(passes))
 
 
-def _replacements(actions: Sequence[Action], index: _Index) -> Iterator[_Case]:
-    results = {action.answered_at for action in actions}
+def _replacements(actions: Sequence[Action], index: Index) -> Iterator[_Case]:
+    call_of = {action.answered_at: action.called_at for action in actions}
+    naming = cache(lambda path: {at for at, _ in index.counts(file_name(path))})
+
+    def shown_until(line: str, edit: Edit, action: Action) -> tuple[list[int], int]:
+        """Return the messages that showed `line` before the edit, and the first that shows it again afterwards."""
+        before = []
+        for at, count in index.counts(line):
+            if at > action.answered_at:
+                return before, at
+            if at < action.called_at:
+                # A line that stands twice in its file, or in another file too, is still there after the edit.
+                if (count > 1 and at in call_of) or naming(edit.path).isdisjoint((at, call_of.get(at))):
+                    return [], 0
+                before.append(at)
+        return before, index.end
+
     for action in (action for action in actions if action.edits and not action.failed):
-        new = _form("\n".join(edit.new for edit in action.edits))
-        files = {file_name(edit.path) for edit in action.edits}
-        owners = {at for name in files for at in index.positions(name)}
-        owners.update(each.answered_at for each in actions if each.called_at in owners)
-        removed = [line for edit in action.edits for line in lines_of(edit.old) if line not in new]
-        marks, shown_by, until = {}, set[int](), index.end
-        for line in removed[:_MOST_MARKS]:
-            showing = list(index.positions(line))
-            before = [at for at in showing if at < action.called_at]
-            # A line that stands twice in its file, or in another file too, is still there after the edit.
-            in_results = [at for at in before if at in results]
-            if before and owners.issuperset(before) and len(set(in_results)) == len(in_results):
-                marks[line] = next((at for at in showing if at > action.answered_at), index.end)
-                shown_by.update(before)
-                until = min(until, marks[line])
-        if marks:
-            yield _Case("replaced_text", action, action.answered_at, until, marks, frozenset(shown_by), (action,))
+        new = spaced("\n".join(edit.new for edit in action.edits))
+        removed = [(line, edit) for edit in action.edits for line in lines_of(edit.old) if line not in new]
+        shown = {line: shown_until(line, edit, action) for line, edit in removed[:_MOST_MARKS]}
+        if marks := {line: until for line, (before, until) in shown.items() if before}:
+            shown_by = frozenset(at for before, _ in shown.values() for at in before)
+            yield _Case("replaced_text", action, action.answered_at, min(marks.values()), marks, shown_by, (action,))
 
 
 def _is_kept(action: Action, view: _View) -> bool:
@@ -257,7 +255,7 @@ def _is_kept(action: Action, view: _View) -> bool:
 def _tells_replacement(case: _Case, place: Place) -> bool:
     """Whether the new text follows the old at `place`, or the old is marked on its line or beside its file."""
     text, edits = place.text, case.action.edits
-    old = _form("\n".join(edit.old for edit in edits))
+    old = spaced("\n".join(edit.old for edit in edits))
     added = (line for edit in edits for line in lines_of(edit.new) if line not in old)
     if any(text.find(line[:_MARK_CHARACTERS], place.end) >= 0 for line in added if line[:_MARK_CHARACTERS] not in old):
         return True
@@ -292,9 +290,9 @@ def _entries(action: Action, shown: Sequence[Place]) -> Iterator[Place]:
 def _failure_lines(action: Action) -> list[str]:
     """Return the lines of a failed result that report the failure, and its first and last. In JSON, its fields."""
     if isinstance(record := parsed(action.result.text), dict):
-        fields = (f"{key} false" if value is False else _form(str(value)) for key, value in fields_in(record))
+        fields = (f"{key} false" if value is False else spaced(str(value)) for key, value in fields_in(record))
         return [each for each in fields if " " in each or not each.isascii() or FAILURE_WORDS.search(each)]
-    lines = [line for line in _form(re.sub(r"</?\w+>", "", action.result.text)).split("\n") if line]
+    lines = [line for line in spaced(re.sub(r"</?\w+>", "", action.result.text)).split("\n") if line]
     reports = [line for line in lines if FAILURE_WORDS.search(line) or re.search(r"(?i)exit\w* (with )?code", line)]
     return [*reports[:_MOST_MARKS], *(line for line in lines[:1] + lines[-1:] if len(line) >= _SHORTEST_MARK)]
 
@@ -311,8 +309,3 @@ def _short_heading(place: Place) -> str:
 def _line(place: Place) -> str:
     end = place.text.find("\n", place.end)
     return place.text[place.text.rfind("\n", 0, place.start) + 1 : end if end >= 0 else None]
-
-
-def _form(text: str) -> str:
-    """Return `text` without its escapes, and with single spaces. Lines stay apart."""
-    return "\n".join(" ".join(line.split()) for line in plain(text).split("\n"))

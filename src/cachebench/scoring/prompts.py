@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from cachebench.scoring.actions import actions_in
 from cachebench.scoring.facts import FactReader, Held
+from cachebench.scoring.index import Index
 from cachebench.scoring.misleading import Misleading, MisleadingReader
 from cachebench.scoring.originals import history_of
 from cachebench.scoring.plans import Plan, plans_in, shows_plan
@@ -22,9 +23,9 @@ class Script:
         played = list(history_of(reader.workload))
         self.history = [message for message, _ in played]
         self.texts = Texts()
-        actions = actions_in(self.history)
-        self.steps = needs_of_steps(played, actions, reader, self.texts)
-        self.misleading = MisleadingReader(self.history, actions)
+        actions, index = actions_in(self.history), Index(self.history)
+        self.steps = needs_of_steps(played, actions, reader, self.texts, index)
+        self.misleading = MisleadingReader(self.history, actions, index)
         self._plans = plans_in(self.history, actions)
 
     def open_plan(self, position: int) -> Plan | None:

@@ -1,7 +1,8 @@
 """What each reply of a scripted conversation took from earlier messages, and how long ago they last showed it."""
 
 import re
-from collections import defaultdict, deque
+from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -9,6 +10,7 @@ from typing import NamedTuple
 
 from cachebench.scoring.actions import Action, texts_of
 from cachebench.scoring.facts import FactReader
+from cachebench.scoring.index import Index
 from cachebench.scoring.originals import call_text
 from cachebench.scoring.passages import has_lines, squeezed
 from cachebench.scoring.values import is_distinctive
@@ -91,13 +93,17 @@ class Texts:
 
 
 def needs_of_steps(
-    played: Sequence[tuple[Message, Step | None]], actions: Sequence[Action], reader: FactReader, texts: Texts
+    played: Sequence[tuple[Message, Step | None]],
+    actions: Sequence[Action],
+    reader: FactReader,
+    texts: Texts,
+    index: Index,
 ) -> list[StepNeeds]:
     """Return the needs of each reply whose request is sent."""
     made: defaultdict[int, list[Action]] = defaultdict(list)
     for action in actions:
         made[action.called_at].append(action)
-    past, needs = _Past(reader, texts), []
+    past, needs = _Past(reader, texts, index), []
     for position, (message, step) in enumerate(played):
         if step:
             needs.append(past.needs_of(step, made[position]))
@@ -108,18 +114,19 @@ def needs_of_steps(
 class _Past:
     """The messages before a reply."""
 
-    def __init__(self, reader: FactReader, texts: Texts) -> None:
+    def __init__(self, reader: FactReader, texts: Texts, index: Index) -> None:
+        self._index = index
         self._reader = reader
         self._texts = texts
-        self._newest_first: deque[Message] = deque()
+        self._messages: list[Message] = []
         self._request: list[Message] = []
         self._last_reply = 0
         self._own_names: set[str] = set()
         self._facts_shown_at: dict[str, int] = {}
 
     def add(self, message: Message, actions: Sequence[Action]) -> None:
-        position = len(self._newest_first)
-        self._newest_first.appendleft(message)
+        position = len(self._messages)
+        self._messages.append(message)
         self._request = [message] if message.role == "user" else self._request
         self._last_reply = position if message.role == "assistant" else self._last_reply
         self._own_names.update(_names_in(actions))
@@ -127,7 +134,7 @@ class _Past:
             self._facts_shown_at.update((self._reader.facts[n].id, position) for n in self._reader.numbers_in(text))
 
     def needs_of(self, step: Step, actions: Sequence[Action]) -> StepNeeds:
-        reader, position = self._reader, len(self._newest_first)
+        reader, position = self._reader, len(self._messages)
         facts = sum(reader.bits[fact] for fact in step.needs)
         unasked = reader.ids(facts & ~sum(reader.values_in(request.text) for request in self._request))
         # An edit that failed may have misquoted its file, so its text proves no need.
@@ -148,10 +155,17 @@ class _Past:
             oldest_replaced=min([position, *replaced.values()]),
         )
 
-    def _shown[T](self, find: Callable[[T, Iterable[Message]], int | None], wanted: Iterable[T]) -> dict[T, int]:
+    def _shown[T: tuple[object, ...]](
+        self, find: Callable[[T, Iterable[Message]], int | None], wanted: Iterable[T]
+    ) -> dict[T, int]:
         """Return where each of `wanted` was last shown, leaving out those that never were and those in the request."""
-        ages = {each: find(each, self._newest_first) for each in wanted if find(each, self._request) is None}
-        return {each: len(self._newest_first) - 1 - age for each, age in ages.items() if age is not None}
+        shown = {}
+        for each in (each for each in wanted if find(each, self._request) is None):
+            candidates = self._index.candidates(*(line for line in each if isinstance(line, str)))
+            newest_first = range(bisect_left(candidates, len(self._messages)) - 1, -1, -1)
+            if (found := find(each, (self._messages[candidates[at]] for at in newest_first))) is not None:
+                shown[each] = candidates[newest_first[found]]
+        return shown
 
 
 def _names_in(actions: Sequence[Action]) -> Iterator[str]:

@@ -33,6 +33,11 @@ def plain(text: str) -> str:
     return _TYPOGRAPHIC.sub(lambda found: _TYPOGRAPHY[ord(found[0])], unicodedata.normalize("NFKC", text))
 
 
+def spaced(text: str) -> str:
+    """Return a plain text with single spaces between its words. Lines stay apart."""
+    return "\n".join(" ".join(line.split()) for line in plain(text).split("\n"))
+
+
 def lowered(text: str) -> str:
     """Lower the case and keep every position, which a dotted capital I would shift."""
     return text.replace("\u0130", "I").lower()
