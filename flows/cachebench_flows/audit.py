@@ -72,7 +72,7 @@ def audit(
         compared = f"Compared with {mask(baseline)}." if baseline else "There is no earlier audit to compare with."
         logger.info("%s", compared)
         with suppress(Exception):  # A failing API must not lose the audit.
-            tasks.attach(result, [*[f"The run failed. {problem}"] * bool(problem), compared], _FORM.reword)
+            tasks.attach(result, "The run failed. " * bool(problem) + compared, _FORM.reword)
         tasks.keep(quote(result), history, end)  # type: ignore[call-overload]
     if problem:
         raise AuditFailed(problem, result)

@@ -26,10 +26,10 @@ def keep(audit: Audit, history: AuditHistory, end: float) -> None:
     get_run_logger().info("The audit is kept in %s, with a page beside it.", mask(history.add(audit, end)))
 
 
-def attach(audit: Audit, opening: Sequence[str], reword: Callable[[str], str]) -> None:
-    """`opening` has the sentences that go before the audit."""
+def attach(audit: Audit, opening: str, reword: Callable[[str], str]) -> None:
+    """`opening` is the paragraph before the audit."""
     attempt = f"Attempt {flow_run.run_count}{', failed' * bool(audit.failures)}"
-    text = "\n\n".join([*map(for_markdown, opening), reword(audit.to_markdown())])
+    text = "\n\n".join([for_markdown(opening), reword(audit.to_markdown())])
     create_markdown_artifact(text, key="audit", description=f"{attempt}: the audit")
     new = audit.baseline.new_findings if audit.baseline else []
     rows = [
