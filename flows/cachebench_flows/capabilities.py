@@ -53,7 +53,7 @@ def capabilities(
         }
         for one in records
     ]
-    with suppress(Exception):  # The results stand without it.
+    with suppress(Exception):  # A failing API must not lose the results.
         create_table_artifact(rows, key="capabilities", description=tally(records))
     if not all(record["passed"] for record in records):
         raise CapabilitiesFailed(records)

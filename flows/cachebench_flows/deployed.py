@@ -132,7 +132,7 @@ def _has_completed_trials(first_id: str) -> bool:
 
 
 def _work_pool_type() -> str:
-    """A served flow has no pool, and runs as a process."""
+    """Return the type of this run's work pool. A flow run by `serve` has none, and counts as `process`."""
     context = FlowRunContext.get()
     if not (context and context.flow_run and context.flow_run.work_pool_name):
         return "process"

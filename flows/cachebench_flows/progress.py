@@ -1,14 +1,13 @@
 """Show a run's progress in Prefect's UI."""
 
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from contextvars import copy_context
 from typing import Any
 
 from prefect.artifacts import create_progress_artifact, update_progress_artifact
 from prefect.runtime import flow_run
 
+from cachebench.run.background import repeating
 from cachebench.run.execution import status_of
 from cachebench.run.schedule import Scheduler
 
@@ -19,26 +18,18 @@ _LAST_UPDATE_SECONDS = 10.0
 @contextmanager
 def in_the_ui(scheduler: Scheduler) -> Iterator[None]:
     """Update an artifact from a thread of its own, so that an API that is slow or failing holds up no trial."""
-    finished, attempt = threading.Event(), flow_run.run_count
+    attempt, total = flow_run.run_count, scheduler.plan.trials
+    artifact: Any = None
 
     def show() -> None:
-        artifact: Any = None
-        while True:
-            is_last, done, total = finished.is_set(), scheduler.succeeded, scheduler.plan.trials
-            description = f"Attempt {attempt}: {done} of {total} done, {status_of(scheduler)}"
-            with suppress(Exception):
-                if artifact is None:
-                    artifact = create_progress_artifact(100 * done / total, key="progress", description=description)
-                else:
-                    update_progress_artifact(artifact, 100 * done / total, description=description)
-            if is_last:
-                return
-            finished.wait(_UPDATE_SECONDS)
+        nonlocal artifact
+        done = scheduler.succeeded
+        description = f"Attempt {attempt}: {done} of {total} done, {status_of(scheduler)}"
+        with suppress(Exception):
+            if artifact is None:
+                artifact = create_progress_artifact(100 * done / total, key="progress", description=description)
+            else:
+                update_progress_artifact(artifact, 100 * done / total, description=description)
 
-    thread = threading.Thread(target=copy_context().run, args=(show,), daemon=True)
-    thread.start()
-    try:
+    with repeating(show, _UPDATE_SECONDS, last=True, wait=_LAST_UPDATE_SECONDS):
         yield
-    finally:
-        finished.set()
-        thread.join(_LAST_UPDATE_SECONDS)

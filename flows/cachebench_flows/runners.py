@@ -58,7 +58,7 @@ def _task_runner(experiment: Experiment, at_once: int) -> TaskRunner[Any]:
 
     if experiment.dask_address:
         return DaskTaskRunner(address=experiment.dask_address)
-    # Named, because Dask otherwise finds its own address by way of a public one.
+    # Without a host, Dask finds its own address by opening a socket towards a public one.
     local = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.CRITICAL, "preload": [__name__]}
     workers = min(at_once, 2)
     return DaskTaskRunner(cluster_kwargs={"n_workers": workers, "threads_per_worker": -(-at_once // workers), **local})

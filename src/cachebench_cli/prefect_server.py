@@ -19,7 +19,7 @@ _DEFAULTS = {
     "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",
     "PREFECT_SERVER_LOGGING_LEVEL": "CRITICAL",
     "PREFECT_LOGGING_INTERNAL_LEVEL": "CRITICAL",
-    # With Prefect's five, a server that has gone would hold up the summary for minutes.
+    # With Prefect's default of five retries, a server that has gone down would delay the summary by minutes.
     "PREFECT_CLIENT_MAX_RETRIES": "3",
 }
 _START_SECONDS = 180
@@ -70,7 +70,7 @@ class TemporaryServer(ExitStack):
         raise _did_not_start(self._log.read().decode(errors="replace").strip().rpartition("\n")[2])
 
 
-# Servers that were started before it was known that they would be needed.
+# The server that `starting_early` began, until `prefect_server` takes it over.
 _started_early: list[TemporaryServer] = []
 
 
@@ -90,9 +90,10 @@ def starting_early() -> Iterator[None]:
 
 @contextmanager
 def prefect_server(*imports: str) -> Iterator[None]:
-    """Prefect reads its settings on import, so nothing may import it before this does.
+    """Use the user's server during the block, or else a temporary one.
 
-    The modules named in `imports` are loaded while the server starts.
+    Prefect reads its settings on import, so nothing may import it before this does. The modules named in `imports` are
+    loaded while the server starts.
     """
     _prepare_environment()
     from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings

@@ -35,7 +35,7 @@ def all_but(*kept: str) -> Collection[str]:
 
 
 def refuse_unscripted(strategies: Collection[str], *, summarizer_allowed: bool = False) -> None:
-    """A record must be written by the agent, whose replies are discarded here."""
+    """Refuse strategies that depend on what the model writes, since a scripted conversation discards its replies."""
     from cachebench.strategies.catalog import choose
 
     for entry in choose(list(strategies)):

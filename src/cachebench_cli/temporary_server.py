@@ -11,8 +11,8 @@ import threading
 
 
 def serve(*, keeps_history: bool) -> None:
-    """Only the background services record task runs and events, and they take a second to start."""
-    # Held from the start: a port that is only named can be taken during the seconds of imports.
+    """Print the port, and serve. `keeps_history` starts the services that record task runs, which takes a second."""
+    # Bind the port now. If we only chose a number, another program could take it during the slow imports.
     listener = socket.create_server(("127.0.0.1", 0))
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     os.write(1, b"%d\n" % listener.getsockname()[1])
@@ -32,7 +32,7 @@ def serve(*, keeps_history: bool) -> None:
         PREFECT_SERVER_UI_ENABLED="false",
         PREFECT_API_BLOCKS_REGISTER_ON_START="false",
     )
-    # The imports make no garbage, and looking for some takes a fifth of their time.
+    # The imports leave no garbage, and the collector would take a fifth of their time.
     gc.disable()
     import uvicorn
     from prefect.server.api.server import create_app
@@ -45,7 +45,7 @@ def serve(*, keeps_history: bool) -> None:
 
 
 async def _create_tables() -> None:
-    """Prefect would reach the same tables through every migration in its history, which takes ten seconds."""
+    """Create the tables directly. Prefect would run every migration in its history, which takes ten seconds."""
     from prefect.server.database import provide_database_interface
     from sqlalchemy.schema import CreateIndex, CreateTable
 

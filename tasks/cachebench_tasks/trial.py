@@ -17,7 +17,7 @@ from cachebench.run.plan import Job
 from cachebench.run.worker import attempt, retry_delays
 
 
-def _failed_in_passing(task: Any, task_run: Any, state: Any) -> bool:
+def _is_transient(task: Any, task_run: Any, state: Any) -> bool:
     return isinstance(state.data, TransientFailure)
 
 
@@ -27,7 +27,7 @@ def _failed_in_passing(task: Any, task_run: Any, state: Any) -> bool:
     task_run_name="{job.name}",
     cache_policy=NO_CACHE,
     persist_result=False,
-    retry_condition_fn=_failed_in_passing,
+    retry_condition_fn=_is_transient,
     retry_jitter_factor=0.5,
 )
 def trial(job: Job) -> Record:
@@ -52,7 +52,7 @@ def with_retries(job: Job) -> Task[[Job], Record]:
 
 @contextmanager
 def _slot(limit: str | None) -> Iterator[None]:
-    """Hold a slot of a global limit. Once it is held, no failure of Prefect's API may cost the trial."""
+    """Hold a slot of a global limit. Once it is held, a failure of Prefect's API does not end the paid trial."""
     held = ExitStack()
     try:
         if limit:

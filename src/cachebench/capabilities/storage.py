@@ -41,7 +41,7 @@ class ConsumerLeft(Exception):
 
 
 class _Expected(NamedTuple):
-    """`M` among the events stands for a model request and its end."""
+    """The events and the error that a scenario should give. `M` stands for a model request and its end."""
 
     events: tuple[str, ...]
     error: type[Exception] | None = None

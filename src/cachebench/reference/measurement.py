@@ -24,7 +24,7 @@ def measure_imported(record: ImportedRecord, prices: Prices) -> Measurement:
             Diagnostic.PROBES_DRIFTED: record.context_drift,
             Diagnostic.CACHE_UNREPORTED: int(not cache_known),
             Diagnostic.COST_NOT_SPLIT: int(record.tokens("probe_") is None),
-            Diagnostic.ACTED: 1,  # Totals cannot show that a strategy was idle.
+            Diagnostic.ACTED: 1,  # Totals cannot show whether the strategy compacted, so assume it did.
             Diagnostic.WRITES_ASSUMED: int(prices.agent.base.write is not None),
         }
     )

@@ -39,7 +39,7 @@ def plan_scripted(experiment: Experiment, run_id: str, *, sends_turns: bool, off
 def _plan(
     experiment: Experiment, source: WorkloadSource, run_id: str, *, needs_prices: bool, offline: bool
 ) -> CellPlan:
-    """A command that prints no dollars runs on a model without prices, unless it has a cap to keep."""
+    """Plan the cell. A model with no listed price counts as free, unless the command prints costs or has a cap."""
     try:
         return plan_cell(experiment, run_id, source=source, offline=offline)
     except UnlistedPrice:

@@ -125,7 +125,7 @@ class ImportedRecord(_Lenient):
 
     @classmethod
     def of(cls, document: dict[str, Any]) -> Self:
-        """They carry no id, so the same content is the same attempt."""
+        """An id made from the content, since maf-cachebench stores none."""
         return cls.model_validate(document | {"attempt": _digest(document)})
 
     @model_validator(mode="after")

@@ -14,7 +14,7 @@ from cachebench_agent.conversation import Message, ToolCall
 
 @dataclass(frozen=True)
 class ScriptedSource:
-    """Unless `sends_turns`, only the closing question reaches the model."""
+    """The workload of `recall` and `summary`. Unless `sends_turns`, only the closing question reaches the model."""
 
     settings: CellSettings
     sends_turns: bool

@@ -30,7 +30,7 @@ def _even(turns: int, result: int) -> list[_TurnSize]:
 
 
 def _reaching(*thousands: float) -> list[_TurnSize]:
-    """Size each turn so that the prompts have these sizes."""
+    """Size each turn so that the successive prompts have these sizes, in thousands of tokens."""
     growth = [round((after - before) * 1000) for before, after in pairwise(thousands)]
     results = [0, *(0 if n % _TOOL_EVERY else round(g * _TOOL_SHARE_OF_GROWTH) for n, g in enumerate(growth, 2))]
     replies = [*(g - _LARGE_USER_TOKENS - result for g, result in zip(growth, results[1:], strict=True)), 120]
@@ -49,7 +49,7 @@ SIZES = {
 
 @dataclass(frozen=True)
 class TranscriptSource:
-    """`min_saving` is the share of the control's cost that a strategy must save to be recommended."""
+    """The workload of `replay` and `advise`. A strategy is recommended only if it saves the share `min_saving`."""
 
     size: str
     tokenizer: str

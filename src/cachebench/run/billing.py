@@ -10,17 +10,20 @@ from cachebench.records.reading import AnyRecord, Warn
 from cachebench.records.schema import Evidence, Record
 from cachebench.records.store import Store
 
-# Listing a large store is slow. Unless it is urgent, it gets at most this share of the time.
+# Listing a large store is slow, so routine listings are spaced out to take at most this share of the time.
 _LISTING_SHARE = 0.02
 
 
 def is_result(record: Record) -> bool:
-    """A strategy that crashed before its first call cost nothing, and may only have lacked an import."""
+    """Whether `record` settles its trial.
+
+    A crash before the first call does not: it cost nothing, and the strategy may only have lacked an import.
+    """
     return record.done and bool(record.calls or record.status != "crashed")
 
 
 class Billing:
-    """Counts each attempt once, from its record or else from the journal. Safe between threads.
+    """The spend of a run. It counts each attempt once, from its record or else from the journal, and is thread-safe.
 
     `trials` maps each planned trial to its store. Every attempt in those stores counts, planned or not, if it has
     the run's kind of `evidence`: simulated dollars never use up a real cap. With `only_run`, only that run's do.
@@ -50,7 +53,7 @@ class Billing:
             return [spend for attempts in cells for spend in attempts.values()]
 
     def add(self, spend: Spend) -> None:
-        """An attempt's spend only grows, so news that comes late or twice changes nothing."""
+        """Keep the highest spend seen for each attempt, so that an update that comes late or twice changes nothing."""
         if not self.counts(spend.run, [spend.evidence]):
             return
         with self._lock:

@@ -15,20 +15,24 @@ from cachebench.run.placement import calls_a_server
 from cachebench.run.plan import CellPlan, Job
 from cachebench.settings.experiment import Experiment
 
-# A trial starts only with this much more than it is expected to cost.
+# A trial starts only if the cap leaves this many times its expected cost.
 MARGIN = 1.1
-# Trials that run side by side would be cut together, so they need more while their cost is a forecast.
+# If the cap is reached, every running trial is lost. So trials that run side by side need a wider margin while their
+# cost is only a forecast, and the widest while no trial of their cell has finished.
 _MARGIN_IN_A_MEASURED_CELL = 1.5
 _MARGIN_IN_A_NEW_CELL = 2.0
-# A trial is given up once it has made this share of its calls, and needs this many times the money that is left.
+# A running trial is given up if it has made at least a quarter of its calls, and the rest is expected to cost 1.25
+# times the money that is left.
 _HOPELESS_AFTER, _HOPELESS_AT = 0.25, 1.25
+# How many real attempts are compared with their forecasts, to correct the other forecasts.
 _ATTEMPTS_COMPARED = 4
-# Forecasts that may be made only to name the cap. Where nothing is really billed, they take as long as the run would.
+# When the cap stops a run, we say what cap the rest needs, and simulate at most this many trials to find out. The cost
+# of any others is extrapolated. A simulated run gets few, since forecasting its trial takes as long as running it.
 _FORECASTS_FOR_THE_REST = {"paid": 40, "free": 4}
 
 
 class Budget:
-    """Forecasts take time, so none is made while the cap is far away."""
+    """Admits trials under the spend cap. Forecasts take time, so none is made while the cap is far away."""
 
     def __init__(self, experiment: Experiment, billing: Billing) -> None:
         self._experiment = experiment
@@ -100,16 +104,19 @@ class Budget:
             return MARGIN * expected
         if any(map(self._is_completed, attempts)):
             return _MARGIN_IN_A_MEASURED_CELL * expected
-        # Nothing shows yet that the provider's cache works.
+        # No trial has shown yet that the provider's cache works, so allow for paying with no cache at all.
         return max(_MARGIN_IN_A_NEW_CELL * expected, self._forecast(job.cell, job.trial).uncached_usd)
 
     def _upper_bound(self, job: Job) -> float:
-        """Return far more than `job` will cost, without a forecast. Finished free trials lower the bound."""
+        """Return a cheap overestimate of what `job` will cost, with no forecast.
+
+        Once a simulated trial has finished, the share of its ceiling that it used tightens the estimate for the others.
+        """
         is_learnt = self._free_share_of_ceiling and not calls_a_server(job.cell.setup)
         return self._ceiling(job) * (_MARGIN_IN_A_NEW_CELL * self._free_share_of_ceiling if is_learnt else 1)
 
     def _ceiling(self, job: Job) -> float:
-        """Price every call at the longest prompt, uncached, with the longest answer."""
+        """Return the cost if every call had the longest prompt, no cache and the longest answer."""
         key = job.trial.cell, _sample(job.cell, job.trial).seed
         if key not in self._ceilings:
             setup = job.cell.setup.for_seed(job.seed)
@@ -127,7 +134,7 @@ class Budget:
         return max(usd - (spend.usd if spend else 0), 0)
 
     def _correction(self, cell: CellPlan, attempts: Sequence[Spend]) -> float:
-        """Compare the dearest attempts, finished or not, with their forecasts over the same number of calls."""
+        """Return real cost over forecast cost for the dearest attempts. An unfinished one counts its calls so far."""
         if not calls_a_server(cell.setup):
             return 1.0
         strategies = {(entry.name, entry.fingerprint) for entry in cell.entries}
@@ -161,5 +168,5 @@ def rounded_up(usd: float) -> float:
 
 
 def _sample(cell: CellPlan, trial: TrialKey) -> TrialKey:
-    """Return the trial that stands for `trial`: the first seed, where all seeds are alike."""
+    """Return the trial to forecast in place of `trial`. Generated seeds cost much the same, so one does for all."""
     return trial._replace(seed=cell.seeds[0]) if cell.setup.source.seeds_are_alike else trial

@@ -34,7 +34,7 @@ class SharedRunState:
         self.held_usd = 0.0
         self.poll_seconds = max(store.poll_seconds for store in plan.billing.stores.values())
         self._plan = plan
-        # The entries that need no reading, since this process writes them.
+        # This process writes the journal entries with these ids, so it need not read them back.
         self._own = {plan.launch.id}
         self._journals = {location: Journal(store) for location, store in plan.billing.stores.items()}
         self._claimed: set[TrialKey] = set()
@@ -44,7 +44,7 @@ class SharedRunState:
 
     @contextmanager
     def synced(self) -> Iterator[None]:
-        """Stay in step for the length of the block, and leave no claim behind."""
+        """Read and write the journals regularly during the block, and remove this run's claims at its end."""
         with _marked_alive(self._plan.launch.id):
             try:
                 with repeating(self._sync, self.poll_seconds):
@@ -63,14 +63,14 @@ class SharedRunState:
 
     @property
     def other_runs(self) -> list[Claims]:
-        """The claims of other living runs that share this one's work and cap."""
+        """The claims of other runs that are still going, and share this one's trials and cap."""
         return list({claims.launch: claims for found in list(self._other_runs.values()) for claims in found}.values())
 
     def is_taken(self, trial: TrialKey) -> bool:
         return any(trial in claims.trials for claims in self._other_runs.get(self.billing.location_of[trial], ()))
 
     def claim(self, trial: TrialKey) -> bool:
-        """Claim `trial` and read the store again. Return False if another run has it or has done it; then release."""
+        """Claim `trial`. Return False if another run has claimed or finished it; the caller must then release it."""
         location = self.billing.location_of[trial]
         with self._lock:
             self._claimed.add(trial)
@@ -87,7 +87,7 @@ class SharedRunState:
 
     def release(self, trial: TrialKey, *, reread: bool = False) -> None:
         location = self.billing.location_of[trial]
-        # If the store is down, the next claim or record will say so.
+        # An error is ignored here. If the store is down, the next claim or record will fail and report it.
         with self._lock, suppress(Exception):
             self._claimed.discard(trial)
             self._write(location)
@@ -98,7 +98,7 @@ class SharedRunState:
         with self._lock:
             own = {self.billing.location_of[trial] for trial in self._claimed}
             for location in own | {location for location, other_runs in self._other_runs.items() if other_runs}:
-                # A store that is down must not end a trial: saving its record will say so.
+                # Running trials go on if the store is down. The error is reported when a record cannot be saved.
                 with suppress(Exception):
                     self._read(location)
                 if location in own:
@@ -130,7 +130,7 @@ class SharedRunState:
         other_runs = [claims for claims in living if claims.trials and self.billing.counts(claims.run, claims.evidence)]
         for spend in spends:
             self.billing.add(spend)
-        # A trial that has left another run's claims must be looked for among the records before it is seen as free.
+        # Another run drops its claim when it finishes a trial. Read its records first, or we would buy that trial too.
         self.billing.read_added(location, urgent=urgent or bool(living or self._other_runs.get(location)))
         self._other_runs[location] = other_runs
         self._enforce_cap()
@@ -145,7 +145,7 @@ class SharedRunState:
 def _marked_alive(launch: str) -> Iterator[None]:
     """Hold a lock that the system frees when this process dies, however it dies."""
     lock = None
-    with suppress(OSError):  # Without it, this run's claims can only lapse.
+    with suppress(OSError):  # Without the lock, others learn of a crash only when our claims expire.
         lock = _life_lock(launch)
         lock.acquire()
     try:
@@ -158,7 +158,10 @@ def _marked_alive(launch: str) -> Iterator[None]:
 
 
 def _is_living(claims: Claims, journal: Journal) -> bool:
-    """A run on this machine lives while it holds its lock, and one elsewhere while it renews its claims."""
+    """Whether the run that made `claims` is still going.
+
+    One on this machine is if it holds its lock file, and one elsewhere if it has renewed its claims lately.
+    """
     try:
         lock = _life_lock(claims.launch)
         if Path(lock.lock_file).exists():

@@ -16,9 +16,10 @@ from cachebench.secrets import mask
 
 @dataclass(frozen=True)
 class RunResult:
-    """`problem` says why the run counts as failed. It is `incomplete` if running it again would add trials.
+    """How a run ended, and its report.
 
-    `cap_needed` is set if the cap stopped it.
+    `problem` says why the run counts as failed. It is `incomplete` if running it again would add trials. If the cap
+    stopped it, `cap_needed` is a cap under which it would finish.
     """
 
     report: Report

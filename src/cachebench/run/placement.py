@@ -9,7 +9,8 @@ from cachebench.providers.routes import SIM
 from cachebench.settings.experiment import Experiment
 from cachebench.trial.setup import Setup
 
-# Conversation tokens, over all trials, that repay starting the processes. A million take about 7 s.
+# Processes take seconds to start, and Prefect's take longer. They are used only if the conversations of all trials
+# add up to this many tokens. Simulating a million takes about 7 s.
 _WORTH_PROCESSES = 2_000_000
 _WORTH_PREFECTS_PROCESSES = 10_000_000
 
@@ -40,7 +41,7 @@ def placed(experiment: Experiment, trials: Sequence[Setup], *, prefect: bool, st
 
 
 def calls_a_server(trial: Setup) -> bool:
-    """A trial that does not is free, and is bound by the CPU, so more threads would not help it."""
+    """Whether the trial calls a provider. If not, it is free and bound by the CPU, so threads do not speed it up."""
     return trial.agent.provider != SIM or trial.summarizer.provider != SIM
 
 

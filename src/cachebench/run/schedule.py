@@ -25,7 +25,7 @@ class Future(Protocol):
 
 
 class Executor(Protocol):
-    """Where jobs run: Prefect's task runner, or a plain pool. It retries those that fail in passing."""
+    """Where jobs run: Prefect's task runner, or a plain pool. It retries transient failures."""
 
     @property
     def capacity(self) -> int:
@@ -76,7 +76,7 @@ class Scheduler:
         open_executor: Callable[[Plan], AbstractContextManager[Executor]],
         on_start: Callable[[], None] | None = None,
     ) -> None:
-        """Submit a job only when the executor has room, so that a stopped run leaves no queue to drain."""
+        """Run the plan's jobs. Each is submitted only when there is room, so a stop leaves no queue to drain."""
         if not self._waiting:
             return
         here = WorkerState(self._controller, self._state.add_spend)
@@ -117,7 +117,7 @@ class Scheduler:
         if not is_ours or not self._can_start:
             self._release(job)
             if job.trial not in self.plan.billing.done:
-                time.sleep(random.uniform(0, self._state.poll_seconds))  # Both runs may have withdrawn.
+                time.sleep(random.uniform(0, self._state.poll_seconds))  # So that two runs do not collide again.
             return True
         self._waiting.remove(job)
         self.plan.billing.latest.pop(job.trial, None)
@@ -162,7 +162,7 @@ class Scheduler:
             billing.add_record(outcome, billing.location_of[job.trial])
             self.budget.note_completed(job)
         elif isinstance(outcome, RecordNotSaved):
-            # Running trials are left to finish: a whole record that is kept elsewhere need not be bought again.
+            # Let running trials finish. Their records are saved elsewhere, so the money spent on them is not wasted.
             billing.add(outcome.spend)
             self.unsaved.append(outcome)
             self.stop_reason = self.stop_reason or self._controller.stop_reason or str(outcome)
@@ -178,7 +178,7 @@ class Scheduler:
         self._state.release(job.trial, reread=reread)
 
     def _grace_is_over(self) -> bool:
-        """After an interrupt, a trial that is waiting to retry has nothing to store, and is not waited for."""
+        """Whether to stop waiting after an interrupt. A trial still going by then is only waiting to retry."""
         if not self._controller.interrupted:
             return False
         self._interrupted_at = self._interrupted_at or time.monotonic()

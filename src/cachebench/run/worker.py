@@ -26,7 +26,7 @@ from cachebench.strategies.crashes import StrategyCrashed
 from cachebench.trial.controller import RunController
 from cachebench.trial.trial import run_trial
 
-# After an interrupt, trials store what they spent at once.
+# After an interrupt, running trials get this long to store their partial records.
 GRACE_SECONDS = 3.0
 _SAVE_ATTEMPTS = 3
 
@@ -45,7 +45,10 @@ class RecordNotSaved(StoreError):
 
 @dataclass(frozen=True)
 class WorkerState:
-    """One process's part in a launch. Only the scheduler's own process can `add_spend` without the journal."""
+    """What one process knows of a launch.
+
+    `add_spend` is set only in the scheduler's process. Other processes report their spend through the journal.
+    """
 
     controller: RunController = field(default_factory=RunController)
     add_spend: Callable[[Spend], None] | None = None
@@ -87,7 +90,7 @@ def attempt(job: Job) -> Record:
 
 
 def retry_delays(job: Job) -> list[float]:
-    """Return the seconds to wait before each further attempt at a trial that failed in passing."""
+    """Return the seconds to wait before each further attempt at a trial that had a transient failure."""
     operation = job.cell.setup.operation
     return [min(5 * operation.retry_delay * 2**retry, 300) for retry in range(min(operation.trial_attempts, 50) - 1)]
 
@@ -97,7 +100,7 @@ def _run_and_store(job: Job, state: WorkerState, store: Store) -> Record:
     spend = Spend(uuid.uuid4().hex, setup.run_id, trial.cell, setup.cell.evidence, *trial[1:])
 
     def write_spend() -> None:
-        # A store that is down must not end a trial: saving its record will say so.
+        # The trial goes on if the store is down. The error is reported when its record cannot be saved.
         with suppress(Exception):
             journal.write_spend(spend)
 
@@ -108,7 +111,7 @@ def _run_and_store(job: Job, state: WorkerState, store: Store) -> Record:
         if state.add_spend:
             state.add_spend(spend)
 
-    write_spend()  # This takes its place on the disk before there is anything to lose.
+    write_spend()  # Create the journal entry now, so that a disk that fills up later cannot lose the spend.
     with state.controller.charging((trial.cell, trial.strategy, trial.seed), pay):
         result = run_trial(setup, job.strategy, job.seed, state.controller)
     record = result.record.model_copy(update={"attempt": spend.attempt})
@@ -121,7 +124,7 @@ def _run_and_store(job: Job, state: WorkerState, store: Store) -> Record:
 
 
 def _already_done(job: Job, store: Store) -> Record | None:
-    """Dask runs a task again if its worker died, even after the record was stored."""
+    """Return the job's stored result, if any. Dask runs a task again if its worker died, even after it was stored."""
     only = replace(job.cell, entries=(job.strategy,), seeds=(job.seed,))
     found = store.read(lambda _: None, trial=(job.trial.cell, job.strategy.name, job.seed))
     return next((one for one in found if isinstance(one, Record) and is_result(one) and only.wants(one)), None)
@@ -154,7 +157,7 @@ def _rescue(record: Record, launch: Launch) -> str | None:
 
 @contextmanager
 def _obeying_the_scheduler(launch: Launch, controller: RunController, store: Store) -> Iterator[None]:
-    """Watch the scheduler's claims for an order to stop. If they go, so has the run."""
+    """Stop this process's trials when the scheduler's claims say so, or vanish because its run has ended."""
     journal, seen = Journal(store), False
 
     def look() -> None:
