@@ -39,7 +39,7 @@ class TrialForecast:
 
 
 @dataclass(frozen=True)
-class Estimate:
+class StrategyForecast:
     """One strategy, over all the seeds asked for."""
 
     strategy: str
@@ -56,7 +56,7 @@ class Estimate:
 class Forecast:
     plan: CellPlan
     cache_family: str
-    estimates: tuple[Estimate, ...]
+    estimates: tuple[StrategyForecast, ...]
 
     @property
     def usd(self) -> float:
@@ -122,8 +122,8 @@ def _stand_in(target: Target, experiment: Experiment) -> Target:
     return Target(SIM, target.model, profile.model_copy(update={"habits": average}))
 
 
-def _estimate(strategy: str, trials: list[TrialForecast]) -> Estimate:
-    return Estimate(
+def _estimate(strategy: str, trials: list[TrialForecast]) -> StrategyForecast:
+    return StrategyForecast(
         strategy=strategy,
         calls=sum(len(trial.running_usd) for trial in trials),
         input_tokens=sum(trial.input_tokens for trial in trials),

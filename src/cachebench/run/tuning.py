@@ -45,7 +45,7 @@ def tune(
     elif facts or settings.facts_file or settings.instructions_file or settings.tools_file:
         raise InputError("--fact, --facts-file, --instructions-file and --tools-file go with recorded conversations.")
     experiment = traces.experiment if traces else settings.only(Experiment)
-    return _Search(settings, experiment, traces, launch(experiment)).run(points)
+    return _Tuner(settings, experiment, traces, launch(experiment)).run(points)
 
 
 def _read_traces(
@@ -60,7 +60,7 @@ def _read_traces(
     return Traces.read(paths, experiment, settings, facts=facts, given=given, warn=warn)
 
 
-class _Search:
+class _Tuner:
     def __init__(
         self, settings: TuneSettings, experiment: Experiment, traces: Traces | None, launcher: Launcher
     ) -> None:

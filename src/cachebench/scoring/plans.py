@@ -35,7 +35,7 @@ class Item(NamedTuple):
         return bool(_DONE.search(self.status))
 
 
-class Plan(NamedTuple):
+class TodoList(NamedTuple):
     """A to-do list as it stood after the message at `since`. It was last written out in full at `written_at`."""
 
     items: tuple[Item, ...]
@@ -47,26 +47,28 @@ class Plan(NamedTuple):
         return not all(item.is_done for item in self.items)
 
 
-def plans_in(history: Sequence[Message], actions: Sequence[Action]) -> list[Plan]:
+def plans_in(history: Sequence[Message], actions: Sequence[Action]) -> list[TodoList]:
     """Return each state of the list, in order.
 
     A list is an argument made of records that each have a status and some words, or a reply's Markdown checklist.
     A call that gives an item's id and a status changes that item.
     """
-    plans: list[Plan] = []
+    plans: list[TodoList] = []
     succeeded = {action.answered_at: action for action in actions if not action.failed}
     for position, message in enumerate(history):
         if message.role == "assistant" and len(boxes := _CHECKBOX.findall(message.text)) > 1:
-            plans.append(Plan(tuple(Item(_form(text), _form(f"[{box}]")) for box, text in boxes), position, position))
+            plans.append(
+                TodoList(tuple(Item(_form(text), _form(f"[{box}]")) for box, text in boxes), position, position)
+            )
         elif (action := succeeded.get(position)) and isinstance(arguments := parsed(action.call.arguments), dict):
             if items := next(filter(None, map(_items, arguments.values())), ()):
-                plans.append(Plan(items, action.called_at, position))
+                plans.append(TodoList(items, action.called_at, position))
             elif plans and (items := _updated(plans[-1].items, arguments)) != plans[-1].items:
-                plans.append(Plan(items, plans[-1].written_at, position))
+                plans.append(TodoList(items, plans[-1].written_at, position))
     return plans
 
 
-def shows_plan(prompt: Sequence[Message], plan: Plan) -> bool:
+def shows_plan(prompt: Sequence[Message], plan: TodoList) -> bool:
     """Whether every open item is there in full, and the last word on each item is right. Done items may be left out."""
     texts = [_form(text) for message in prompt for text in (message.text, *map(call_text, message.calls))]
     stated = {item: [status for text in texts for status in _statuses(item, text, plan)] for item in plan.items}
@@ -80,7 +82,7 @@ def shows_plan(prompt: Sequence[Message], plan: Plan) -> bool:
     return all(last[item] or (last[item] is None and open_are_marked) for item in done)
 
 
-def _statuses(item: Item, text: str, plan: Plan) -> Iterator[bool | None]:
+def _statuses(item: Item, text: str, plan: TodoList) -> Iterator[bool | None]:
     """Yield, for each place that names `item`, whether it says done. None means that it does not say."""
     found = [(start, item.text) for start in places(item.text, text, whole_word=False)]
     # An id as short as "1" is everywhere, so it counts only as the value of a field.
@@ -106,7 +108,7 @@ def _surroundings(place: Place) -> Iterator[str]:
         yield place.heading
 
 
-def _says_done(words: str, plan: Plan) -> bool | None:
+def _says_done(words: str, plan: TodoList) -> bool | None:
     """A list may have its own words for an open item, such as "waiting"."""
     if _DONE.search(words):
         return True

@@ -10,7 +10,7 @@ from cachebench.scoring.facts import FactReader, Held
 from cachebench.scoring.index import Index
 from cachebench.scoring.misleading import Misleading, MisleadingReader
 from cachebench.scoring.originals import history_of
-from cachebench.scoring.plans import Plan, plans_in, shows_plan
+from cachebench.scoring.plans import TodoList, plans_in, shows_plan
 from cachebench.scoring.steps import StepNeeds, Texts, needs_of_steps
 from cachebench_agent.conversation import Message
 
@@ -28,7 +28,7 @@ class Script:
         self.misleading = MisleadingReader(self.history, actions, index)
         self._plans = plans_in(self.history, actions)
 
-    def open_plan(self, position: int) -> Plan | None:
+    def open_plan(self, position: int) -> TodoList | None:
         count = bisect_left(self._plans, position, key=lambda plan: plan.since)
         return self._plans[count - 1] if count and self._plans[count - 1].is_open else None
 
@@ -61,7 +61,7 @@ class PromptScorer:
         self._length = 0
         self._cut_before = 0
         self._changed_before = 0
-        self._plan_verdict: tuple[Plan, bool] | None = None
+        self._plan_verdict: tuple[TodoList, bool] | None = None
 
     def check(self, prompt: Sequence[Message], held: Held, *, was_compacted: bool) -> None:
         """Judge the prompt of the script's next reply. `held` are the facts in it."""
