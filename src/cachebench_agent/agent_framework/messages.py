@@ -40,13 +40,17 @@ def read_messages(messages: Sequence[FrameworkMessage]) -> tuple[Message, ...]:
     read: list[Message] = []
     for index, message in enumerate(messages):
         transient = message.role == "user" and history != _NO_REPLY and provider_of(message) not in (None, history)
-        for is_result, run in groupby(message.contents, lambda content: content.type == "function_result"):
-            if is_result:
-                read += [_result(_Source(index, message, (content,))) for content in run]
-            else:
-                read.append(_said(_Source(index, message, tuple(run)), transient))
-        if not message.contents:
-            read.append(_said(_Source(index, message, ()), transient))
+        run: list[Content] = []
+        for content in message.contents:
+            if content.type != "function_result":
+                run.append(content)
+                continue
+            if run:
+                read.append(_said(_Source(index, message, run), transient))
+                run = []
+            read.append(_result(_Source(index, message, (content,))))
+        if run or not message.contents:
+            read.append(_said(_Source(index, message, run), transient))
     return tuple(read)
 
 

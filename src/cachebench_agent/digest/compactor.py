@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 
 from cachebench_agent.conversation import Message, Request, Usage
 from cachebench_agent.digest.cut import TOOL_NAME, Cut, prompt_of
@@ -55,6 +56,7 @@ class Compaction:
     """All that the next call needs from the store, for a door that keeps it with the conversation."""
     observe: Callable[[Usage], None] = lambda usage: None
     """Takes the call's bill, by which the next call's size is estimated. It updates the store and `records`."""
+    history: History | None = None
 
 
 @dataclass
@@ -93,6 +95,7 @@ class Compactor:
         now: float | None,
         loses_fixed_part: bool = False,
         manual_thinking: bool = False,
+        earlier: History | None = None,
     ) -> Compaction:
         """Return the messages to send in place of the request's.
 
@@ -102,10 +105,11 @@ class Compactor:
             now: The time in seconds. None says that this door sees neither time nor bills.
             loses_fixed_part: Whether a cut is known to take the instructions and tools out of the cache too.
             manual_thinking: Whether the request gives Claude a fixed thinking budget.
+            earlier: The `history` of the previous call's result, which saves reading its messages again.
         """
         rules = ModelRules.of(request.model, manual_thinking=manual_thinking)
         with self.warnings.instead_of_failing("sent the conversation uncompacted"):
-            history = self._fetcher.with_answers(History(request.messages))
+            history = self._fetcher.with_answers(History(request.messages, earlier))
             can_fetch = any(tool.name == TOOL_NAME for tool in request.tools)
             found = Found(State(), history.steps)
             with self.warnings.instead_of_failing("could not read its state"):
@@ -125,8 +129,9 @@ class Compactor:
         history, state = call.history, call.state
         if now is None:
             # With no clock and no bills, every decision follows from the history, so it can be made again.
+            earlier = None
             for end in missed:
-                earlier = History(history.messages[: history.index(end)])
+                earlier = History(history.messages[: history.index(end)], earlier)
                 self._advance(_Call(earlier, state, call.rules, call.tool_tokens, call.can_fetch))
         elif missed and call.rules.any_bound(history.dialogue[missed[0] :]) and self._may_have_been_cut(call):
             # Nobody knows what those calls were sent, so their thinking may be bound to a cut that is lost.
@@ -155,11 +160,13 @@ class Compactor:
         if call.is_repeat and reason != "forced":
             # The host may go on from either reply, so both must have been written after the same prompt.
             reason = None
-        planner = Planner(history, limits, call.rules, self._counter, lambda *plan: self._written(call, *plan))
+        planner = Planner(history, limits, call.rules, self._counter, partial(self._written, call))
         if cut := planner.plan(call.tokens, forced=reason == "forced") if reason else None:
             state.cut, state.avoidable_cost, state.thinking_from, call.reason = cut, 0.0, cut.made_from, reason
             prompt = prompt_of(history, cut, call.rules, state.thinking_from)
-            call.tokens = state.left_by_cut = planner.size(cut)
+            state.left_by_cut = planner.size(cut)
+            state.removed_tokens += call.tokens - state.left_by_cut
+            call.tokens = state.left_by_cut
         return prompt
 
     def _written(self, call: _Call, cut: Cut, allowance: Allowance) -> Cut:
@@ -191,8 +198,8 @@ class Compactor:
                     state.cut_loses_fixed_part = usage.cached < call.fixed_tokens / 4
                 save(with_cut=False)
 
-        removed = self._counter.messages(call.history.messages) - self._counter.messages(prompt) if state.cut else 0
-        compaction = Compaction(prompt, call.reason, round(removed * state.calibration.scale), observe=observe)
+        removed = round(state.removed_tokens * state.calibration.scale)
+        compaction = Compaction(prompt, call.reason, removed, observe=observe, history=call.history)
         save(with_cut=state.cut is not stored_cut)
         return compaction
 
@@ -203,7 +210,7 @@ class Compactor:
             "the instructions": call.fixed_tokens - call.tool_tokens,
             "the tools' schemas": call.tool_tokens,
             "the current request": self._counter.messages(history.dialogue[request.start : request.stop]),
-            "the context added to this call": self._counter.messages(m for m in history.messages if m.transient),
+            "the context added to this call": self._counter.messages(history.context()),
             "what the provider adds": round(call.state.calibration.billed_for(call.fixed_tokens)) - call.fixed_tokens,
         }
         largest = max(sizes, key=sizes.__getitem__)

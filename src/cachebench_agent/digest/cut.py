@@ -59,13 +59,11 @@ def prompt_of(history: History, cut: Cut | None, rules: ModelRules, thinking_fro
         return _sent(history, rules, 0, thinking_from, None)
     start, request = _tail_index(history, cut), cut.request(history)
     first_reply = history.index(history.steps[0])
-    context = [message for message in history.messages[:first_reply] if message.transient]
     # Context that came with the current request goes after the digest, so that the digest stays cached without it.
-    asked = [message for message in history.messages[first_reply:start] if message.transient]
-    asked += history.dialogue[request.start : request.stop]
+    asked = [*history.context(first_reply, start), *history.dialogue[request.start : request.stop]]
     tail = _sent(history, rules, start, thinking_from, cut)
     resumed = [*asked, *_opening_step(history, cut, rules), *tail]
-    return [*history.instructions(start), *context, *_digest_messages(cut, resumed), *resumed]
+    return [*history.instructions(start), *history.context(0, first_reply), *_digest_messages(cut, resumed), *resumed]
 
 
 def _tail_index(history: History, cut: Cut) -> int:
@@ -77,13 +75,14 @@ def _sent(history: History, rules: ModelRules, start: int, thinking_from: int, c
     """Return the messages from the index `start` on, the older ones clipped and without stale thinking."""
     sent = []
     thinking_index, clip_index = history.index(thinking_from), history.index(cut.made_from) if cut else 0
-    for index, original in enumerate(history.messages[start:], start):
+    unchanged_from = max(start, thinking_index, clip_index)
+    for index, original in enumerate(history.messages[start:unchanged_from], start):
         message = rules.without_bound_thinking(original) if index < thinking_index else original
         if cut and index < clip_index:
             message = clipped(message, cut.clip_characters)
         if message is original or not is_empty(message):
             sent.append(message)
-    return sent
+    return [*sent, *history.messages[unchanged_from:]]
 
 
 def _digest_messages(cut: Cut, resumed: Sequence[Message]) -> Iterable[Message]:

@@ -39,6 +39,8 @@ class Fetcher:
         self._answers = MemoryStore(_REMEMBERED_CHARACTERS)
 
     def with_answers(self, history: History) -> History:
+        if PENDING not in [message.text for message in history.dialogue]:
+            return history
         messages, asked = list(history.messages), {}
         for place, message in enumerate(history.dialogue):
             for call in message.calls:
@@ -50,7 +52,7 @@ class Fetcher:
                     saved = {"text": _answer(entries_of(history.dialogue[:end]), arguments_of(arguments))}
                     self._answers.put(key, saved)
                 messages[history.index(place)] = message._replace(text=saved["text"])
-        return History(messages) if asked else history
+        return History(messages)
 
 
 def _answer(entries: Sequence[Entry], arguments: Mapping[str, Any]) -> str:

@@ -15,29 +15,33 @@ class History:
     no cut is made from them. The rest are the `dialogue`, and a "place" anywhere in this package counts only those.
     """
 
-    def __init__(self, messages: Sequence[Message]) -> None:
-        self.messages = messages
-        self.dialogue: list[Message] = []
-        self.steps: list[int] = []
+    def __init__(self, messages: Sequence[Message], earlier: "History | None" = None) -> None:
+        """If the messages begin with those of `earlier`, only the rest are read."""
+        self.messages: tuple[Message, ...] = tuple(messages)
+        if earlier and self.messages[: len(earlier.messages)] != earlier.messages:
+            earlier = None
+        self.dialogue: list[Message] = earlier.dialogue.copy() if earlier else []
+        self.steps: list[int] = earlier.steps.copy() if earlier else []
         """Where each of the model's replies begins. Assistant messages in a row are one reply."""
-        self._indexes: list[int] = []
-        self._hashes = [running := hashlib.sha256()]
-        for index, message in enumerate(messages):
+        self._indexes: list[int] = earlier._indexes.copy() if earlier else []
+        self._others: list[int] = earlier._others.copy() if earlier else []
+        self._hashes: list[bytes] = earlier._hashes.copy() if earlier else [bytes(32)]
+        for index in range(len(earlier.messages) if earlier else 0, len(messages)):
+            message = messages[index]
             if message.role in _INSTRUCTION_ROLES or message.transient or is_empty(message):
+                self._others.append(index)
                 continue
             if message.role == "assistant" and not (self.dialogue and self.dialogue[-1].role == "assistant"):
                 self.steps.append(len(self.dialogue))
             self.dialogue.append(message)
             self._indexes.append(index)
-            running = running.copy()
-            running.update(_identity(message))
-            self._hashes.append(running)
+            self._hashes.append(hashlib.sha256(self._hashes[-1] + _identity(message)).digest())
         self.settled = self.settled_at(len(self.dialogue))
         """Where the last reply and its results end. What the user said after that may yet be edited or moved."""
 
     def hash(self, end: int) -> str:
         """Return a hash of all that a cut could take from the first `end` messages of the dialogue."""
-        return self._hashes[end].hexdigest()
+        return self._hashes[end].hex()
 
     def index(self, place: int) -> int:
         """Return where a place in the dialogue is in `messages`."""
@@ -48,13 +52,17 @@ class History:
 
         One that is given again later in the conversation stands once, in its last place, since the last word counts.
         """
-        opening = self.messages[: self.index(0)]
         later: dict[object, Message] = {}
-        for message in self.messages[len(opening) : end]:
+        for message in self._others_between(self.index(0), end):
             if message.role in _INSTRUCTION_ROLES:
                 later.pop(key := (message.text, message.attachments), None)
                 later[key] = message
+        opening = self._others_between(0, self.index(0))
         return [*(message for message in opening if message.role in _INSTRUCTION_ROLES), *later.values()]
+
+    def context(self, start: int = 0, end: int | None = None) -> list[Message]:
+        """Return what the host added to this call alone, between two indexes."""
+        return [message for message in self._others_between(start, end) if message.transient]
 
     def settled_at(self, end: int) -> int:
         """Return what `settled` was for the call whose history ended at `end`."""
@@ -81,6 +89,9 @@ class History:
         while start and self.dialogue[start - 1].role == "user":
             start -= 1
         return range(start, end)
+
+    def _others_between(self, start: int, end: int | None) -> list[Message]:
+        return [self.messages[index] for index in self._others if start <= index and (end is None or index < end)]
 
 
 def is_empty(message: Message) -> bool:

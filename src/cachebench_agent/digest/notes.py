@@ -14,7 +14,7 @@ from cachebench_agent.digest.transcript import Entry, entries_of
 
 # Details are looked for in this much of the newest text, and in what the last cut quoted. So the time that a cut
 # takes follows what is new. The user's words, the plan and the ledger come from the whole conversation.
-_SEARCHED_CHARACTERS = 600_000
+_SEARCHED_CHARACTERS = 500_000
 
 
 def write_digest(

@@ -104,6 +104,9 @@ class Relevance:
         is_task = source is self._task
         # Newer words come first, so that a correction is kept sooner than what it corrects.
         rate = 2 * USER_WORDS if is_task else self._newest_first(USER_WORDS, source)
+        if len(source.lines) == 1:
+            yield Excerpt(source, [0], rate)
+            return
         if source not in self._long:
             yield Excerpt(source, range(len(source.lines)), rate / 2)
         elif is_task:

@@ -45,7 +45,7 @@ class Frames:
 
         A frame ends in a label, such as "Output:".
         """
-        telling = []
+        telling: list[int] = []
         for index, line in enumerate(lines[:_LONGEST_FRAME] if self._results[tool] else ()):
             texts = self._texts.get((tool, _WORD_WITH_DIGIT.sub("0", line.text)), Counter())
             is_usual = texts.total() >= max(_FRAMED_RESULTS, self._results[tool] / 2)
@@ -61,7 +61,7 @@ class Removals:
 
     def __init__(self, actions: Mapping[int, Action]) -> None:
         self.by_edit: dict[int, set[str]] = {}
-        for number, action in reversed(actions.items()):
+        for number, action in sorted(actions.items(), reverse=True):
             if action.edits_files and not action.entry.failed:
                 self.by_edit[number] = action.removed_lines()
         self.anywhere: dict[str, int] = {}

@@ -33,6 +33,8 @@ class State:
     last_call: float | None = None
     left_by_cut: int = 0
     """The tokens of messages that the last cut left."""
+    removed_tokens: int = 0
+    """The tokens that all cuts together have taken out of the prompt."""
     avoidable_cost: float = 0.0
     """What has been paid, since the last cut, to read tokens that a cut would have removed."""
     cut_loses_fixed_part: bool = False
@@ -56,7 +58,8 @@ def find(history: History, store: Store) -> Found:
     steps = history.steps
     if steps and (state := _loaded(store.get(history.hash(len(history.dialogue))), history, store)):
         return Found(state, [], is_repeat=True)
-    for number, end in reversed(list(enumerate(steps))):
+    for number in reversed(range(len(steps))):
+        end = steps[number]
         if state := _loaded(store.get(history.hash(end)), history, store):
             return Found(state, steps[number + 1 :])
         if state := _loaded(store.get(_key_without_request(history, end)), history, store):
@@ -92,7 +95,13 @@ def _loaded(saved: Saved | None, history: History, store: Store) -> State | None
         cut = Cut(**store.get(fields["cut"]) or {}) if fields["cut"] else None
         fields |= {"calibration": Calibration(**fields["calibration"]), "cut": cut}
         state = State(**fields)
-        numbers = [state.last_call or 0, state.left_by_cut, state.avoidable_cost, *vars(state.calibration).values()]
+        numbers = [
+            state.last_call or 0,
+            state.left_by_cut,
+            state.removed_tokens,
+            state.avoidable_cost,
+            *vars(state.calibration).values(),
+        ]
         is_sound = sum(numbers, state.thinking_from) >= 0 and (cut is None or cut.belongs_to(history))
     except (KeyError, TypeError, ValueError):
         return None

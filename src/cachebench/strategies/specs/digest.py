@@ -4,6 +4,7 @@ from typing import Any
 
 from cachebench.settings.base import Group, Positive, setting
 from cachebench.settings.strategies import StrategySpec
+from cachebench_agent.conversation import Request
 from cachebench_agent.strategy import StrategyBundle, StrategyContext
 
 
@@ -16,7 +17,7 @@ class DigestOptions(Group):
 
 def _build(context: StrategyContext) -> StrategyBundle:
     from cachebench_agent import Digest
-    from cachebench_agent.digest.compactor import Compactor
+    from cachebench_agent.digest.compactor import Compaction, Compactor
     from cachebench_agent.digest.policy import Policy
     from cachebench_agent.digest.state import MemoryStore
 
@@ -30,11 +31,18 @@ def _build(context: StrategyContext) -> StrategyBundle:
     digest = context.make(Digest, budget, **policy, clock=context.clock)
     tools = [context.make(digest.fetch_tool)] if options.digest_fetch else []
     core, store = Compactor(Policy(budget, **policy)), MemoryStore()
+    last = Compaction(())
+
+    def compact(request: Request) -> Compaction:
+        nonlocal last
+        last = core.compact(request, store, now=context.clock(), earlier=last.history)
+        return last
+
     return StrategyBundle(
         middleware=[digest],
         tools=tools,
         counters=lambda: digest.counters + core.counters,
-        without_framework=lambda request: core.compact(request, store, now=context.clock()),
+        without_framework=compact,
     )
 
 
