@@ -3,11 +3,13 @@ BIN := .venv/bin
 NEWEST := .cache/newest/bin
 UV := $(shell command -v uv 2>/dev/null || echo .boot/bin/uv)
 EXTRAS := anthropic,mistral,ollama,dask,s3,parquet
+# Runs a command where the only network is loopback, for third-party programs that would call home. Linux only.
+OFFLINE := unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' --
 export TIKTOKEN_CACHE_DIR ?= $(CURDIR)/.cache/tiktoken
 export DO_NOT_TRACK := 1
 
-.PHONY: help install demo stack test test-ops test-newest test-real check format docs constraints
-.PHONY: bench-demo bench-fidelity bench-speed bench-bills bench-agentic bench-miner bench-audit bench-strategies
+.PHONY: help install demo stack test test-ops test-newest test-real test-clients check format docs constraints
+.PHONY: bench-demo bench-fidelity bench-speed bench-bills bench-agentic bench-miner bench-audit bench-strategies bench-proxy
 
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*##' Makefile | sed -E 's/:.*## /\t/' | expand -t 18
@@ -36,6 +38,10 @@ test-newest: | $(UV) ## Test on the newest agent-framework-core, where maf-compa
 
 test-real: install .cache/llama/bin/llama-server .cache/ollama/bin/ollama .cache/smol.gguf ## Test on llama.cpp and Ollama with a small real model
 	PATH="$(CURDIR)/.cache/llama/bin:$(CURDIR)/.cache/ollama/bin:$$PATH" $(BIN)/pytest -m real -s tests/real $(ARGS)
+
+test-clients: encodings .cache/codex/node_modules/.bin/codex ## Test real agents and the Codex CLI through the transport and the proxy
+	$(UV) pip install --quiet --python $(BIN)/python -c constraints.txt --group clients
+	$(OFFLINE) $(BIN)/pytest -m clients tests/clients $(ARGS)
 
 check: install ## Check format, lint, types and import rules
 	$(BIN)/ruff format --check .
@@ -78,9 +84,13 @@ bench-strategies: encodings ## Compare digest with its rivals on real sessions (
 	$(BIN)/python -m benchmarks.strategies $(SESSIONS) $(ARGS)
 	$(BIN)/python -m benchmarks.digest_speed
 
+bench-proxy: install ## Time the proxy beside cliffcompaction's
+	$(UV) pip install --quiet --python $(BIN)/python -c constraints.txt --group rivals
+	$(OFFLINE) $(BIN)/python -m benchmarks.proxy_speed $(PARTS)
+
 constraints: | $(UV) ## Pin the newest versions that pyproject.toml allows
 	$(UV) pip compile --quiet --universal --python-version 3.12 --all-extras --group dev --group real --group rivals \
-		--no-header --no-annotate --upgrade pyproject.toml -o constraints.txt
+		--group clients --no-header --no-annotate --upgrade pyproject.toml -o constraints.txt
 
 .PHONY: encodings
 encodings: install
@@ -94,6 +104,9 @@ encodings: install
 .cache/smol.gguf: | install
 	$(UV) pip install --quiet --python $(BIN)/python -c constraints.txt --group real
 	mkdir -p .cache && $(BIN)/python scripts/smol_gguf.py $@
+
+.cache/codex/node_modules/.bin/codex:
+	npm install --silent --ignore-scripts --no-audit --no-fund --prefix .cache/codex @openai/codex@0.177.3
 
 .cache/llama/bin/llama-server:
 	scripts/conda_install.sh .cache/llama 'llama.cpp=*=cpu*'

@@ -140,25 +140,33 @@ def latency(upstream: int) -> dict:
     warm_up, *timed = bodies[middle - TIMED_CALLS // 2 - 1 : middle + TIMED_CALLS // 2]
     with ExitStack() as stack:
         proxies = {name: stack.enter_context(running(command, upstream)) for name, command in PROXIES.items()}
-        calls = {name: [post(port, warm_up)] for name, (port, _) in proxies.items()}
-        cpu = {name: sum(process.cpu_times()[:2]) for name, (_, process) in proxies.items()}
-        unproxied = []
+        sent = {name: post(port, warm_up)[1] for name, (port, _) in proxies.items()}
+        between_cuts: dict[str, list[tuple[float, float, int]]] = {name: [] for name in proxies}
         for body in timed:
-            unproxied.append(post(upstream, body)[0])
-            for name, (port, _) in proxies.items():
-                calls[name].append(post(port, body))
-        results = {}
-        for name, (_, process) in proxies.items():
-            # A call that sends the provider less than the last one did has made a cut.
-            between = [now[0] for last, now in zip(calls[name], calls[name][1:], strict=False) if now[1] > last[1]]
-            results[name] = {
-                "added_median_ms": round(median(between) - median(unproxied), 2),
-                "added_p90_ms": round(quantiles(between, n=10)[-1] - median(unproxied), 2),
-                "cuts": len(timed) - len(between),
-                "cpu_ms_a_call_with_cuts": round(1000 * (sum(process.cpu_times()[:2]) - cpu[name]) / len(timed), 1),
-                "sent_kb": round(median(size for _, size in calls[name]) / 1000),
-            }
+            direct = post(upstream, body)[0]
+            for name, (port, process) in proxies.items():
+                cpu = cpu_milliseconds(process)
+                milliseconds, size = post(port, body)
+                # A call that sends the provider less than the last one did has made a cut.
+                if size > sent[name]:
+                    between_cuts[name].append((milliseconds - direct, cpu_milliseconds(process) - cpu, size))
+                sent[name] = size
+    results = {}
+    for name, calls in between_cuts.items():
+        added, cpu, sizes = zip(*calls, strict=True)
+        results[name] = {
+            "added_median_ms": round(median(added), 1),
+            "added_p90_ms": round(quantiles(added, n=10)[-1], 1),
+            "cpu_median_ms": round(median(cpu), 1),
+            "cuts": len(timed) - len(calls),
+            "sent_kb": round(median(sizes) / 1000),
+        }
     return results
+
+
+def cpu_milliseconds(process: psutil.Process) -> float:
+    """Read Linux's own count for each thread, since psutil's is in steps of 10 ms."""
+    return sum(int(path.read_text().split()[0]) for path in Path(f"/proc/{process.pid}/task").glob("*/schedstat")) / 1e6
 
 
 def streams(upstream: int) -> dict:

@@ -7,7 +7,8 @@ import pytest
 from cachebench.pricing.lists import listed_rates
 from cachebench.simulator.cache_rules import rules_of
 from cachebench_agent import compact
-from cachebench_agent.transport.prices import cache_settings
+from cachebench_agent.conversation import Usage
+from cachebench_agent.transport.prices import cache_settings, list_price
 from cachebench_agent.wire.apis import APIS
 from cachebench_agent.wire.markers import markers_of
 from tests.wire.support import order, report
@@ -154,3 +155,21 @@ def test_a_longer_cache_has_its_own_lifetime_and_price_and_an_unknown_model_has_
     half_day = cache_settings({"model": "gpt-6-luna", "prompt_cache_options": {"ttl": "12h"}}, [], "api.openai.com")
     assert [(one["cache_lifetime"], one["write_price"]) for one in (hour, half_day)] == [(3_600, 4), (43_200, 0.25)]
     assert cache_settings({"model": "my-deployment"}, [], "127.0.0.1") == {}
+
+
+@pytest.mark.parametrize(
+    ("model", "usage", "usd"),
+    [
+        (
+            "claude-sonnet-5",
+            Usage(input=10**6, cached=500_000, written=400_000, written_1h=100_000, output=1_000),
+            1.46,
+        ),
+        ("gpt-5.6-luna", Usage(input=272_000, cached=0, written=0), 0.0544),
+        ("gpt-5.6-luna", Usage(input=272_001, cached=0, written=0), 0.1088004),
+        ("gpt-5.6-luna", Usage(input=100_000, written=100_000, written_12h=100_000), 0.05),
+        ("my-deployment", Usage(input=1), None),
+    ],
+)
+def test_a_call_is_priced_by_its_size_and_the_lifetime_of_its_writes(model, usage, usd):
+    assert list_price(usage, model, "127.0.0.1") == pytest.approx(usd)

@@ -58,6 +58,7 @@ def proxy_to(url, **options):
     """Give the address of a proxy. `options` are the transport's."""
     server = uvicorn.Server(server_config(Proxy(httpx2.URL(url), Transport(**options))))
     with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         address = f"http://127.0.0.1:{listener.getsockname()[1]}"
         thread.start()

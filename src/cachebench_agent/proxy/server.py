@@ -22,7 +22,6 @@ def server_config(proxy: Proxy) -> uvicorn.Config:
         proxy,
         interface="asgi3",
         http="h11",
-        loop="asyncio",
         lifespan="off",
         ws="none",
         log_config=None,

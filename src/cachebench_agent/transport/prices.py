@@ -3,7 +3,7 @@
 import re
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from cachebench_agent.conversation import Usage
 from cachebench_agent.wire.content import Json
@@ -16,6 +16,18 @@ _KEEPS_THIRTY_MINUTES = re.compile(r"gpt-(5\.[6-9]|[6-9])")
 _KEEPS_FIVE_MINUTES = re.compile(r"claude|gpt-|(^|/)o\d")
 
 
+class _Rates(NamedTuple):
+    """USD per million tokens, and the prompt size above which they rise."""
+
+    input: float
+    read: float
+    write: float
+    write_1h: float
+    write_12h: float
+    output: float
+    line: int | None
+
+
 def cache_settings(body: Json, markers: list[Json], host: str) -> dict[str, Any]:
     """Return what the model and the request's own cache options tell, as Digest's settings."""
     model = str(body.get("model") or "").lower()
@@ -25,43 +37,52 @@ def cache_settings(body: Json, markers: list[Json], host: str) -> dict[str, Any]
     # The last marker is the history's, which is the part that a cut replaces.
     lifetime = asked[-1] if asked else "5m" if _KEEPS_FIVE_MINUTES.search(model) else ""
     settings: dict[str, Any] = {"cache_lifetime": _LIFETIMES[lifetime]} if lifetime in _LIFETIMES else {}
-    if (listing := _listing(model, host)) is None:
+    if (rates := _rates(model, host, Usage(input=0))) is None:
         return settings
-    prices = listing.get_prices(datetime.now(UTC))
-    if (plain := _rate(prices.input_mtok)) is None:
-        return settings
-    write = _rate(prices.cache_write_mtok)
-    if write and lifetime in ("1h", "12h"):
-        # Where the bundle has no rate for the longer lifetime, these are Anthropic's and OpenAI's published ones.
-        write = (_rate(prices.cache_write_1h_mtok) or 2 * plain) if lifetime == "1h" else 2.5 * plain
-    write, read = write or plain, _rate(prices.cache_read_mtok)
-    line = next((tier.start for tier in getattr(prices.input_mtok, "tiers", ())), None)
-    read = write if read is None else min(read, write)
-    return settings | {"read_price": read, "write_price": write, "price_line": line}
+    write = {"1h": rates.write_1h, "12h": rates.write_12h}.get(lifetime, rates.write)
+    return settings | {"read_price": min(rates.read, write), "write_price": write, "price_line": rates.line}
 
 
 def list_price(usage: Usage, model: str | None, host: str) -> float | None:
-    """Return what a call costs in USD, or None if its model or its size is unknown."""
-    listing = _listing(model, host) if model else None
-    if listing is None or usage.input is None:
+    """Return what a call's tokens cost in USD, or None if its model or its size is unknown."""
+    if not model or usage.input is None or (rates := _rates(model, host, usage)) is None:
         return None
-    from genai_prices import Usage as Counts
-
-    counts = Counts(
-        input_tokens=usage.input,
-        cache_read_tokens=usage.cached or 0,
-        cache_write_tokens=usage.written or 0,
-        cache_write_1h_tokens=usage.written_1h or 0,
-        output_tokens=usage.output or 0,
-    )
-    prices = listing.get_prices(datetime.now(UTC), dict(usage.modifiers))
-    inner = (list_price(call.usage, call.model or model, host) or 0 for call in usage.inner_calls)
-    return float(prices.calc_price(counts)["total_price"]) + sum(inner)
+    cached, hour, half_day = usage.cached or 0, usage.written_1h or 0, usage.written_12h or 0
+    written = usage.input - cached if usage.written is None else usage.written
+    usd = (
+        (usage.input - cached - written) * rates.input
+        + cached * rates.read
+        + (written - hour - half_day) * rates.write
+        + hour * rates.write_1h
+        + half_day * rates.write_12h
+        + (usage.output or 0) * rates.output
+    ) / 1e6
+    return usd + sum(list_price(call.usage, call.model or model, host) or 0 for call in usage.inner_calls)
 
 
 def load() -> None:
     """Read the bundle now, so that no call waits for it."""
-    list_price(Usage(input=1), "gpt-5", "")
+    _listing("gpt-5", "")
+
+
+def _rates(model: str, host: str, usage: Usage) -> _Rates | None:
+    """Return the rates for a call of this size and service tier, at this hour."""
+    listing = _listing(model, host)
+    prices = vars(listing.get_prices(datetime.now(UTC), dict(usage.modifiers))) if listing else {}
+    if prices.get("input_mtok") is None:
+        return None
+
+    def rate(name: str, default: float) -> float:
+        price = prices.get(f"{name}_mtok")
+        crossed = [tier.price for tier in getattr(price, "tiers", ()) if (usage.input or 0) > tier.start]
+        return default if price is None else float(crossed[-1] if crossed else getattr(price, "base", price))
+
+    plain = rate("input", 0)
+    write = rate("cache_write", plain)
+    # Where the bundle has no rate for a longer lifetime, these are Anthropic's and OpenAI's published ones.
+    hour, half_day = (rate("cache_write_1h", 2 * plain), 2.5 * plain) if write > plain else (write, write)
+    line = next((tier.start for tier in getattr(prices["input_mtok"], "tiers", ())), None)
+    return _Rates(plain, rate("cache_read", plain), write, hour, half_day, rate("output", plain), line)
 
 
 @lru_cache(maxsize=256)
@@ -76,7 +97,3 @@ def _listing(model: str, host: str) -> "ModelInfo | None":
         except LookupError:
             continue
     return None
-
-
-def _rate(price: Any) -> float | None:
-    return None if price is None else float(getattr(price, "base", price))

@@ -27,7 +27,7 @@ def with_markers_kept(api: Api, given: Json, compacted: Json) -> Json:
     if not later:
         return compacted
     history = list(_history(api, compacted))
-    if not _markers_in(history[opening:]) and not _markers_on(given):
+    if not _markers_on(given) and not _markers_in(history[opening:]):
         _mark_last(api, history, len(history), later[-1])
     body = compacted | {api.history_field: history}
     is_marked = bool(_markers_in(history[:opening] or body.get("system") or body.get("tools")))
