@@ -112,3 +112,12 @@ def test_texts_are_masked_off_the_event_loop_and_a_failing_redact_writes_nothing
     assert (len(client.prompts), path.exists(), caplog.text.count("could not write")) == (3, False, 1)
     assert threads
     assert threading.main_thread() not in threads
+
+
+def test_a_program_can_move_on_to_another_file(tmp_path):
+    client, recorder = ScriptedClient(), Recorder(tmp_path / "monday.jsonl")
+    session = converse(client, lambda: agent_of(client, middleware=[recorder]), TURNS[:1])
+    recorder.path = tmp_path / "tuesday.jsonl"
+    converse(client, lambda: agent_of(client, middleware=[recorder]), TURNS[1:], session=session)
+
+    assert [len(line["prompt"]) for line in lines_of(recorder.path)] == [5]

@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -26,8 +27,17 @@ class Recorder(ChatMiddleware):
     """
 
     def __init__(self, path: str | os.PathLike[str], *, redact: Callable[[str], str] | None = None) -> None:
-        self._log = LogWriter(path, redact=redact)
-        self.path = self._log.path
+        self._redact = redact
+        self.path = Path(path)
+
+    @property
+    def path(self) -> Path:
+        """The log. A program may set another between calls, such as one for each day."""
+        return self._log.path
+
+    @path.setter
+    def path(self, path: Path) -> None:
+        self._log = LogWriter(path, redact=self._redact)
 
     async def process(self, context: ChatContext, call_next: Callable[[], Awaitable[None]]) -> None:
         # Compaction runs inside `call_next` and may edit the messages, so they are read first.
