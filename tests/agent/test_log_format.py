@@ -204,3 +204,13 @@ def test_a_log_of_the_first_format_with_bedrocks_count_gets_its_whole_prompts(tm
     (path := tmp_path / "calls.jsonl").write_text("\n".join(json.dumps(line | {"usage": usage}) for usage in usages))
 
     assert [one.input for one in read(path)[0].calls] == [1_203, 3_200]
+
+
+def test_a_log_whose_numbers_were_rewritten_with_a_point_reads_the_same(tmp_path):
+    writer = LogWriter(tmp_path / "calls.jsonl")
+    writer.write(call([user("Hi.")], said("Hello."), conversation="one"))
+    writer.write(call([user("Hi."), said("Hello."), user("Bye.")], said("Bye."), conversation="one"))
+    before, lines = read(writer.path), writer.path.read_text().splitlines()
+    writer.path.write_text("\n".join(json.dumps(json.loads(line, parse_int=float)) for line in lines))
+
+    assert read(writer.path) == before

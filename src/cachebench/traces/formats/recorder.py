@@ -147,12 +147,15 @@ class _Reader:
 def _read(log: Log) -> Iterator[Found]:
     reader = _Reader(log)
     for line in log.records():
-        if line.get(_KEY) == 1:
+        version = token_count(line.get(_KEY))
+        if version == 1:
             reader.read_format_1(line)
-        elif line.get(_KEY) == 2:
+        elif version == 2:
             reader.read(line)
-        elif _KEY in line:
+        elif version:
             raise InputError(f"{log.file} was written by a newer Recorder: upgrade cachebench to read it.")
+        elif _KEY in line:
+            raise InputError(f"{log.file} has a line whose {_KEY} is not a format's number.")
     # Format 1 took Bedrock's input count, which leaves out the cache, for the whole prompt.
     include_cache(one.builder.trace.calls for one in reader.conversations)
     for conversation in reader.conversations:
@@ -201,8 +204,8 @@ def _applied[T](changes: object, old: list[T], read: Callable[[object], list[T]]
     new: list[T] = []
     for piece in as_list(changes):
         match piece:
-            case [int(start), int(stop)]:
-                new += old[start:stop]
+            case [start, stop]:
+                new += old[token_count(start) or 0 : token_count(stop) or 0]
             case _:
                 new += read(piece)
     return new
