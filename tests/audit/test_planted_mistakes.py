@@ -1,11 +1,16 @@
 """An agent with planted mistakes is recorded on sim-server, audited, fixed as the audit says, and recorded again."""
 
+import asyncio
 from functools import cache
 from itertools import combinations
 
 import pytest
+from agent_framework import Agent, ContextProvider, InMemoryHistoryProvider, Message
+from agent_framework.anthropic import AnthropicClient
 
 import cachebench
+from cachebench_agent import Recorder
+from tests.agent.scripted import prose
 from tests.audit.agent import MISTAKES, SupportAgent
 from tests.support import ScriptableServer
 
@@ -83,6 +88,37 @@ def test_a_message_that_comes_and_goes_or_a_sliding_window_is_no_compaction(
     assert (finding.kind, finding.where, words in finding.fix) == (kind, where, True)
     assert (before.lost_usd["compaction"], after.findings) == (0, [])
     assert before.usd - after.usd == pytest.approx(finding.lost_usd, rel=0.1)
+
+
+class Retrieval(ContextProvider):
+    async def before_run(self, *, agent, session, context, state):
+        state["turn"] = state.get("turn", 0) + 1
+        context.extend_messages(self.source_id, [Message("user", [prose(900, state["turn"])])])
+
+
+def test_the_fix_that_is_printed_for_a_context_provider_works_in_agent_framework(serve):
+    async def audit(log, providers):
+        serve(model=CLAUDE, sim_reply_spread=0)
+        options = {"cache_control": {"type": "ephemeral"}}
+        agent = Agent(
+            AnthropicClient(model=CLAUDE),
+            prose(7000),
+            context_providers=providers,
+            middleware=[Recorder(log)],
+            default_options=options,
+        )
+        session = agent.create_session()
+        for turn in range(5):
+            await agent.run(f"Parcel {turn} is late.", session=session)
+        return cachebench.audit(log)
+
+    before = asyncio.run(audit("before.jsonl", [Retrieval("articles"), InMemoryHistoryProvider()]))
+    [finding] = before.findings
+    assert "InMemoryHistoryProvider(store_context_messages=True) first" in finding.fix
+    after = asyncio.run(
+        audit("after.jsonl", [InMemoryHistoryProvider(store_context_messages=True), Retrieval("articles")])
+    )
+    assert (after.findings, before.usd - after.usd) == ([], pytest.approx(finding.lost_usd, rel=0.1))
 
 
 @pytest.mark.parametrize("model", [CLAUDE, OLDER_GPT])

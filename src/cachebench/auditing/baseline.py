@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 
@@ -38,7 +38,7 @@ class EarlierFinding:
 class Summary(msgspec.Struct):
     """The part of an audit's JSON that a comparison needs. The first release wrote no findings."""
 
-    basis: str | None
+    basis: Literal["recorded", "predicted"] | None
     conversations: list[ConversationCost]
     findings: list[EarlierFinding] | None = None
 

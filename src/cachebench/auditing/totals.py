@@ -61,7 +61,8 @@ def add_up(traces: Iterable[Trace], models: Models) -> Totals:
             continue
         totals.rates |= {call.rates.source: call.rates for call in calls}
         totals.unpriced.update(mask(what)[:80] for call in calls for what in call.unpriced)
-        if calls[0].rules.sells_one_hour and all(call.written_1h is None for call in trace.calls):
+        wrote = calls[0].rules.sells_one_hour and any(call.written for call in calls)
+        if wrote and all(call.written_1h is None for call in trace.calls):
             totals.assumed_lifetime += 1
         # Claude Code often logs a reply's usage before the reply is written. No tool call is this short.
         fewest = _SHORTEST_TOOL_CALL * len(calls) if trace.format == "claude-code" else 1

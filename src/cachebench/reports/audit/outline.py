@@ -84,8 +84,8 @@ def outline_of(audit: AuditResult) -> Outline:
         for one in every
         if one.id in (*audit.by, "conversation") and one.rows and one.rows[0].label != UNKNOWN
     }
-    # One row would only repeat the total.
-    breakdowns = [one for one in every if len(one.rows) > 1 or one.remark]
+    # Where the rows add up to the bill, a single one would only repeat the total.
+    breakdowns = [one for one in every if len(one.rows) > (one.id not in ("tool", "results", "opening"))]
     return Outline(_headline(audit, usd), _scope(audit), _filled(advice), dearest, breakdowns, _filled(closing))
 
 
