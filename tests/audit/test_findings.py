@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from markdown_it import MarkdownIt
 
 import cachebench
 from cachebench_agent.conversation import Message, Request, ToolSpec, Usage
@@ -63,6 +64,13 @@ def test_lines_in_a_changing_order_are_told_to_be_sorted():
     texts = ("\n".join(RULES[:50] + order + RULES[52:]) for order in (RULES[50:52], RULES[51:49:-1]))
     [finding] = cachebench.audit(with_instructions(texts)).findings
     assert (finding.where, finding.fix.split()[0]) == ("line 51", "Sort")
+
+
+def test_a_quote_from_a_prompt_stays_text_in_markdown():
+    texts = (rules_with(after1=f"![{n}](http://127.0.0.1/x) <b>") for n in range(2))
+    page = MarkdownIt().render(cachebench.audit(with_instructions(texts)).to_markdown())
+    assert "<p>1. Line 2" in page
+    assert "<code>was: ![0](http://127.0.0.1/x) &lt;b&gt;\nnow: ![1]" in page
 
 
 def test_one_place_is_one_finding_over_all_conversations():
