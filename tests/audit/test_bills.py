@@ -84,7 +84,7 @@ def test_a_call_costs_what_its_settings_and_counts_make_it(model, usage, more, c
         (claude(1000, service_tier="priority"), {}, "the service tier priority (1 call)"),
         (claude(1000, speed="fast"), {}, "the speed fast (1 call)"),
         (claude(1000, hologram_tokens=5), {}, "hologram tokens (1 call)"),
-        (claude(1000), {"provider_name": "acme-gateway"}, "the seller acme-gateway (1 call)"),
+        (claude(1000), {"provider_name": "acme-gateway"}, f"{SONNET} as sold by acme-gateway (1 call)"),
     ],
 )
 def test_what_has_no_price_is_named(usage, more, named):
@@ -107,7 +107,7 @@ def test_what_has_no_price_is_named(usage, more, named):
 )
 def test_a_model_has_its_sellers_price(model, seller, cost):
     result = audit(exchange(model, chat(1000, cache_write_tokens=0), provider_name=seller))
-    assert (result.usd and micro_usd(result), "the seller" in said(result)) == (cost, False)
+    assert (result.usd and micro_usd(result), "as sold by" in said(result)) == (cost, False)
 
 
 def test_opencode_names_the_seller():
@@ -121,10 +121,21 @@ def test_one_model_is_priced_without_repricing_the_rest():
     log = exchange(SONNET, claude(1000)), exchange("Acme-1", chat(1000, 100, cached_tokens=500))
     assert "--model-price Acme-1=INPUT,CACHED,OUTPUT" in said(audit(*log))
     assert micro_usd(audit(*log, model_price="acme-1=2,0.2,8")) == 3000 + 1000 + 100 + 800
-    assert "No call in these logs is to acme-2" in said(audit(*log, model_price=["acme-2=2,0.2,8"]))
-    for wrong in ("acme-1=2", "2,0.2,8", "acme-1=2,0.2,-8", "acme-1=2,nan,8"):
+    assert "No call in these logs is to acme-2" in said(audit(*log, model_price="acme-1=2,0.2,8; acme-2=2,0.2,8"))
+    for wrong in ("acme-1=2", "2,0.2,8", "acme-1=2,0.2,-8", "acme-1=2,nan,8", "a=1,1,1,b=1,1,1"):
         with pytest.raises(InputError, match="--model-price takes MODEL="):
             audit(*log, model_price=wrong)
+
+
+def test_the_command_takes_the_prices_of_several_models(cli):
+    Path("log.jsonl").write_text(lines([exchange("a", chat(10**6)), exchange("b", chat(10**6))]))
+    assert "cost $5.00" in cli("audit", "log.jsonl", "--model-price", "a=2,0.2,8;b=3,0.3,9").out
+
+
+def test_an_unknown_tier_cannot_colour_the_terminal(cli):
+    Path("log.jsonl").write_text(lines([exchange(GPT, chat(1000), service_tier="\x1b[32mgold")]))
+    printed = cli("audit", "log.jsonl").out
+    assert ("32mgold" in printed, "\x1b" in printed) == (True, False)
 
 
 def test_an_advisor_is_billed_at_its_own_price_and_is_no_miss():

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from cachebench.pricing.calls import CallPrice, PriceList
 from cachebench.pricing.rates import Rates
-from cachebench.settings.audit import AuditSettings, ModelPrice
+from cachebench.settings.audit import AuditSettings
 from cachebench.simulator.cache_rules import FAMILIES, FIVE_MINUTES, ONE_HOUR, CacheRules, rules_of
 from cachebench.traces.model import TraceCall
 
@@ -16,7 +16,7 @@ class Models:
     def __init__(self, settings: AuditSettings, rules_of: Callable[[str], CacheRules | None] = rules_of) -> None:
         self._settings = settings
         self._rules_of = rules_of
-        self._prices = PriceList(map(ModelPrice.parse, settings.model_price), Rates.from_flags(settings))
+        self._prices = PriceList(settings.model_prices, Rates.from_flags(settings))
         self.rules = lru_cache(maxsize=1024)(self._rules)
 
     def price(self, call: TraceCall) -> CallPrice | None:

@@ -8,7 +8,7 @@ from cachebench.auditing.totals import Totals
 from cachebench.auditing.wording import dollars
 from cachebench.english import counted
 from cachebench.pricing.rates import FROM_FLAGS, Prices
-from cachebench.settings.audit import AuditSettings, ModelPrice
+from cachebench.settings.audit import AuditSettings
 
 _MODELS_SHOWN = 3
 
@@ -48,7 +48,7 @@ def notes_on(totals: Totals, settings: AuditSettings) -> Iterator[str]:
     models = {model for conversation in totals.conversations for model in conversation.models}
     if FROM_FLAGS in totals.rates and len(models) > 1 and not settings.model_price:
         yield f"The price flags apply to all {len(models)} models in these logs. To price one, give --model-price."
-    for given in map(ModelPrice.parse, settings.model_price):
+    for given in settings.model_prices:
         if given.model.lower() not in map(str.lower, models):
             yield f"No call in these logs is to {given.model[:80]}, which --model-price names."
     for rates in totals.rates.values():

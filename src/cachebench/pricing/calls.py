@@ -100,7 +100,7 @@ class PriceList:
             rates = rates.times(_US_ONLY_FACTOR, "in the US only")
         unpriced = _named(wanted - {*listed, _US_ONLY})
         if seller and not is_listed_seller(seller, listing):
-            unpriced += (f"the seller {seller}",)
+            unpriced += (f"{listing.id} as sold by {seller}",)
         return _Prices(CallPrice(rates, unpriced=unpriced), listing.unit_prices(at, listed))
 
 

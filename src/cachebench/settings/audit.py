@@ -22,13 +22,6 @@ def _as_text(value: Any) -> Any:
     return value if value is None else str(value).strip()
 
 
-def _as_model_prices(value: Any) -> Any:
-    entries = [value] if isinstance(value, str) else value
-    for entry in entries if isinstance(entries, list | tuple) else ():
-        ModelPrice.parse(str(entry))
-    return entries
-
-
 _Text = Annotated[str | None, BeforeValidator(_as_text)]
 
 
@@ -46,11 +39,16 @@ class ModelPrice(NamedTuple):
         model, _, listed = given.rpartition("=")
         with suppress(ValueError):
             prices = [float(price.strip().removeprefix("$")) for price in listed.split(",")]
-            if model.strip() and len(prices) in (3, 4) and all(0 <= usd < math.inf for usd in prices):
+            if (
+                model.strip()
+                and "=" not in model
+                and len(prices) in (3, 4)
+                and all(0 <= usd < math.inf for usd in prices)
+            ):
                 return cls(model.strip(), *prices)
         raise ValueError(
             "--model-price takes MODEL=INPUT,CACHED,OUTPUT in USD per million tokens, and then the price of a cache "
-            f"write if there is one, such as my-model=2,0.2,8. It was given {given!r:.80}."
+            f"write if there is one, such as my-model=2,0.2,8. Put ; between models. It was given {given!r:.80}."
         )
 
 
@@ -79,14 +77,18 @@ class Auditing(Group):
         None, "Exit 1 if a conversation costs this much more than in the baseline.", common=True
     )
     max_lost_pct: Percent | None = setting(None, "Exit 1 if the findings cost more than this share of the bill.")
-    model_price: Annotated[tuple[str, ...], BeforeValidator(_as_model_prices)] = setting(
-        (), "Price one model, and leave the rest as listed: MODEL=INPUT,CACHED,OUTPUT[,WRITE]. Repeat for more."
+    model_price: _Text = setting(
+        None, "Price one model, and leave the rest as listed: MODEL=INPUT,CACHED,OUTPUT[,WRITE]. Put ; between models."
     )
     conversations_per_month: Positive | None = setting(
         None,
         "Your volume, for monthly figures. Default: the rate in the logs, if they span a week or more.",
         common=True,
     )
+
+    @property
+    def model_prices(self) -> list[ModelPrice]:
+        return [ModelPrice.parse(entry) for entry in (self.model_price or "").split(";") if entry.strip()]
 
     @property
     def period(self) -> tuple[float, float]:
@@ -97,6 +99,9 @@ class Auditing(Group):
     @model_validator(mode="after")
     def _makes_sense(self) -> Self:
         start, end = self.period
+        models = [one.model.lower() for one in self.model_prices]
+        if len(set(models)) < len(models):
+            raise ValueError("--model-price names a model twice: give each once.")
         if start >= end:
             raise ValueError(f"--since {self.since} is not before --until {self.until}.")
         if self.max_increase_pct is not None and not self.baseline:
