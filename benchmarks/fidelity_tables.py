@@ -63,7 +63,7 @@ def verdicts() -> str:
                 f"`{verdict['strategy']}`" if winner else "no row qualifies",
                 supported,
                 *changes,
-                f"`{fallback}`" if (fallback := verdict["without_summaries"]) else "-",
+                f"`{fallback}`" if (fallback := verdict.get("without_summaries")) else "-",
             ]
         )
     headings = ["Cell", "Simulated verdict", "Supported", "Cost against `none`", "Same row, published"]

@@ -77,23 +77,52 @@ def test_the_shipped_agent_is_billed_what_was_forecast_and_an_audit_shows_the_ch
     assert change == pytest.approx(100 * (after / before - 1), abs=0.1)
 
 
-@pytest.mark.parametrize("kind", AGENTS)
-def test_a_row_sends_the_same_prompts_with_and_without_the_agent(record, monkeypatch, kind):
-    record(kind, "log.jsonl")
-    sent, complete = [], Simulator.complete
+@pytest.fixture
+def prompts_sent(monkeypatch):
+    """Replay a log, and return its rows and the text of every prompt, the control's first."""
+    complete = Simulator.complete
     monkeypatch.setattr("cachebench.trial.trial.new_salt", lambda: "1" * 15)
-    monkeypatch.setattr(
-        Simulator, "complete", lambda self, ask: sent.append(ask.prompt.segments) or complete(self, ask)
-    )
-    ways = []
+
+    def replay(log, **settings):
+        sent = []
+        monkeypatch.setattr(Simulator, "complete", lambda self, ask: sent.append(ask.prompt) or complete(self, ask))
+        rows = rows_of(trace(log, concurrency=1, fresh=True, **settings))
+        return rows, [prompt.segments for prompt in sent]
+
+    return replay
+
+
+@pytest.mark.parametrize("kind", ["retrieval", "timestamp"])
+def test_a_row_sends_the_same_prompts_with_and_without_the_agent(record, prompts_sent, kind):
+    record(kind, "log.jsonl")
     # Only an agent can stream, so streaming brings it back.
-    for stream in (False, True):
-        rows = rows_of(trace("log.jsonl", strategies="digest", budget=BUDGET, stream=stream, concurrency=1))
-        ways.append((sent.copy(), rows))
-        sent.clear()
-    assert ways[0] == ways[1]
-    prompts = ways[0][0]
+    direct, with_agent = (
+        prompts_sent("log.jsonl", strategies="digest", budget=BUDGET, stream=on) for on in (False, True)
+    )
+    assert direct == with_agent
+    _, prompts = direct
     assert (len(prompts), len(prompts[-1]) < len(prompts[17])) == (36, True)
+
+
+@pytest.mark.filterwarnings("ignore:.*t.json")
+@pytest.mark.parametrize("stream", [False, True])
+def test_each_call_is_replayed_with_the_hosts_own_edits(prompts_sent, stream):
+    def said(role, text):
+        return {"role": role, "content": text}
+
+    history, requests = [said("system", "Help.")], []
+    for turn in range(6):
+        if turn == 3:
+            history[2] = said("assistant", "Answer 0, with the address taken out of it by the host.")
+        question, answer = said("user", f"Question {turn}?"), said("assistant", f"Answer {turn}.")
+        prompt = [*history, said("user", f"Article {turn}."), question]
+        requests.append({"request": {"messages": prompt}, "response": {"choices": [{"message": answer}]}})
+        history += [question, answer]
+    _, prompts = prompts_sent(save("t.json", requests), strategies="truncation", context_window=9000, stream=stream)
+    recorded = [
+        [f"<{one['role']}>\n{one['content']}\n" for one in call["request"]["messages"][1:]] for call in requests
+    ]
+    assert [list(prompt[1:]) for prompt in prompts] == 2 * recorded
 
 
 def test_a_mistake_comes_before_any_strategy_and_is_no_strategys_cut(record):
@@ -179,6 +208,24 @@ def test_no_compaction_costs_what_the_audit_says_was_billed(change):
 def test_a_miss_that_the_text_does_not_explain_happens_at_the_same_call_in_every_row():
     trace(with_usage(unexplained_misses), strategies="truncation,digest", budget=15_000)
     assert [(record.calls[9].cached, record.calls[13].cached) for record in records()] == [(0, 5000)] * 3
+
+
+@pytest.mark.filterwarnings("ignore:.*t.json")
+def test_a_call_that_cannot_be_replayed_is_still_paid_for_by_every_row():
+    messages = billed(support_call(3, size=1200), model="claude-sonnet-4-5", hidden=9000)
+    ends = [place for place, message in enumerate(messages) if "usage" in message]
+    calls = [
+        {
+            "request": {"model": "claude-sonnet-4-5", "messages": messages[:end]},
+            "response": {"choices": [{"message": messages[end]}], "usage": messages[end].pop("usage")},
+        }
+        for end in ends
+    ]
+    # One request is sent twice, and only its second reply is kept.
+    name = save("t.json", [*calls[:3], *calls[2:]])
+    rows = rows_of(trace(name, strategies="truncation", context_window=200_000))
+    assert [len(record.unreplayed) for record in records()] == [1, 1]
+    assert [row["seed_usd"] for row in rows.values()] == [pytest.approx(cachebench.audit(name).usd, rel=0.01)] * 2
 
 
 def test_a_longer_cache_is_a_question_and_is_not_held_to_the_bill():

@@ -51,7 +51,7 @@ class _BelowMiddleware(BufferedClient):
         return super().get_response(self._context.script.as_recorded(messages), **others)
 
 
-class AgentClient(FunctionInvocationLayer[Any], ChatMiddlewareLayer[Any], _BelowMiddleware):
+class AgentClient(FunctionInvocationLayer[Any], ChatMiddlewareLayer[Any], _BelowMiddleware):  # type: ignore[misc]
     def __init__(self, context: TrialContext, asking_for_record: Callable[[], bool]) -> None:
         longest_script = max(len(turn.script) for turn in context.workload.turns)
         limits = FunctionInvocationConfiguration(max_iterations=_CALLS_PER_TURN + 3 * longest_script)
