@@ -183,7 +183,9 @@ def _open_settings(source: TraceSource, experiment: Experiment, given: Collectio
 def _choices(source: TraceSource, experiment: Experiment, given: Collection[str]) -> Iterator[str]:
     conversations = source.conversations
     if "context_window" not in given:
-        yield f"Using the model's context window of {experiment.context_window:,} tokens (--context-window)."
+        is_known = experiment.context_window in {one.window for one in conversations}
+        whose = "Using the model's" if is_known else "The model's window is not known, so assuming a"
+        yield f"{whose} context window of {experiment.context_window:,} tokens (--context-window)."
     if experiment.budget and "budget" not in given:
         yield f"Trying a budget of {experiment.budget:,} tokens, which a typical conversation outgrows (--budget)."
     elif not experiment.budget and "max_output_tokens" not in given:

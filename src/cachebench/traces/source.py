@@ -13,7 +13,6 @@ from cachebench.pricing.lists import listed_window
 from cachebench.pricing.rates import Rates
 from cachebench.records.costs import cost_of_all
 from cachebench.records.schema import Bill, Call
-from cachebench.simulator.profile import STAND_IN_MODEL
 from cachebench.traces.calibration import first_compaction
 from cachebench.traces.recorded_model import RecordedModel
 from cachebench.traces.replay import Replay
@@ -24,7 +23,7 @@ _REVISION = 3
 _BUDGET_SHARE = 0.75
 _LEAST_BUDGET_SHARE = 0.25
 _SMALLEST_BUDGET = 64
-# For a model whose window nobody lists.
+# For a model that the log does not name, or whose window nobody lists.
 _USUAL_WINDOW = 200_000
 
 
@@ -49,11 +48,10 @@ class Conversation:
         return not self.billed or any(call.written for call in self.billed)
 
     @property
-    def window(self) -> int:
-        """The context window of the model that it is replayed on."""
-        model = self.provider.partition(":")[2] or self.recorded.name or STAND_IN_MODEL
-        own = self.recorded.context_window if model == self.recorded.name else listed_window(model)
-        return own or listed_window(STAND_IN_MODEL) or _USUAL_WINDOW
+    def window(self) -> int | None:
+        """The context window of the model that it is replayed on, if that is known."""
+        model = self.provider.partition(":")[2] or self.recorded.name
+        return self.recorded.context_window if model == self.recorded.name else listed_window(model or "")
 
     def bill(self, rates: Rates) -> Bill | None:
         if not self.billed:
@@ -109,10 +107,11 @@ class TraceSource:
         A log proves that its prompts fitted, so if no listed window holds them, the user had a larger one.
         """
         largest = max(call.input or 0 for replay in self.replays for call in replay.calls)
-        proven = [one.window for one in self.conversations if one.window > largest]
-        moved = all(one.provider not in (f"sim:{one.recorded.name}", "sim") for one in self.conversations)
-        if proven or moved:
-            return min(proven or [one.window for one in self.conversations])
+        windows = [one.window or _USUAL_WINDOW for one in self.conversations]
+        proven = [window for window in windows if window > largest]
+        on_another_model = all(one.provider not in (f"sim:{one.recorded.name}", "sim") for one in self.conversations)
+        if proven or on_another_model:
+            return min(proven or windows)
         return 1_000_000 * math.ceil((largest + 1) / 1_000_000)
 
     def suggested_budget(self) -> int:
