@@ -1,7 +1,8 @@
 """The columns of a table, declared once for every format."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from cachebench.analysis.measurement import percent
 from cachebench.analysis.report import CellReport
@@ -50,10 +51,6 @@ def _less(whole: float | None, part: float | None) -> float | None:
     return None if whole is None or part is None else whole - part
 
 
-def _end(interval: Interval | None, end: str) -> float | None:
-    return getattr(interval, end) if interval else None
-
-
 def _probe_hit(_: CellReport, row: Row) -> float | None:
     mean = row.mean
     return percent(_less(mean.cached_tokens, mean.seed_cached_tokens), _less(mean.input_tokens, mean.seed_input_tokens))
@@ -63,34 +60,39 @@ def _usd(key: str, heading: str, meaning: str) -> Column:
     return Column(key, heading, meaning, _mean(key), ".4f")
 
 
+def _count(key: str, heading: str, meaning: str) -> Column:
+    return Column(key, heading, meaning, _mean(key), "count")
+
+
 def _percent(key: str, heading: str, meaning: str, value: Figure) -> Column:
     return Column(key, heading, meaning, value, ".1f" if "hit" in key else ".0f", "" if "%" in heading else "%")
 
 
-def _change(key: str, heading: str, meaning: str, figure: str) -> tuple[Column, ...]:
-    """Return the columns of a change in cost, and of the ends of its interval."""
-
-    def change(report: CellReport, row: Row) -> float | None:
-        return _scaled(getattr(report.against_reference[row], f"{figure}_change"))
+def _interval(
+    key: str, heading: str, of: Callable[[CellReport, Row], Interval | None], scale: float = 1, **style: str
+) -> Iterator[Column]:
+    """Yield a column for each end of an interval. `key` has a place for "low" or "high"."""
 
     def end(name: str) -> Figure:
-        return lambda report, row: _scaled(_end(getattr(report.against_reference[row], f"{figure}_interval"), name))
+        return lambda report, row: _scaled(getattr(of(report, row), name, None), scale)
 
-    return (
-        Column(f"{key}_pct", heading, meaning, change, "+.1f", "%"),
-        Column(f"{key}_low_pct", f"{heading} lo", "Lower end of its 95% interval.", end("low"), "+.1f", "%"),
-        Column(f"{key}_high_pct", f"{heading} hi", "Upper end of its 95% interval.", end("high"), "+.1f", "%"),
-    )
+    yield Column(key.format("low"), f"{heading} lo", "Lower end of its 95% interval.", end("low"), **style)
+    yield Column(key.format("high"), f"{heading} hi", "Upper end of its 95% interval.", end("high"), **style)
+
+
+def _change(key: str, heading: str, meaning: str, figure: str) -> Iterator[Column]:
+    """Yield the columns of a change in cost, and of its interval."""
+
+    def versus(name: str) -> Callable[[CellReport, Row], Any]:
+        return lambda report, row: getattr(report.against_reference[row], f"{figure}_{name}")
+
+    yield Column(f"{key}_pct", heading, meaning, lambda *where: _scaled(versus("change")(*where)), "+.1f", "%")
+    yield from _interval(f"{key}_{{}}_pct", heading, versus("interval"), 100, pattern="+.1f", suffix="%")
 
 
 COLUMNS = (
     Column("seeds", "seeds", "Seeds with a result.", lambda _, row: len(row.results)),
-    Column(
-        "failed_seeds",
-        "failed",
-        "Seeds that failed, and are in no mean.",
-        lambda _, row: len(row.failures),
-    ),
+    Column("failed_seeds", "failed", "Seeds that failed, and are in no mean.", lambda _, row: len(row.failures)),
     Column(
         "crashed_seeds",
         "crashed",
@@ -130,61 +132,34 @@ COLUMNS = (
         "The same for the whole trial.",
         lambda _, row: percent(row.mean.cached_tokens, row.mean.input_tokens),
     ),
-    Column(
-        "facts_kept",
-        "facts",
-        "Facts still in the prompt, with their meaning, when they were needed.",
-        _mean("facts_kept"),
-        "count",
-    ),
-    Column(
-        "facts_kept_low",
-        "facts lo",
-        "Lower end of its 95% interval.",
-        lambda report, row: _end(report.facts_interval(row), "low"),
-        "count",
-    ),
-    Column(
-        "facts_kept_high",
-        "facts hi",
-        "Upper end of its 95% interval.",
-        lambda report, row: _end(report.facts_interval(row), "high"),
-        "count",
-    ),
-    Column(
-        "facts_bare",
-        "bare",
-        "Facts whose value survived, with or without its meaning: the weaker figure.",
-        _mean("facts_bare"),
-        "count",
-    ),
-    Column("facts_total", "of", "Facts needed.", _mean("facts_total"), "count"),
-    Column(
-        "facts_lost", "lost", "Facts that the agent was given and compaction removed.", _mean("facts_lost"), "count"
-    ),
-    Column("nofetch", "nofetch", "Facts in lookups that never ran.", _mean("nofetch"), "count"),
-    Column("ignored", "ignored", "Facts in the prompt but not in the answer.", _mean("ignored"), "count"),
+    _count("facts_kept", "facts", "Facts still in the prompt, with their meaning, when they were needed."),
+    *_interval("facts_kept_{}", "facts", lambda report, row: report.facts_interval(row), pattern="count"),
+    _count("facts_bare", "bare", "Facts whose value survived, with or without its meaning: the weaker figure."),
+    _count("facts_total", "of", "Facts needed."),
+    _count("facts_lost", "lost", "Facts that the agent was given and compaction removed."),
+    _count("nofetch", "nofetch", "Facts in lookups that never ran."),
+    _count("ignored", "ignored", "Facts in the prompt but not in the answer."),
     _percent(
         "passages_kept_pct",
         "passages",
         "Share of the text later quoted or edited that was still in the prompt.",
         _mean("passages_pct"),
     ),
-    Column("passages_total", "of passages", "Passages needed.", _mean("passages_total"), "count"),
+    _count("passages_total", "of passages", "Passages needed."),
     _percent(
         "steps_kept_pct",
         "steps",
         "Of the calls that needed something from before their live turn, those whose prompt had all of it.",
         _mean("steps_pct"),
     ),
-    Column("steps_total", "", "Those calls.", _mean("steps_total"), "count"),
-    Column("steps_at_risk", "", "Those that a cut of this strategy put at risk.", _mean("steps_at_risk"), "count"),
+    _count("steps_total", "", "Those calls."),
+    _count("steps_at_risk", "", "Those that a cut of this strategy put at risk."),
     _percent(
         "steps_at_risk_kept_pct", "at risk", "Steps kept, of those that it put at risk.", _mean("steps_at_risk_pct")
     ),
     _percent("edits_kept_pct", "edits", "Steps kept, by the exact text that edits replace.", _mean("edits_pct")),
     _percent("plan_kept_pct", "plan", "Calls that saw the open to-do list whole and current.", _mean("plan_pct")),
-    Column("misleading", "misleads", "Things that a prompt misled about.", _mean("misleading"), "count"),
+    _count("misleading", "misleads", "Things that a prompt misled about."),
     _percent(
         "acc1_pct",
         "acc1",
@@ -194,10 +169,7 @@ COLUMNS = (
     ),
     _percent("acc2_pct", "acc2", "The share of the facts answered when all are asked for at once.", _mean("acc2", 100)),
     Column(
-        "acc1_seed_range",
-        "seed+-",
-        "Range of acc1 between seeds, in points.",
-        lambda _, row: _scaled(row.acc1_spread),
+        "acc1_seed_range", "seed+-", "Range of acc1 between seeds, in points.", lambda _, row: _scaled(row.acc1_spread)
     ),
     Column("acc1_repeat_range", "rep+-", "Mean range of acc1 within a seed, in points.", _mean("acc1_range", 100)),
     Column("acc2_repeat_range", "rep2+-", "The same for acc2.", _mean("acc2_range", 100)),

@@ -7,6 +7,7 @@ from itertools import islice
 from typing import Any
 
 from cachebench.analysis.decision import Doubt, nearest_miss
+from cachebench.analysis.eligibility import Bar
 from cachebench.analysis.reasons import TUNABLE
 from cachebench.analysis.report import CellReport
 from cachebench.analysis.row import Row
@@ -32,14 +33,26 @@ _OPTIONS_SWEPT = 2
 
 def command_for(
     cell: Cell,
-    strategies: Sequence[str],
+    strategies: Iterable[str],
+    bar: Bar,
     *,
-    prices: Prices | None,
+    prices: Prices | None = None,
     provider: str | None = None,
     **extra: object,
 ) -> str:
     """Return the command that measures `cell`. With another `provider`, its simulator settings are left out."""
-    return _line(_words(cell, strategies, prices, provider, extra))
+    settings = changed_settings(cell.settings)
+    if cell.origin.command:
+        # `trace` chooses these from the recordings unless they are given, even at the usual value.
+        settings |= {name: cell.settings.get(name) for name in ("context_window", "budget", "max_output_tokens")}
+    if provider is None:
+        settings |= {"summarizer_provider": cell.summarizer, **cell.origin.flags}
+    if prices:
+        settings |= _price_flags(prices, always=False)
+    settings["min_correctness"] = None if bar.correctness == DEFAULT_BAR else bar.correctness
+    settings["min_passages_pct"] = bar.passages_pct
+    start = cell.origin.command or ("live", provider or cell.origin.provider or f"{cell.provider}:{cell.model}")
+    return _line([*start, *as_flags({"strategies": ",".join(strategies), **settings, **extra})])
 
 
 def next_step(report: CellReport) -> Command | None:
@@ -91,12 +104,11 @@ def explain_command(report: CellReport, row: Row, seed: int | None = None) -> st
 
 def measure_again(report: CellReport) -> str | None:
     """Return the command that measures the whole cell afresh. On a real model it has a cap."""
-    if not report.paired or not (report.cell.origin.command or _runs_live(report.cell)):
+    if not report.paired or not _runs_again(report.cell):
         return None
     rows = _runnable(report.rows)
     cap = _cap_on_top(report, len(report.seeds) * _run_usd(rows)) if report.cell.evidence == "live" else None
-    extra = {**_seeds(report, len(report.seeds)), "fresh": True, "max_spend": cap}
-    return _line(_words(report.cell, _names(rows), report.prices, None, _bar(report) | extra))
+    return _again(report, rows, **_seeds(report, len(report.seeds)), fresh=True, max_spend=cap)
 
 
 def with_worse_summarizer(report: CellReport) -> Command | None:
@@ -104,11 +116,10 @@ def with_worse_summarizer(report: CellReport) -> Command | None:
     cell, winner = report.cell, report.decision.winner
     if winner is None or cell.provider != "sim" or not report.rests_on_simulated_summaries(winner):
         return None
-    if "sim_record_share" in cell.origin.flags or not (cell.origin.command or _runs_live(cell)):
+    if "sim_record_share" in cell.origin.flags or not _runs_again(cell):
         return None
     rows = _runnable([*_finalists(report), report.decision.without_summaries])
-    extra = {**_bar(report), **_seeds(report, len(report.seeds)), "sim_record_share": _WORSE_RECORD_SHARE}
-    line = _line(_words(cell, _names(rows), report.prices, None, extra))
+    line = _again(report, rows, **_seeds(report, len(report.seeds)), sim_record_share=_WORSE_RECORD_SHARE)
     return Command("To see the verdict with a worse summarizer:", line)
 
 
@@ -144,14 +155,13 @@ def as_flags(settings: Mapping[str, object]) -> Iterator[str]:
 
 def _confirm(report: CellReport) -> str:
     rows = _finalists(report)
-    extra = _bar(report) | {"max_spend": spend_cap(_USUAL_SEEDS * _run_usd(rows))}
-    return _line(_words(report.cell, _names(rows), None, ANY_PROVIDER, extra))
+    return _again(report, rows, prices=None, provider=ANY_PROVIDER, max_spend=spend_cap(_USUAL_SEEDS * _run_usd(rows)))
 
 
 def _with_real_summarizer(report: CellReport) -> str:
     rows = _runnable([report.control, report.decision.winner, report.decision.without_summaries])
-    extra = {"summarizer_provider": ANY_PROVIDER, "max_spend": spend_cap(len(report.seeds) * _run_usd(rows))}
-    return _line(_words(report.cell, _names(rows), report.prices, None, _bar(report) | extra))
+    cap = spend_cap(len(report.seeds) * _run_usd(rows))
+    return _again(report, rows, summarizer_provider=ANY_PROVIDER, max_spend=cap)
 
 
 def _confirm_on_stand_in(report: CellReport) -> str | None:
@@ -160,8 +170,9 @@ def _confirm_on_stand_in(report: CellReport) -> str | None:
         return None
     kept = {name: value for name, value in report.cell.settings.items() if name not in CHOSEN_FROM_RECORDINGS}
     cell = report.cell.model_copy(update={"settings": kept | stand_in, "origin": Origin()})
-    rows = _finalists(report)
-    return _line(_words(cell, _names(rows), None, ANY_PROVIDER, _bar(report) | {"dry_run": True}))
+    return command_for(
+        cell, (row.strategy for row in _finalists(report)), report.bar, provider=ANY_PROVIDER, dry_run=True
+    )
 
 
 def _measure_more(report: CellReport) -> str | None:
@@ -174,19 +185,18 @@ def _measure_more(report: CellReport) -> str | None:
         return None
     rows = _in_doubt(report)
     cap = max(spend_cap(seeds * _run_usd(rows)), _cap_on_top(report, usd_for_seeds(report, seeds)))
-    extra = {"max_spend": cap, **_seeds(report, seeds), "results": report.results}
-    return _line(_words(report.cell, _names(rows), report.prices, None, _bar(report) | extra))
+    return _again(report, rows, max_spend=cap, **_seeds(report, seeds), results=report.results)
 
 
 def _sweep(report: CellReport) -> str | None:
     """The sweep runs on the simulator, so that it costs nothing."""
     cell, row = report.cell, nearest_miss(report)
-    if row is None or not (sweeps := sweeps_for(row)) or not (cell.origin.command or _runs_live(cell)):
+    if row is None or not (sweeps := sweeps_for(row)) or not _runs_again(cell):
         return None
-    simulated = cell.provider == "sim"
     lowest_pct = 100 * report.bar.correctness
-    extra = {**_bar(report), **dict.fromkeys(sweeps), "max_loss_pct": None if lowest_pct == 90 else 100 - lowest_pct}
-    _, *words = _words(cell, [row.strategy], report.prices, None if simulated else f"sim:{cell.model}", extra)
+    loss = None if lowest_pct == 90 else 100 - lowest_pct
+    provider = None if cell.provider == "sim" else f"sim:{cell.model}"
+    _, _, *words = shlex.split(_again(report, [row], provider=provider, **dict.fromkeys(sweeps), max_loss_pct=loss))
     for name, values in sweeps.items():
         words += ["--sweep", f"{flag(name).removeprefix('--')}={','.join(map(setting_text, values))}"]
     return _line(["tune", *words])
@@ -210,8 +220,9 @@ def _runnable(rows: Iterable[Row | None]) -> list[Row]:
     return list(dict.fromkeys(row for row in rows if row and not row.superseded))
 
 
-def _names(rows: Iterable[Row]) -> list[str]:
-    return [row.strategy for row in rows]
+def _again(report: CellReport, rows: Iterable[Row], **extra: Any) -> str:
+    """Return the command that runs some of the cell's rows again, at the same prices unless `extra` says otherwise."""
+    return command_for(report.cell, (row.strategy for row in rows), report.bar, **{"prices": report.prices} | extra)
 
 
 def _run_usd(rows: Iterable[Row]) -> float:
@@ -222,32 +233,13 @@ def _runs_live(cell: Cell) -> bool:
     return cell.workload.get("kind") in _LIVE_WORKLOADS
 
 
+def _runs_again(cell: Cell) -> bool:
+    return bool(cell.origin.command) or _runs_live(cell)
+
+
 def _seeds(report: CellReport, count: int) -> dict[str, object]:
     offset = min(report.seeds, default=1) - 1
     return {"repeats": count, "seed_offset": offset or None} if report.seeds_are_alike else {}
-
-
-def _bar(report: CellReport) -> dict[str, object]:
-    correctness = report.bar.correctness
-    return {
-        "min_correctness": None if correctness == DEFAULT_BAR else correctness,
-        "min_passages_pct": report.bar.passages_pct,
-    }
-
-
-def _words(
-    cell: Cell, strategies: Sequence[str], prices: Prices | None, provider: str | None, extra: Mapping[str, object]
-) -> list[str]:
-    settings = changed_settings(cell.settings)
-    if cell.origin.command:
-        # `trace` chooses these from the recordings unless they are given, even at the usual value.
-        settings |= {name: cell.settings.get(name) for name in ("context_window", "budget", "max_output_tokens")}
-    if provider is None:
-        settings |= {"summarizer_provider": cell.summarizer, **cell.origin.flags}
-    if prices:
-        settings |= _price_flags(prices, always=False)
-    start = cell.origin.command or ("live", provider or cell.origin.provider or f"{cell.provider}:{cell.model}")
-    return [*start, *as_flags({"strategies": ",".join(strategies), **settings, **extra})]
 
 
 def _price_flags(prices: Prices, *, always: bool) -> dict[str, object]:

@@ -95,14 +95,7 @@ def explain(paths: Sequence[str], options: ExplainOptions, warn: Warn) -> Explai
         lost_facts=explanation.lost,
         parts=explanation.parts,
         opening=[title_of(record.cell), *(one["text"] for one in record.cell.origin.findings), summary_of(explanation)],
-        tables=[
-            calls_table(explanation),
-            breaks_table(explanation),
-            cuts_table(explanation),
-            lost_facts_table(explanation),
-            other_losses_table(explanation),
-            parts_table(explanation),
-        ],
+        tables=[calls_table(explanation), *story_tables(explanation), parts_table(explanation)],
     )
 
 
@@ -133,6 +126,11 @@ def summary_of(explanation: Explanation) -> str:
 
 def needed_by(fact: LostFact) -> str:
     return f"call {fact.needed_at_call}" if fact.needed_at_call else f"the {fact.question} question"
+
+
+def story_tables(explanation: Explanation) -> list[Table]:
+    """Return the tables that the page shows too. The first sentence of each title is its heading there."""
+    return [table(explanation) for table in (breaks_table, cuts_table, lost_facts_table, other_losses_table)]
 
 
 def calls_table(explanation: Explanation) -> Table:
@@ -178,7 +176,7 @@ def breaks_table(explanation: Explanation) -> Table:
         for one, row in zip(explanation.breaks, rows, strict=True)
     ]
     title = (
-        "Cache breaks. extra$ is the cost over a cache read, with any summary or record that the edit needed. "
+        "Cache breaks. The extra cost is that over a cache read, with any summary or record that the edit needed. "
         "An edit is paid back once the cache reads that it saves add up to that."
     )
     seen = {one.cause for one in explanation.breaks}
@@ -213,13 +211,11 @@ def lost_facts_table(explanation: Explanation) -> Table:
         {
             "left_at": "never sent" if fact.left_at_call is None else f"call {fact.left_at_call}",
             "needed_by": needed_by(fact) if fact.needed_at_call else "the closing questions",
-            "fact": in_own_words(fact),
+            "fact": f'{fact.value}, in "{fact.context}"' if fact.context else fact.value,
         }
         for fact in explanation.lost
     ]
-    return Table(
-        "lost_facts", "Lost facts. Each is listed at the call from which the prompt lacked it.", rows, shown=shown
-    )
+    return Table("lost_facts", "Lost facts. Each is listed at the first call that lacked it.", rows, shown=shown)
 
 
 def other_losses_table(explanation: Explanation) -> Table:
@@ -257,10 +253,6 @@ def parts_with_totals(explanation: Explanation) -> list[tuple[str, float]]:
         *((_PARTS[part], parts[part]) for part in outside),
         ("total: the whole trial", sum(parts.values())),
     ]
-
-
-def in_own_words(fact: LostFact) -> str:
-    return f'{fact.value}, in "{fact.context}"' if fact.context else fact.value
 
 
 def _payback(one: CacheBreak, when: str) -> str | None:

@@ -15,7 +15,8 @@ from cachebench.reports.wording import listed, share, titles_of, usd
 def headings_of(report: Report) -> list[str]:
     """Return the heading of each cell, in order."""
     titles = titles_of(cell.cell for cell in report.cells)
-    return [f"{titles[cell.cell.id]}, {counted(len(cell.seeds), 'conversation')}" for cell in report.cells]
+    kinds = {True: "conversation", False: "recorded conversation"}
+    return [f"{titles[one.cell.id]}, {counted(len(one.seeds), kinds[one.seeds_are_alike])}" for one in report.cells]
 
 
 def bar_of(report: CellReport) -> str:

@@ -5,7 +5,7 @@ import gzip
 import json
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from cachebench.analysis.explanation import Explanation
 from cachebench.analysis.report import CellReport, Report
@@ -13,28 +13,13 @@ from cachebench.analysis.row import Row
 from cachebench.records.schema import Record
 from cachebench.records.store import read_all
 from cachebench.reports.escaping import for_terminal
-from cachebench.reports.explain import (
-    breaks_table,
-    cuts_table,
-    explain_record,
-    lost_facts_table,
-    other_losses_table,
-    parts_with_totals,
-    preference,
-    summary_of,
-)
+from cachebench.reports.explain import explain_record, parts_with_totals, preference, story_tables, summary_of
 from cachebench.reports.table import Table
 
 MOST_SEEDS_TOLD = 100
 
 
-class Trial(NamedTuple):
-    report: CellReport
-    row: Row
-    explanation: Explanation
-
-
-def trials_of(report: Report) -> Iterator[Trial]:
+def trials_of(report: Report) -> Iterator[tuple[CellReport, Row, Explanation]]:
     """Read the records again, and explain the attempt at each trial that `explain` would choose."""
     wanted: dict[str, tuple[CellReport, Row]] = {}
     for cell in report.cells:
@@ -45,7 +30,7 @@ def trials_of(report: Report) -> Iterator[Trial]:
     for record in read_all(sources, lambda _: None):
         if isinstance(record, Record) and (place := wanted.pop(record.attempt, None)):
             cell, row = place
-            yield Trial(cell, row, explain_record(record, cell.prices_of(record.seed)))
+            yield cell, row, explain_record(record, cell.prices_of(record.seed))
 
 
 def packed(explanation: Explanation) -> str:
@@ -55,10 +40,9 @@ def packed(explanation: Explanation) -> str:
 
 
 def _story(explanation: Explanation) -> dict[str, Any]:
-    calls, others = explanation.record.calls, other_losses_table(explanation)
-    losses = [fact.left_at_call for fact in explanation.lost if fact.left_at_call] + [
-        row["call"] for row in others.rows
-    ]
+    calls, tables = explanation.record.calls, {table.key: table for table in story_tables(explanation)}
+    losses = [fact.left_at_call for fact in explanation.lost if fact.left_at_call]
+    losses += (row["call"] for row in tables["other_losses"].rows)
     return {
         "summary": for_terminal(summary_of(explanation)),
         "window": explanation.record.cell.context_window,
@@ -74,14 +58,11 @@ def _story(explanation: Explanation) -> dict[str, Any]:
         "breaks": {one.call: one.cause for one in explanation.breaks},
         "lost": Counter(losses),
         "parts": parts_with_totals(explanation),
-        "tables": {
-            table.key: _table(table)
-            for table in (breaks_table(explanation), lost_facts_table(explanation), others, cuts_table(explanation))
-        },
+        "tables": {key: _table(table) for key, table in tables.items()},
     }
 
 
 def _table(table: Table) -> dict[str, Any]:
     rows = [[for_terminal(cell) for cell in row] for row in table.cells]
-    _, _, hint = table.title.partition(". ")
-    return {"hint": hint, "headings": table.headings, "words": table.word_columns, "rows": rows}
+    name, _, hint = table.title.partition(". ")
+    return {"name": name, "hint": hint, "headings": table.headings, "words": table.word_columns, "rows": rows}

@@ -19,7 +19,6 @@ from cachebench.reports.reasons import labels_of, reasons_of
 from cachebench.reports.table import Table
 from cachebench.reports.verdict import SIMULATED_SUMMARIES, nearest_miss_of, performance, what_to_sweep
 from cachebench.reports.wording import listed, share, usd
-from cachebench.settings.verdict import DEFAULT_BAR
 
 
 @dataclass(frozen=True)
@@ -134,15 +133,19 @@ def _advice(choice: Choice, max_loss_pct: float) -> Advice:
         return Advice(" ".join([*given, nothing, *(rejected or _nearest_miss(choice))]))
     winner, chosen = choice.winner, choice.winner.candidate
     report, row = chosen.report, chosen.row
-    window = report.cell.context_window
-    scope = f"That holds for a window of {window:,} tokens, which the code assumes; --context-window sets it."
+    budget, window = report.cell.settings.get("budget"), report.cell.context_window
+    size = (
+        f"a budget of {budget:,} tokens (--budget)" if budget else f"a window of {window:,} tokens (--context-window)"
+    )
+    scope = f"That holds for {size}, which the code assumes."
+    mistakes = [finding["text"] for finding in report.cell.origin.findings[:1]]
     unproven = (
         [f"Confirm it before you ship it: {SIMULATED_SUMMARIES}."] if report.rests_on_simulated_summaries(row) else []
     )
     caveats = [*unproven, *caveats_of(report, row), *cell_caveats(report)]
     opening = f"Use {_name(chosen)}: it {performance(chosen.row)}."
     return Advice(
-        text=" ".join([*given, opening, _check(winner), *rejected, scope, *caveats]),
+        text=" ".join([*given, *mistakes, opening, _check(winner), *rejected, scope, *caveats]),
         strategy=row.strategy,
         settings=chosen.settings,
         checked=winner.checked is not None,
@@ -184,11 +187,10 @@ def _confirming_command(winner: Winner) -> str:
     return command_for(
         run.cell,
         run.strategies,
+        bar,
         prices=run.prices,
         provider=run.provider or ANY_PROVIDER,
         summarizer_provider=run.cell.summarizer if run.provider else None,
         seed_offset=run.seed_offset or None,
-        min_correctness=None if bar.correctness == DEFAULT_BAR else bar.correctness,
-        min_passages_pct=bar.passages_pct,
         max_spend=spend_cap(run.forecast_usd),
     )

@@ -50,8 +50,8 @@ def title_of(cell: Cell) -> str:
         parts.insert(1, "harness agent")
     if cell.fill:
         parts[-1] += f" filled to {100 * cell.fill:g}%"
-    else:
-        parts.append(f"{cell.workload.get('kind')} workload")
+    elif (kind := cell.workload.get("kind")) != "trace":
+        parts.append(f"{kind} workload")
     if budget := cell.settings.get("budget"):
         parts.append(f"compacted to {budget:,}")
     imported = " (imported)" if "imported" in cell.workload else ""

@@ -10,7 +10,7 @@ _INDENT = "    "
 _WIDTH = 100
 
 
-class Code(str):
+class Verbatim(str):
     """Text that is already Python."""
 
 
@@ -37,20 +37,20 @@ class SourceWriter:
         """An object that is used twice needs a variable, or it would be built twice."""
         self._names[id(result)] = variable
 
-    def call(self, function: Any, /, *arguments: Any, **keywords: Any) -> Code:
+    def call(self, function: Any, /, *arguments: Any, **keywords: Any) -> Verbatim:
         """Write a call, without the keywords that have their default values. The keyword `**` is unpacked."""
         defaults = _defaults(function)
         given = {name: value for name, value in keywords.items() if name not in defaults or value != defaults[name]}
         opening = f"{self.expression(function)}("
         items = list(map(self.expression, arguments))
         items += (f"{name}{'' if name == '**' else '='}{self.expression(value)}" for name, value in given.items())
-        return Code(_bracketed(opening, items, ")"))
+        return Verbatim(_bracketed(opening, items, ")"))
 
     def expression(self, value: Any) -> str:
         if id(value) in self._calls:
             return self._noted(id(value))
         match value:
-            case Code():
+            case Verbatim():
                 return value
             case str() if '"' not in value:
                 return f'"{repr(value)[1:-1]}"'

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from cachebench_agent.strategy import StrategyBundle
 
 
-class Tally:
+class CounterTotals:
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()
 

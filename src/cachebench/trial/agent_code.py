@@ -26,7 +26,7 @@ from cachebench.strategies.catalog import build_bundle
 from cachebench.strategies.context import counting_media
 from cachebench.strategies.plugins import Plugin
 from cachebench.strategies.requirements import FRAMEWORK
-from cachebench.strategies.source import Code, SourceWriter, indented
+from cachebench.strategies.source import SourceWriter, Verbatim, indented
 from cachebench.trial.agent import build_context, largest_request_tokens, new_agent
 from cachebench.trial.setup import Setup
 from cachebench_agent.agent_framework import parts
@@ -41,7 +41,7 @@ _ROUTE_OF_CLIENT = {
     "AnthropicClient": "anthropic",
     "MistralChatClient": "mistral",
 }
-_CLIENT, _CACHE_KEY = Code("agent.client"), Code("cache_key")
+_CLIENT, _CACHE_KEY = Verbatim("agent.client"), Verbatim("cache_key")
 _FUNCTIONS = '''def with_compaction(agent, *, {summary_client}cache_key=None):
     """Add {name} to your own agent, and return it.
 
@@ -73,7 +73,7 @@ def agent_code(setup: Setup, spec: StrategySpec, *, dropped: Collection[str] = (
     """
     setup, writer = setup.for_seed(None), SourceWriter()
     second_model = setup.summarizer != setup.agent and (spec.summarizer or isinstance(spec.build, Plugin))
-    context = _noting_context(setup, writer, Code("summary_client") if second_model else _CLIENT, dropped)
+    context = _noting_context(setup, writer, Verbatim("summary_client") if second_model else _CLIENT, dropped)
     if isinstance(spec.build, Plugin):
         spec = replace(spec, build=partial(_call_plugin, spec.build))
     bundle = build_bundle(spec, context)
@@ -82,7 +82,7 @@ def agent_code(setup: Setup, spec: StrategySpec, *, dropped: Collection[str] = (
     writer.name(options, "options")
     wiring = writer.call(
         add_compaction,
-        Code("agent"),
+        Verbatim("agent"),
         _as_argument(bundle, writer),
         tokenizer=None if bundle.strategy is None else context.tokenizer,
         options=options,
@@ -92,8 +92,10 @@ def agent_code(setup: Setup, spec: StrategySpec, *, dropped: Collection[str] = (
     if setup.agent.provider != SIM:
         body.insert(0, f"cache_key = cache_key or {writer.call(uuid.uuid4)}.hex")
     other = SourceWriter() if local_imports else writer
-    arguments = {"tools": Code("list(tools)"), "**": Code("others")}
-    construct = f"agent = {new_agent(context.settings, Code('client'), Code('instructions'), other.call, **arguments)}"
+    arguments = {"tools": Verbatim("list(tools)"), "**": Verbatim("others")}
+    construct = (
+        f"agent = {new_agent(context.settings, Verbatim('client'), Verbatim('instructions'), other.call, **arguments)}"
+    )
     model = f"a simulated {setup.agent.model}" if setup.agent.simulator else setup.agent.name
     functions = _FUNCTIONS.format(
         name=_escaped(spec.name),
@@ -108,7 +110,7 @@ def agent_code(setup: Setup, spec: StrategySpec, *, dropped: Collection[str] = (
 
 
 def _noting_context(
-    setup: Setup, writer: SourceWriter, summary_client: Code, dropped: Collection[str]
+    setup: Setup, writer: SourceWriter, summary_client: Verbatim, dropped: Collection[str]
 ) -> StrategyContext:
     plain = build_context(setup)
     noting = _NotingContext(**_fields(plain), writer=writer)
@@ -144,7 +146,12 @@ def _reply_cap(setup: Setup) -> int | None:
 
 
 def _options(
-    writer: SourceWriter, setup: Setup, target: Target, client: Code, max_tokens: int | None, dropped: Collection[str]
+    writer: SourceWriter,
+    setup: Setup,
+    target: Target,
+    client: Verbatim,
+    max_tokens: int | None,
+    dropped: Collection[str],
 ) -> object:
     """Return what the meter and the conversation add to each request of a trial."""
     if target.provider == SIM:
@@ -181,7 +188,7 @@ def _call_plugin(plugin: Plugin, context: _NotingContext) -> Any:
         )
     given = {name: value for name, value in _fields(plain).items() if name != "settings"}
     given |= {"settings": dict(plugin.options)} if plugin.options else {}
-    return writer.note(plugin(plain), Code("build"), writer.note(plain, StrategyContext, **given))
+    return writer.note(plugin(plain), Verbatim("build"), writer.note(plain, StrategyContext, **given))
 
 
 def _fields(context: StrategyContext) -> dict[str, Any]:

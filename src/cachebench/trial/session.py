@@ -11,7 +11,7 @@ from agent_framework import Message as FrameworkMessage
 from cachebench.prompts.prompt import flatten
 from cachebench.records.schema import Persistence
 from cachebench.settings.experiment import CellSettings
-from cachebench.strategies.tally import Tally
+from cachebench.strategies.tally import CounterTotals
 from cachebench.trial.history import stored_messages
 from cachebench_agent.conversation import Message
 from cachebench_agent.strategy import StrategyBundle
@@ -50,7 +50,7 @@ class SessionRunner:
     ) -> None:
         self.bundle = build_bundle()
         self.session = AgentSession()
-        self.tally = Tally()
+        self.tally = CounterTotals()
         self.requests: list[Persistence] = []
         self._settings = settings
         self._agent = assemble(self.bundle)

@@ -114,8 +114,9 @@ function describeCall(story, index) {
 
 function drawTable(box, table, limit = FIRST_ROWS) {
   box.replaceChildren();
+  add(box, "h4", table.name);
   if (!table.rows.length) {
-    add(box, "p", box.dataset.empty, { class: "hint" });
+    add(box, "p", "None were recorded.", { class: "hint" });
     return;
   }
   if (table.hint) add(box, "p", table.hint, { class: "hint" });
@@ -144,7 +145,7 @@ function partsTable(named) {
     .map(([name], index) => [name, stories.map((story) => story.parts[index][1])])
     .filter(([, amounts]) => amounts.some((usd) => usd > 0))
     .map(([name, amounts]) => [name, ...amounts.map((usd) => `$${usd.toFixed(4)}`)]);
-  return { headings: ["part", ...named.map(([name]) => name)], words: [0], rows };
+  return { name: "Where the money went", headings: ["part", ...named.map(([name]) => name)], words: [0], rows };
 }
 
 function setUpStory(panel) {
@@ -172,8 +173,12 @@ function setUpStory(panel) {
     find(".link").hash = `story-${panel.dataset.cell}-${chosen.value}-${seeds.value}`;
     redraw();
     const named = controls ? [["this strategy", story], ["no compaction", controls]] : [[chosen.text, story]];
-    drawTable(find("[data-table=parts]"), partsTable(named), Infinity);
-    for (const [key, table] of Object.entries(story.tables)) drawTable(find(`[data-table=${key}]`), table);
+    const tables = find(".tables");
+    tables.replaceChildren();
+    drawTable(add(tables, "div", "", { "data-table": "parts" }), partsTable(named), Infinity);
+    for (const [key, table] of Object.entries(story.tables)) {
+      drawTable(add(tables, "div", "", { class: "stacked", "data-table": key }), table);
+    }
   }
 
   // Without a `seed`, a row opens on the one that best explains its figures.

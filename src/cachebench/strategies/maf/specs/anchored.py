@@ -27,34 +27,18 @@ class MinGainOptions(Group):
 
 
 def anchored(context: StrategyContext, **arguments: Any) -> "AnchoredCompactionStrategy":
-    from cachebench.strategies.maf.library import maf
-
-    return context.make(maf.AnchoredCompactionStrategy, **_arguments(context), **arguments)
-
-
-def _min_gain(context: StrategyContext) -> "AnchoredCompactionStrategy":
-    from cachebench.strategies.maf.library import maf
-
-    return context.make(
-        maf.MinimumGainAnchoredCompactionStrategy,
-        **_arguments(context),
-        min_gain_fraction=context.options(MinGainOptions).min_gain_fraction,
-    )
-
-
-def _arguments(context: StrategyContext) -> dict[str, Any]:
     from cachebench.strategies.hooks import RESULT_HOOKS
+    from cachebench.strategies.maf.library import maf
 
-    options = context.options(AnchoredOptions)
-    return {
-        "max_input_tokens": context.max_input_tokens,
-        "tokenizer": context.tokenizer,
-        "keep_head_groups": options.keep_head_groups,
-        "keep_tail_groups": options.keep_tail_groups,
-        "keep_tokens": options.keep_tokens or None,
-        "band_share": options.band_share,
-        "rewrite_result_text": RESULT_HOOKS.get(context.settings["result_rewrite_profile"]),
-    }
+    options, has_minimum = context.options(AnchoredOptions), "min_gain_fraction" in arguments
+    return context.make(
+        maf.MinimumGainAnchoredCompactionStrategy if has_minimum else maf.AnchoredCompactionStrategy,
+        max_input_tokens=context.max_input_tokens,
+        tokenizer=context.tokenizer,
+        **dict(options) | {"keep_tokens": options.keep_tokens or None},
+        rewrite_result_text=RESULT_HOOKS.get(context.settings["result_rewrite_profile"]),
+        **arguments,
+    )
 
 
 _SHARED: dict[str, Any] = {"sweeps": {"band_share": (0.1, 0.25, 0.5)}, "requires": DISTRIBUTION, "position": 20}
@@ -77,7 +61,7 @@ SPECS = [
     StrategySpec(
         name="anchored_min_gain",
         description="The same, but skips edits too small to repay the cache.",
-        build=_min_gain,
+        build=lambda context: anchored(context, **dict(context.options(MinGainOptions))),
         options=(AnchoredOptions, MinGainOptions),
         **_SHARED,
     ),
