@@ -45,8 +45,9 @@ def test_the_confirmation_of_a_forecast_gives_the_same_verdict_under_the_same_ba
 
 
 def test_a_replays_winner_is_priced_and_then_confirmed_on_a_generated_conversation(cli, run, serve):
+    too_small = {"context_window": 2600, "min_correctness": 0.1}
     with pytest.warns(UserWarning, match="no tool schemas"):
-        cachebench.trace(ROOT / "examples/support-chat.json", strategies="digest", min_correctness=0.1, results="t")
+        cachebench.trace(ROOT / "examples/support-chat.json", strategies="digest", results="t", **too_small)
     command = cachebench.read_results("t").to_dict()["cells"][0]["verdict"]["next_command"]
     server = serve(disguised=True)
     command = shlex.join([*shlex.split(command), *as_flags(PRICES | {"repeats": 1, "probe_repeats": 1})])
