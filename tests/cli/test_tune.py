@@ -37,7 +37,8 @@ def test_the_choice_leads_the_table_and_carries_its_caveats(cli):
     result = tune(cli, **flags, format="table", code="chosen.py")
     assert re.search(r"winner -+\ntool_summary_anchored .*\n-- ruled out: does not fit -*\nnone ", result.out)
     assert all(
-        words in result.words for words in ("the simulator wrote", "cachebench trace", "from chosen import with_compaction")
+        words in result.words
+        for words in ("the simulator wrote", "cachebench trace", "from chosen import with_compaction")
     )
     assert ("def build_agent" in result.out, "def build_agent" in Path("chosen.py").read_text()) == (False, True)
 
