@@ -30,7 +30,7 @@ class NextStep:
 
 def check_step(paths: Sequence[str], bill: Bill, settings: AuditSettings) -> NextStep:
     """Return the audit that will show whether a change saved what was promised."""
-    given = _given(settings) | {"model_price": settings.model_price}
+    given = _given(settings) | settings.model_dump(exclude_defaults=True, include={"model_price"})
     if len(paths) > 1 or bill.last is None or bill.undated:
         purpose = "Keep this audit with --format json > before.json. After the change, compare the new logs with it"
         return NextStep(purpose, _command("audit", ["NEW_LOGS"], {"baseline": "before.json"} | given))
@@ -98,8 +98,7 @@ def _trace(files: Iterable[str], settings: dict[str, object]) -> str:
 
 
 def _command(name: str, paths: Iterable[str], settings: dict[str, object]) -> str:
-    values = ((key, one) for key, value in settings.items() for one in (value if isinstance(value, tuple) else [value]))
-    flags = (word for key, value in values for word in (flag(key), _text(value)))
+    flags = (word for key, value in settings.items() for word in (flag(key), _text(value)))
     return mask(shlex.join(["cachebench", name, *map(_path, paths), *flags]))
 
 

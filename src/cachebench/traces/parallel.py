@@ -38,7 +38,7 @@ def in_processes[Job, Result](work: Callable[[Job], Result], jobs: Sequence[Job]
 
 def _start_worker() -> None:
     # The caller's work on the results cannot be shared out, so it gets a core first.
-    os.nice(5)
+    os.nice(2)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, daemon=True).start()
 

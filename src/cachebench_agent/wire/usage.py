@@ -136,27 +136,27 @@ def _collect(
     level: Mapping[str, Any], parent: str, counts: dict[str, int], others: dict[str, int], modifiers: dict[str, str]
 ) -> None:
     """Sort the values of one level of a usage object, and of those inside it, by what they mean."""
-    for key, value in level.items():
-        if value is None:
-            continue
+    for (kind, name), value in zip(_meanings(parent, tuple(level)), level.values(), strict=True):
         if type(value) is dict:
             if parent.count(".") < 2:
-                _collect(value, f"{parent}.{key}", counts, others, modifiers)
-            continue
-        kind, name = _meaning(parent, key)
-        if kind == "count":
+                _collect(value, f"{parent}.{name}", counts, others, modifiers)
+        elif kind == "count":
             # A server may leave the standard field at zero, and fill one of its own.
             if (count := token_count(value)) is not None and (name not in counts or count > counts[name]):
                 counts[name] = count
-        elif kind == "other" and (count := token_count(value)):
+        elif kind == "other" and value and (count := token_count(value)):
             others[name] = count
         elif kind == "modifier" and isinstance(value, str) and value.lower() not in _STANDARD:
             modifiers[name] = value.lower()
         elif kind == "list" and isinstance(value, list):
-            _collect(_listed_counts(value), f"{parent}.{key}", counts, others, modifiers)
+            _collect(_listed_counts(value), f"{parent}.{name}", counts, others, modifiers)
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1024)
+def _meanings(parent: str, keys: tuple[object, ...]) -> list[tuple[str, str]]:
+    return [_meaning(parent, key) for key in keys]
+
+
 def _meaning(parent: str, key: object) -> tuple[str, str]:
     """Return what kind of value stands under `key`, and our name for it."""
     name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", str(key)).lower()
