@@ -1,5 +1,6 @@
 """The price of a stored call."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -27,19 +28,14 @@ def cost_of(call: Call, prices: Prices, *, assume_cached: int = 0) -> Cost:
 
 
 def cost_of_all(calls: Sequence[Call], rates: Rates) -> Cost:
-    """Return the sum of `cost_of`, several times quicker: within a tier, tokens are added up and priced once."""
-    billed = [call for call in calls if call.input is not None]
-    if not billed:
-        return Cost(0.0, 0.0)
-    if any(call.price_factor != 1 for call in billed):
-        prices = Prices(agent=rates)
-        return Cost(*map(sum, zip(*(cost_of(call, prices) for call in billed), strict=True)))
-    groups = [(rates.base, billed)]
-    if rates.long and rates.long is not rates.base:
-        tiers = rates.base, rates.long
-        groups = [(tier, [call for call in billed if rates.tier(call.input or 0) is tier]) for tier in tiers]
+    """Return the sum of `cost_of`, several times quicker: calls at the same rates are added up and priced once."""
+    groups: defaultdict[tuple[bool, float], list[Call]] = defaultdict(list)
+    for call in calls:
+        if call.input is not None:
+            groups[rates.tier(call.input) is rates.base, call.price_factor].append(call)
     input_usd = output_usd = 0.0
-    for tier, group in groups:
+    for (_, factor), group in groups.items():
+        tier = rates.tier(group[0].input or 0)
         tokens = cached = written = written_1h = output = 0
         for call in group:
             tokens += call.input or 0
@@ -47,8 +43,8 @@ def cost_of_all(calls: Sequence[Call], rates: Rates) -> Cost:
             written += (call.input or 0) - (call.cached or 0) if call.written is None else call.written
             written_1h += call.written_1h or 0
             output += call.output or 0
-        input_usd += tier.input_usd(tokens, cached, written, written_1h)
-        output_usd += tier.output_usd(output)
+        input_usd += factor * tier.input_usd(tokens, cached, written, written_1h)
+        output_usd += factor * tier.output_usd(output)
     return Cost(input_usd, output_usd)
 
 
@@ -58,5 +54,5 @@ def spent_on(calls: Iterable[Call], prices: Prices) -> float:
 
 
 def reusable_input(call: Call) -> int:
-    """Return the reusable prefix in the provider's tokens, by the share that it is of ours."""
+    """Return the reusable prefix in the provider's tokens. We counted it in ours, so it is scaled as the prompt was."""
     return round((call.input or 0) * call.reusable_tokens / call.prompt_tokens) if call.prompt_tokens else 0

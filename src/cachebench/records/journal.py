@@ -17,7 +17,7 @@ from cachebench.records.schema import Evidence, Record
 from cachebench.records.store import Store
 
 _SPEND_SUFFIX, _CLAIMS_SUFFIX = ".cachebench-spend", ".cachebench-claims"
-# An entry is rewritten in place, so it is padded to leave no end of a longer one behind.
+# An entry is overwritten in place. Padding each to one size keeps the end of a longer entry from staying behind.
 _PADDED_BYTES = 1024
 
 
@@ -103,7 +103,7 @@ class Journal:
     def remove_claims(self, launch: str) -> None:
         self._remove(self._claims_path(launch))
         if self._store.is_local:
-            with suppress(OSError):  # It is not empty.
+            with suppress(OSError):  # The folder still has files.
                 Path(self._folder).rmdir()
 
     def claims_of(self, launch: str) -> Claims | None:
@@ -141,7 +141,7 @@ def _parse[T](store: Store, paths: Iterable[str], suffix: str, kind: TypeAdapter
     entries = []
     for path in paths:
         if path.endswith(suffix):
-            # Its writer may have just removed it, or created it and not yet filled it.
+            # Another process may have just removed this entry's file, or created it and not yet written to it.
             with suppress(FileNotFoundError, ValidationError):
                 entries.append(kind.validate_json(store.files.cat_file(path)))
     return entries

@@ -24,7 +24,7 @@ from cachebench.text_files import encoding_of
 _SUFFIX = ".jsonl"
 _LOCK_SECONDS = 60
 _BUFFER_BYTES = 1 << 18
-# An object store charges for each look.
+# An object store charges for each listing, so it is checked for new records less often than a disk.
 _POLL_SECONDS_HERE, _POLL_SECONDS_REMOTE = 0.2, 2.0
 
 
@@ -99,7 +99,7 @@ class Store:
         yield from self._read_files(paths, warn)
 
     def read_added(self) -> list[AnyRecord]:
-        """Return the records stored since the last look. One may be returned twice."""
+        """Return the records stored since the store was last read. A record may be returned twice."""
         if not self.is_one_file:
             paths = [path for path in self.listing(self.path) if path not in self._files_seen and _is_records(path)]
             self._files_seen.update(paths)
@@ -223,7 +223,7 @@ def _append_lock(path: str) -> BaseFileLock:
 def _has_grown(path: str, file: IO[bytes]) -> bool:
     """Whether the file no longer ends where `file` stands, once any append under way is over."""
     lock = _append_lock(path)
-    # A reader leaves no lock file behind, and may have no right to open one.
+    # Reading must not create a lock file, and a reader may lack permission to open the one that is there.
     if Path(lock.lock_file).exists():
         with suppress(OSError), lock:
             pass

@@ -122,7 +122,7 @@ class FactReader:
             if any(is_same_call(original.call, call) or not (call or original.call) for original in originals):
                 return numbers
             if call and call.name in self._originals.calls and all(original.call for original in originals):
-                return ()  # It has become the result of another call.
+                return ()  # The strategy has put this result under another call, where its values mislead.
             if not call and not any(self.facts[number].tool for number in numbers):
                 return numbers
         changed = _ChangedText(plain(text), call, topic, self._originals, self._tool_name)
@@ -149,7 +149,7 @@ class FactReader:
         return False
 
     def _is_misplaced(self, place: Place, sources: Sequence[_Source]) -> bool:
-        """Whether the words around `place` copy an original, but with its values in each other's places."""
+        """Whether the words around `place` copy an original sentence, but with its ids or numbers exchanged."""
         phrase, words = place.phrase(_FORM_WORDS)
         if len(words) < _FORM_WORDS or not any(word.is_plain for word in words):
             return False
@@ -269,7 +269,7 @@ class _ChangedText:
 
 
 def _by_short_name(stems: set[str], tools: set[str]) -> str | None:
-    """Return the one tool whose name, less what all the names share, is among `stems`."""
+    """Return the one tool that `stems` name, without the words that all names share: `early` for `lookup_early`."""
     words = {tool: {stem for word in tool.split("_") for stem in stems_in(word)} for tool in tools}
     shared = set.intersection(*words.values()) if len(words) > 1 else set()
     named = [tool for tool in tools if words[tool] - shared and words[tool] - shared <= stems]
@@ -277,7 +277,7 @@ def _by_short_name(stems: set[str], tools: set[str]) -> str | None:
 
 
 def _excerpt(place: Place) -> str | None:
-    """Return the value with its line, if that is enough for it to be known as a quotation."""
+    """Return the value with the text around it on its line, or None if that is too short to be sure of a quotation."""
     text, start, end = place.text, place.start, place.end
     before = text[max(start - _EXCERPT_REACH, 0) : start].rpartition("\n")[2].lstrip()
     after = text[end : end + _EXCERPT_REACH].partition("\n")[0].rstrip()

@@ -19,7 +19,7 @@ _REQUEST_PAIRS = 0.97
 _RESULT_WORDS = 0.9
 _RESULT_PAIRS = 0.45
 _RESULT_ORDER = 0.85
-# A clip leaves the model something to read: this many words in their own order, or a quarter of a short result.
+# A shortened result is allowed only if it keeps this many words in their order, or a quarter of a short result.
 _CLIP_WORDS = 60
 _SHORTEST_CLIPPED = 80
 _RUN = 4
@@ -96,7 +96,7 @@ class LiveTurn:
 
 
 def _is_unchanged(message: Message, messages: Sequence[Message], newest: Sequence[Message]) -> bool:
-    """The harness puts a salt before a leading system message."""
+    """A system message only has to end as it did, since a trial puts its salt before the first one."""
     if message.role == "system":
         return any(sent.role == "system" and sent.text.endswith(message.text) for sent in messages)
     if not (message.text or message.calls):
@@ -105,7 +105,7 @@ def _is_unchanged(message: Message, messages: Sequence[Message], newest: Sequenc
 
 
 def _is_extended(request: str, messages: Sequence[Message]) -> bool:
-    """Words that go on from the request, in its own message, read as the user's and can countermand it."""
+    """Whether words were appended to the request. They would read as the user's own, and could countermand it."""
     last = next((sent.text for sent in reversed(messages) if sent.role == "user"), "")
     return bool(request) and last.startswith(request) and bool(_words(last[len(request) :]))
 
@@ -119,7 +119,7 @@ def _is_word_for_word(text: str, other: str) -> bool:
 
 
 def _may_answer(sent: Message, result: Message) -> bool:
-    """A lookup's result is noted without the id that the model gave its call."""
+    """Whether `sent` can be `result`. A lookup's result has no id here, since the model chooses that of its call."""
     return sent.role == "tool" and result.answers_call in ("", sent.answers_call)
 
 

@@ -56,12 +56,12 @@ class Mention:
         return place.text.find(key, 0, place.start) >= 0 and self._has_own_words(place, from_fields=True)
 
     def has_line_at(self, place: Place) -> bool:
-        """Whether `place` has the whole of a line of several words, which no change of their order would leave."""
+        """Whether `place` has the original line whole. It must have several words, so that shuffling would break it."""
         line = without_margin(_line(self.place))
         return " " in line and len(line) >= len(self.place.value) + _SHORTEST_REST and line in _line(place)
 
     def _is_contradicted(self, place: Place) -> bool:
-        """Whether `place` has the value under another's key, or in the same form with other particulars."""
+        """Whether `place` has the value under another field's key, or in its old sentence with a detail swapped."""
         own, other = (self.place.key or "").lower(), (place.key or "").lower()
         if own and other and own != other and other in self.originals.fields:
             is_shortened = not any(map(str.isdigit, other)) and parts_of(other) <= parts_of(own)
@@ -70,10 +70,12 @@ class Mention:
         agreeing = replaced = 0
         for was, now in zip(self.place.clause, place.clause, strict=True):
             pairs = zip(was[:NEAR_WORDS], now, strict=False)
-            # A word that the conversation never had is a rewording, and not another's particular.
+            # A word that appears nowhere in the conversation is only a rewording, as "shipped" for "sent". A word
+            # that does appear elsewhere, as "Oslo" for "Lisbon", may have been taken from another record.
             same = [old.text == new.text or not self.originals.has_word(new.stem) for old, new in pairs]
             agreeing += sum(old.text == new.text for old, new in zip(was[:NEAR_WORDS], now, strict=False))
-            # A difference counts only where the form goes on beyond it, or the clause ends with it.
+            # A different word counts as swapped in only if the sentence around it is otherwise the same: both have
+            # the same length, or they agree again after it. Two sentences that simply part ways contradict nothing.
             if len(was) == len(now) and sum(same) >= 2:
                 replaced += same.count(False)
             elif sum(same) >= 2 and False in same and sum(same[same.index(False) :]) >= 2:
@@ -102,7 +104,10 @@ class Mention:
         return bool(self.place.near) and line in " ".join(_line(place).split())
 
     def _has_own_words(self, place: Place, *, from_fields: bool = False) -> bool:
-        """Whether enough of the words beside `place` stood beside the value, one of them plain and in its clause."""
+        """Whether two of the words beside `place` also stood near the value in the original.
+
+        One of them must be an ordinary word and no identifier, and one must come from the value's own clause.
+        """
         near, known = self.place.near, self._surroundings
         shared = [word for word in _words_for(place, known) if word.stem in known]
         stems = {word.stem for word in shared}
@@ -143,7 +148,10 @@ class Mention:
         return bool(label & stems)
 
     def _has_owner(self, place: Place, attribution: Attribution, *, has_key: bool) -> bool:
-        """A key that many values share needs more: the call that gave this one, or another part of its record."""
+        """Whether a reader can tell whose value this is. A key such as `price`, which many records have, is not enough.
+
+        The text must also name the call that gave the value, or have another word of its record nearby.
+        """
         if self.original.call is None or self._is_call_named(attribution):
             return True
         if has_key and self._is_in_place(attribution):
@@ -153,7 +161,7 @@ class Mention:
             return True
         known = (self.place.wide | self._arguments) - parts_of(key) - {stem_of(key)[0]}
         beside = (word for word in _words_for(place, known) if word.text not in self.originals.fields)
-        # Another value of the same key belongs to the next record, and is no owner.
+        # Another value of the same key, such as the next price in a list, does not say whose this one is.
         siblings = self.originals.fields.get(key.lower(), set())
         return any(word.stem in known and word.text not in siblings for word in beside)
 
@@ -175,7 +183,7 @@ class Mention:
 
     @cached_property
     def _surroundings(self) -> set[str]:
-        """A value that came almost alone takes its meaning from the question or the call before it."""
+        """The words that explain the value. If it came almost alone, they include the question or call before it."""
         if len(self.place.near) >= _OWN_WORDS:
             return self.place.wide
         return self.place.wide | set(stems_in(self.original.lead_in[-_LEAD_IN_CHARACTERS:]))
@@ -186,7 +194,10 @@ def is_same_call(original: ToolCall | None, now: ToolCall | None) -> bool:
 
 
 def _words_for(place: Place, known: set[str]) -> Iterator[Word]:
-    """Yield the words near `place` that speak of its value. A code that is not `known` claims those around it."""
+    """Yield the words near `place` that describe its value.
+
+    They stop at an id that is not among the `known` words, since the words around that id describe it instead.
+    """
     for side in place.clause:
         phrase: list[Word] = []
         is_own_phrase = True

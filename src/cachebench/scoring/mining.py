@@ -16,8 +16,8 @@ from cachebench_agent.conversation import Message
 def with_needs(workload: Workload, own_facts: Sequence[str] = (), *, mask: Callable[[str], str] = str) -> Workload:
     """Return `workload` with its facts and passages, and with what each step needs of them.
 
-    One of `own_facts` is needed at every call from its first appearance. Records hold facts with their
-    surroundings, so nothing that `mask` hides in a text becomes either.
+    `own_facts` are values that the user named. Each is needed at every call after it first appears. Records store
+    facts and the words around them, so whatever `mask` hides is kept out of both.
     """
     fixed_part = _fixed_part(workload)
     facts = [
@@ -55,11 +55,11 @@ def _used_values(
                 value for value in unmet & candidates_in(text) if is_stated(value, text, by_user=message.role == "user")
             }
             unmet -= new
-            # A key must not become a fact, since records hold their facts.
+            # A secret must not become a fact, since records store their facts.
             masked = mask(text) if new else text
             given |= new if masked == text else new & candidates_in(masked)
         else:
-            # What the agent thought of itself, it did not need to be told.
+            # A value that the agent wrote before anyone gave it is its own invention, and is no fact.
             unmet -= candidates_in(text)
         if is_sent:
             # A line that is copied whole is scored as a passage.
@@ -72,7 +72,7 @@ def _used_values(
 
 
 def _without_ordinary_words(values: set[str], texts: Sequence[str]) -> set[str]:
-    """A word that the conversation also writes in lower case, outside any identifier, is no name."""
+    """Drop capitalised words, such as "Update", that also occur in lower case. They are not names."""
     chunks = set(" ".join(texts).split())
 
     def is_ordinary(value: str) -> bool:
@@ -140,7 +140,7 @@ class _Needs:
             self._standing += (number for number in new if number < self._own)
 
     def _facts_used(self, reply: Message) -> tuple[str, ...]:
-        """Every mention is a need, so that a reply cannot put a lost fact back unnoticed."""
+        """Every fact that the reply mentions is needed. Otherwise a recorded reply would hand a lost fact back."""
         written = self._finder.find(folded("\n".join(texts_of(reply))))
         needed = dict.fromkeys([*self._standing, *(number for number in written if number in self._contexts)])
         for number in needed:
@@ -150,7 +150,7 @@ class _Needs:
 
     def _passages_used(self, reply: Message) -> tuple[int, ...]:
         runs = [run for text in texts_of(reply) for run in quoted_runs(lines_of(text), self._shown)]
-        # An edit gives its lines twice, as they were and as they become.
+        # An edit repeats unchanged lines in its old and its new text. Only the longest run of them is a passage.
         longest_first, seen, numbers = sorted(runs, key=len, reverse=True), set[str](), []
         for run in longest_first:
             if not seen.issuperset(run):

@@ -1,7 +1,7 @@
 """Score a scripted conversation: whether each call's prompt held what its reply used."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 from cachebench.prompts.tokens import Tokenizer
 from cachebench.records.schema import LostPassage, Misled, Probe, Refetch, Scores, Tally
@@ -28,17 +28,12 @@ class NeedsScorer:
         self._lost = 0
         self._lost_bare = 0
         self._lost_passages: dict[tuple[str, ...], LostPassage] = {}
-        self._given: list[Message] = []
         self._fetched_again: set[str] = set()
         self._refetches: list[Refetch] = []
 
     @cached_property
     def _prompts(self) -> PromptScorer:
         return PromptScorer(script_of(self._reader))
-
-    def given(self, text: str) -> None:
-        """Note what a user or a tool said, which is what the agent would have to ask for again."""
-        self._given.append(Message("user", text))
 
     def check(self, step: Step, messages: Sequence[Message], held: Held, *, was_compacted: bool) -> None:
         if self._workload.questions:
@@ -50,12 +45,13 @@ class NeedsScorer:
         absent = needed & ~held.kept
         if needed:
             self.probes.append(_probe(self._calls, tuple(self._reader.ids(absent))))
-        sources = [self._source_of_fact(fact) for fact in self._reader.ids(absent & ~self._lost)]
-        texts = script_of(self._reader).texts
+        script = script_of(self._reader)
+        given = partial(script.given_before, script.steps[self._calls - 1].position)
+        sources = [self._source_of(fact, given()) for fact in self._reader.ids(absent & ~self._lost)]
         for lines in (self._workload.passages[number].lines for number in step.quotes):
-            if lines not in self._lost_passages and texts.find_passage(lines, reversed(messages)) is None:
-                age = texts.find_passage(lines, reversed(self._given))
-                sources.append("" if age is None else self._given[-1 - age].text)
+            if lines not in self._lost_passages and script.texts.find_passage(lines, reversed(messages)) is None:
+                found = script.texts.find_passage(lines, given())
+                sources.append("" if found is None else given()[found].text)
                 self._lost_passages[lines] = LostPassage(call=self._calls, text=_excerpt(lines, sources[-1]))
         self._fetch_again(sources)
         self._lost |= absent
@@ -90,9 +86,8 @@ class NeedsScorer:
             misleading=tuple(_misled(call, found) for call, found in prompts.misleading.values()),
         )
 
-    def _source_of_fact(self, fact: str) -> str:
-        texts = (message.text for message in reversed(self._given))
-        return next((text for text in texts if self._reader.values_in(text) & self._reader.bits[fact]), "")
+    def _source_of(self, fact: str, given: Sequence[Message]) -> str:
+        return next((each.text for each in given if self._reader.values_in(each.text) & self._reader.bits[fact]), "")
 
     def _fetch_again(self, sources: Sequence[str]) -> None:
         """One fetch brings back a whole text, with all else that is in it, until the next compaction."""

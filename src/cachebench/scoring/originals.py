@@ -70,11 +70,12 @@ class Originals:
         for left, right in pairwise(tokens):
             (first, first_is_plain), (second, second_is_plain) = stem_of(left[0]), stem_of(right[0])
             gap = text[left.end() : right.start()]
-            # Shuffling leaves alone what no space divides, and a list of values has no order to keep.
+            # Only some pairs can show a shuffle: a JSON key and its value, or two ordinary words with a separator.
+            # Joined words stay together in a shuffle, and ids in a list have no natural order.
             can_tell = gap.startswith('": ') or (first_is_plain and second_is_plain and _divides(gap))
             if can_tell and first != second and first in vocabulary and second in vocabulary:
                 is_forwards = hash((first, second)) in known_pairs
-                # Fields may come in any order.
+                # A value followed by the next key is skipped if that order is new, since fields may be reordered.
                 if is_forwards or gap.startswith('": ') or not _AFTER_KEY.match(text, right.end()):
                     pairs += 1
                     forwards += is_forwards

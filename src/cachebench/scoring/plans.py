@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from cachebench.scoring.actions import Action, parsed
 from cachebench.scoring.originals import call_text
-from cachebench.scoring.text import folded, places
+from cachebench.scoring.text import lowered, places, spaced
 from cachebench.scoring.words import Place
 from cachebench_agent.conversation import Message
 
@@ -24,7 +24,7 @@ _RECORD_REACH = 400
 
 
 class Item(NamedTuple):
-    """`text`, `status` and `id` are folded. `id` is empty in a list without ids."""
+    """`text`, `status` and `id` are in lower case. `id` is empty in a list without ids."""
 
     text: str
     status: str
@@ -141,4 +141,4 @@ def _words(record: dict[str, Any]) -> str:
 
 @lru_cache(maxsize=2048)
 def _form(text: str) -> str:
-    return re.sub(r"[^\S\n]+", " ", folded(text)).strip()
+    return lowered(spaced(text)).strip()

@@ -28,6 +28,10 @@ class Script:
         self.misleading = MisleadingReader(self.history, actions, index)
         self._plans = plans_in(self.history, actions)
 
+    def given_before(self, position: int) -> list[Message]:
+        """Return what users and tools have said, newest first. It is what the agent could ask for again."""
+        return [message for message in reversed(self.history[:position]) if message.role != "assistant"]
+
     def open_plan(self, position: int) -> TodoList | None:
         count = bisect_left(self._plans, position, key=lambda plan: plan.since)
         return self._plans[count - 1] if count and self._plans[count - 1].is_open else None

@@ -23,7 +23,7 @@ _ABOUT_LAYOUT = re.compile(r"(?:line|offset|limit|col|column|length|size|count|t
 
 def candidates_in(text: str) -> set[str]:
     """Return the tokens and the capitalised names in a plain text."""
-    # Within a name of several words, one word alone is no value.
+    # Capitalised words are taken as whole names: "Mia Li" is a value, and "Mia" on its own is not.
     return {token for token in set(_TOKEN.findall(text)) if not (token.istitle() and token.isalpha())}.union(
         _NAME.findall(text)
     )

@@ -70,7 +70,7 @@ class ScriptedTurnMiddleware(ChatMiddleware):
             self.live_turn.begin(asked.text if asked else turn.text, edited(turn.messages, own))
             self._history += turn.messages
             for message in turn.messages:
-                self._note(message.text)
+                self._ledger.tracker.note_given(message.text)
             self.fetched.update(call.name for message in turn.after for call in message.calls)
 
     def tools(self) -> list[FunctionTool]:
@@ -143,12 +143,8 @@ class ScriptedTurnMiddleware(ChatMiddleware):
         elif self._setup.settings.wait_for_pauses:
             await self._ledger.controller.wait(step.gap)
 
-    def _note(self, text: str) -> None:
-        self._ledger.tracker.note_given(text)
-        self.needs.given(text)
-
     def _deliver(self, result: Message) -> str:
-        self._note(result.text)
+        self._ledger.tracker.note_given(result.text)
         self.live_turn.arrive(result)
         return result.text
 
