@@ -53,6 +53,9 @@ def add_compaction[A: Agent[Any]](
         if version(package) != measured:
             warnings.warn(f"This agent was measured on {package} {measured}, not {version(package)}.", stacklevel=2)
 
+    # Trials store the history after every call, as a strategy needs: it notes what it dropped on the stored messages.
+    # Middleware such as Digest does not need that, and the agent's own parts would notice, so then it is left alone.
+    stores_every_call = bundle.strategy is not None or not (own_middleware or agent.context_providers)
     history = _stabilise_history(agent, bundle.strategy, tokenizer)
     agent.middleware = [*own_middleware, NumberInputs(history), *bundle.middleware]
     if "cache_control" in merged:
@@ -61,8 +64,7 @@ def add_compaction[A: Agent[Any]](
     agent.compaction_strategy = bundle.strategy
     # Given a tokenizer, the framework counts every message on every call, even with no strategy.
     agent.tokenizer = None if bundle.strategy is None else tokenizer
-    # A strategy notes what it dropped on the stored messages, so they must be stored after every call.
-    agent.require_per_service_call_history_persistence |= bundle.strategy is not None
+    agent.require_per_service_call_history_persistence |= stores_every_call
     return agent
 
 
