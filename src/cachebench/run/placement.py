@@ -29,15 +29,19 @@ def check_runner(experiment: Experiment, *, prefect: bool) -> None:
 
 
 def placed(experiment: Experiment, trials: Sequence[Setup], *, prefect: bool, store_is_shared: bool) -> Experiment:
-    """Return `experiment` with the `auto` runner settled."""
-    if experiment.runner != "auto":
+    """Return `experiment` with its runner and its concurrency settled."""
+    is_offline = not any(map(calls_a_server, trials))
+    if experiment.runner == "auto":
+        cores = min(usable_cores(), experiment.concurrency, len(trials))
+        tokens = sum(trial.cell.context_window * (trial.cell.fill or 1) for trial in trials)
+        large = tokens >= (_WORTH_PREFECTS_PROCESSES if prefect else _WORTH_PROCESSES)
+        if large and cores > 1 and store_is_shared and is_offline:
+            return experiment.model_copy(update={"runner": "processes", "concurrency": cores})
+    elif experiment.runner != "threads":
         return experiment
-    cores = min(usable_cores(), experiment.concurrency, len(trials))
-    tokens = sum(trial.cell.context_window * (trial.cell.fill or 1) for trial in trials)
-    large = tokens >= (_WORTH_PREFECTS_PROCESSES if prefect else _WORTH_PROCESSES)
-    if large and cores > 1 and store_is_shared and not any(map(calls_a_server, trials)):
-        return experiment.model_copy(update={"runner": "processes", "concurrency": cores})
-    return experiment.model_copy(update={"runner": "threads"})
+    return experiment.model_copy(
+        update={"runner": "threads", "concurrency": 1 if is_offline else experiment.concurrency}
+    )
 
 
 def calls_a_server(trial: Setup) -> bool:

@@ -14,7 +14,6 @@ from dataclasses import dataclass
 import cloudpickle
 
 from cachebench.errors import CachebenchError, RunStopped, TransientFailure
-from cachebench.run.placement import calls_a_server
 from cachebench.run.plan import Job, Plan
 from cachebench.run.schedule import Outcome
 from cachebench.run.worker import attempt, become_worker, retry_delays, state_of
@@ -52,7 +51,6 @@ def pool_executor(plan: Plan) -> Iterator[PoolExecutor]:
         spawn = multiprocessing.get_context("spawn")
         pool = futures.ProcessPoolExecutor(capacity, spawn, initializer=_start_worker, initargs=gc.get_threshold())
     else:
-        capacity = capacity if any(calls_a_server(cell.setup) for cell in plan.cells) else 1
         pool = futures.ThreadPoolExecutor(capacity)
     with pool:
         yield PoolExecutor(pool, capacity)
