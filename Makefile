@@ -16,10 +16,10 @@ help: ## List the targets
 
 install: .venv/installed ## Build .venv, fetching uv if it is missing
 
-demo: install ## Audit a generated log, then run every strategy on the simulator, through the flow
+demo: install ## Audit a generated log, then compare five strategies through the flow (ARGS="--strategies all")
 	@$(BIN)/python scripts/sample_logs.py runs/sample-logs
 	$(BIN)/cachebench audit runs/sample-logs --html runs/audit.html
-	$(BIN)/cachebench live --config examples/demo.toml --html runs/demo.html --code runs/my_agent.py
+	$(BIN)/cachebench live --config examples/demo.toml --html runs/demo.html --code runs/my_agent.py $(ARGS)
 
 stack: install ## Start a local Prefect server, pool, deployments and worker
 	$(BIN)/python deployments/stack.py --port $(or $(PORT),4200)

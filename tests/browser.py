@@ -24,7 +24,9 @@ def browser_page(width=1280, height=900):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("this test needs chromium on the PATH")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program, args=list(_OFFLINE))
-        yield browser.new_context(viewport={"width": width, "height": height}).new_page()
+        context = browser.new_context(viewport={"width": width, "height": height})
+        context.set_default_timeout(180_000)  # On a busy machine, Prefect's UI can take minutes to load.
+        yield context.new_page()
         browser.close()
 
 
