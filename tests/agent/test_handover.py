@@ -89,7 +89,7 @@ def test_every_change_is_listed_with_its_whole_path_and_like_ones_share_a_line()
     _, notes = digest_of(history + busy())
 
     assert all("Gespeichert." in entry(notes, f"pfad={path}") for path in paths[1:])
-    assert "#28 ersetzen(" in entry(notes, "likewise #2, #26")
+    assert "#28 ersetzen(" in entry(notes, "same outcome in #2, #26")
 
 
 @pytest.mark.parametrize(
@@ -180,6 +180,29 @@ def test_records_are_kept_whole_with_their_owner_and_their_digits():
     boxes = re.findall(r'货物\[\d of 3\]: \{"箱号":"BOX(\d+)(\d)X","港口":"宁波","运费":\d+\.50', notes)
     assert len(boxes) == notes.count("箱号") > 12
     assert all(f"BOX{n}{k}X" in entry(notes, f"BL{n}77Z)") for n, k in boxes)
+
+
+def test_the_record_that_the_request_names_is_kept_and_an_indented_line_keeps_its_heading():
+    ports = ["Bergen", "Gdynia", "Sligo", "Cadiz", "Turku", "Varna", "Brest", "Genua", "Narvik", "Split"]
+    history = user("Zeig mir die Liegeplätze.")
+    for n, port in enumerate(ports):
+        berths = "\n".join(f"Steg {port} {k} bei den alten Speichern\n  Zugang: Z{n}{k}-771\n" for k in range(3))
+        history += step("get_hafen", {"ort": port, "lage": "am Fluss " * 60, "gebuehr": "nach Länge"}, nummer=n)
+        history += step("list_stege", berths, nummer=n)
+    _, notes = digest_of([*history, *user("Was kostet es in Gdynia?"), *busy(4)], 2_600)
+
+    assert '"ort":"Gdynia","gebuehr":"nach Länge"' in notes
+    shown = re.findall(r"(.*)\n  Zugang: Z(\d)(\d)", notes)
+    assert len(shown) == notes.count("Zugang") > 0
+    assert all(f"Steg {ports[int(n)]} {k}" in heading for heading, n, k in shown)
+
+
+def test_the_notes_say_how_many_changes_found_no_room_and_where_the_full_steps_start():
+    history = user("Alles umbuchen.") + [message for n in range(200) for message in step("umbuchen", "ok", platz=n)]
+    _, notes = digest_of(history, 2_000)
+
+    unlisted, tail = map(int, re.search(r"not listed: (\d+)\. Steps after #1 .* start at #(\d+)\.$", notes).groups())
+    assert 0 < unlisted == tail - 2 - notes.count("umbuchen(")
 
 
 def test_code_keeps_its_blank_lines_and_indents():

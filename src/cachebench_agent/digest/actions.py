@@ -24,7 +24,7 @@ _READING_COMMAND = re.compile(
 )
 _QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"")
 _COMMAND_BREAK = re.compile(r"&&|\|\|?|[;\n]")
-_WRITING_COMMAND = re.compile(r"(?<![\d&=-])>(?!&|>? ?/dev/null)|\b(sed|perl)\b[^|;]* -\w*i|\btee\b| -delete\b")
+_WRITING_COMMAND = re.compile(r"(?<![\d&=-])>(?!&|>? ?/(dev|tmp)/)|\b(sed|perl)\b[^|;]* -\w*i|\btee\b| -delete\b")
 _FILE = re.compile(r"(?<![\w.-])[\w-][\w.-]{0,80}\.[A-Za-z][A-Za-z0-9]{0,5}\b(?!\(|\.\w|/)")
 _PATH_NAME = re.compile(r"path|file", re.IGNORECASE)
 _OLD_TEXT = re.compile(r"old|search|find|before|original", re.IGNORECASE)
@@ -82,6 +82,10 @@ def actions_of(entries: Sequence[Entry]) -> dict[int, Action]:
         if (newest := latest.setdefault(_question(action), action)) is not action:
             action.latest_run = newest
             newest.earlier_runs.append(action)
+        if action.entry.command and "&&" in action.entry.command:
+            # A check that is run again as one link of a chain is run again all the same.
+            for link in action.entry.command[:_COMMAND_CHARACTERS].split("&&"):
+                latest.setdefault(_command_key(action.entry, link), action)
         action.later_edits = [edit for name in sorted(action.files) for edit in edits[name]]
         if action.edits_files and not action.entry.failed:
             for name in action.files:
@@ -96,8 +100,12 @@ def _question(action: Action) -> object:
         # A list that was turned down does not replace the one before.
         return entry.tool, entry.failed
     if entry.command:
-        return entry.tool, entry.command, *(entry.argument_texts.get(name) for name in ("workdir", "cwd"))
+        return _command_key(entry, entry.command)
     return entry.tool, *sorted(entry.argument_texts.items())
+
+
+def _command_key(entry: Entry, command: str) -> object:
+    return entry.tool, command.strip(), *(entry.argument_texts.get(name) for name in ("workdir", "cwd"))
 
 
 def _action(entry: Entry) -> Action:
@@ -113,6 +121,7 @@ def _action(entry: Entry) -> Action:
         files = set(_FILE.findall(command.partition("<<")[0])) if edits_files or not changes else set()
     else:
         reads = any(map(_READING_WORDS.fullmatch, words)) and not any(map(_CHANGING_WORDS.fullmatch, words))
+        reads = reads or list(entry.argument_texts) == ["url"]
         changes = not reads and entry.tool != TOOL_NAME
         short = {name: text for name, text in entry.argument_texts.items() if name not in entry.long_arguments}
         paths = [

@@ -12,7 +12,7 @@ TOOL_NAME = "earlier_conversation"
 NOTHING_KEPT = "[Earlier messages were removed to save space.]"
 # Nine letters and digits, which is the only form of id that Mistral accepts.
 _CALL_ID = "digest001"
-_RESUMING = "I have read those notes, and will carry on from where they end."
+_RESUMING = "I will carry on from those notes."
 _CARRY_ON = "[The newest steps follow in full.]"
 _OPENING_STEP_CHARACTERS = 400
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
+from itertools import chain
 
 from cachebench_agent.digest import quoting
 from cachebench_agent.digest.actions import actions_of
 from cachebench_agent.digest.cut import Cut
 from cachebench_agent.digest.history import History
-from cachebench_agent.digest.relevance import Relevance, is_state
+from cachebench_agent.digest.relevance import Relevance, is_change, is_state
 from cachebench_agent.digest.selection import Allowance, Selection
 from cachebench_agent.digest.sources import DETAILED_CHARACTERS, Frames, Removals, Source
 from cachebench_agent.digest.transcript import Entry, entries_of
@@ -36,7 +37,10 @@ def write_digest(
     asked = [source.entry.number for source in sources if source.entry.place in request]
     current = [f"#{number} user: {quoting.CURRENT_REQUEST}" for number in asked[:1]]
     opening = quoting.notes_opening(can_fetch=can_fetch)
-    frame = sum(map(count, (quoting.WORDS_OPENING, opening, quoting.STATE, quoting.STEPS, *current)))
+    request_number = asked[0] if asked and old and old[-1].entry.number > asked[0] else None
+    tail_number = next((source.entry.number for source in sources if source.entry.place >= cut.tail), None)
+    longest_closing = quoting.closing(len(old), request_number, tail_number)
+    frame = sum(map(count, (quoting.WORDS_OPENING, opening, quoting.STATE, quoting.STEPS, longest_closing, *current)))
     selection.fill([excerpt for source in old for excerpt in relevance.excerpts(source)], allowance.less(frame))
     last_edit = max((one.entry.number for one in sources if one.action and one.action.edits_files), default=0)
 
@@ -53,7 +57,10 @@ def write_digest(
             [title, *map(quoted, own)] for title, own in ((quoting.STATE, state), (quoting.STEPS, steps)) if own
         ]
         user_words = "\n".join([quoting.WORDS_OPENING, *words, *current])
-        notes = "\n".join([opening, *(line for section in sections for line in section)]) if sections else ""
+        listed = {number for source in kept for number in (source.entry.number, *selection.alike.get(source, ()))}
+        unlisted = sum(source.entry.number not in listed for source in old if is_change(source.action))
+        lines = [opening, *chain(*sections), quoting.closing(unlisted, request_number, tail_number)]
+        notes = "\n".join(filter(None, lines)) if sections or unlisted else ""
         if (excess := count(user_words) + count(notes) - allowance.most) <= 0:
             detailed = [source.entry.number for source in kept if source.is_detailed]
             return replace(cut, user_words=user_words, notes=notes, quoted=detailed)

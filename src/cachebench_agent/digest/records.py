@@ -49,8 +49,10 @@ def _split(text: str, path: str, depth: int, limit: int) -> Iterator[Record]:
         members = list(_members(text))
         if all(value[0] in "{[" for _, value in members) and (text[0] == "[" or len(members) > 1):
             for number, (key, value) in enumerate(members, 1):
-                place = f"{path}[{key or number} of {len(members)}]"
-                yield from _split(value, place, depth, _ITEM_CHARACTERS if value[0] == "{" else _SMALL_CHARACTERS)
+                place = _place(path, key, number, len(members))
+                yield from _split(
+                    value, place, depth, _SMALL_CHARACTERS if key and value[0] == "[" else _ITEM_CHARACTERS
+                )
         else:
             yield from _split_fields(members, text[0] + "%s" + text[-1], path, depth)
 
@@ -67,8 +69,11 @@ def _split_fields(members: list[tuple[str, str]], brackets: str, path: str, dept
             start, size = end, 0
     for number, (key, value) in enumerate(members, 1):
         if not _is_small(value):
-            name = ".".join(filter(None, [path, key[1:-1]])) if key else f"{path}[{number} of {len(members)}]"
-            yield from _split(value, name, depth + bool(small), _SMALL_CHARACTERS)
+            yield from _split(value, _place(path, key, number, len(members)), depth + bool(small), _SMALL_CHARACTERS)
+
+
+def _place(path: str, key: str, number: int, count: int) -> str:
+    return ".".join(filter(None, [path, key[1:-1]])) if key else f"{path}[{number} of {count}]"
 
 
 def _is_small(value: str) -> bool:

@@ -18,6 +18,8 @@ USER_WORDS, OPEN_PLAN, CHECKS, LEDGER, QUESTIONS = 1000.0, 400.0, 100.0, 30.0, 1
 _ANSWER, _REPLY = 2.0, 0.5
 # The rate of a result's text while it is new, of a file that is being edited, and of a document that the user named.
 _TEXT, _EDITED, _BRIEF = 0.3, 1.5, 3.0
+# The rate of a record or paragraph that has a name from the latest request.
+_ASKED_FOR = 6.0
 _HALF_LIFE = 20
 _CALL_WORTH = 20.0
 
@@ -35,6 +37,9 @@ _RULE = re.compile(
     re.IGNORECASE,
 )
 _LASTING_COMMAND = re.compile(r"\b(commit|push|merge|rebase|reset|checkout|create|delete|install|deploy|rm|mv|cp) ")
+# A word with a capital or a digit that does not start a sentence: a place, a product, a type in code.
+_NAME_IN_REQUEST = re.compile(r"(?<=[^.!?\n][ `'\"(])(?=\w*[A-ZÀ-ÞА-Я\d_])\w{4,}")
+_MOST_NAMES, _RARE_LINES = 20, 6
 _QUESTION_MARK = re.compile(r"[?\uff1f\u061f]")
 _DOCUMENT = re.compile(r"(?<![\w.-])[\w.-]+\.(?:md|rst|txt)\b")
 _CHECKBOX = re.compile(r"^\s*(?:[-*]|\d+\.) \[.\] ", re.MULTILINE)
@@ -57,6 +62,13 @@ def is_state(action: Action) -> bool:
     return action.latest_run is None and (action.plan is not None or is_check)
 
 
+def is_change(action: Action | None) -> bool:
+    """Whether a call belongs in the ledger. Other commands may only have looked at something, so they come later."""
+    if action is None or not action.changes or action.is_planning or action.plan is not None:
+        return False
+    return not action.entry.command or action.edits_files or bool(_LASTING_COMMAND.search(action.entry.heading))
+
+
 class Relevance:
     """Judges old entries by what the whole conversation, its tail included, has done since."""
 
@@ -74,6 +86,7 @@ class Relevance:
         self.answers = {reply: user for reply, user in pairwise(sources) if _is_short_answer(reply, user)}
         """The replies that a short answer of the user's needs beside it, each with that answer."""
         asked = "\n".join(source.entry.text[:_SHORT_MESSAGE_CHARACTERS] for source in said)
+        self._wanted = _lines_asked_for(sources, said[-1].entry.text if said and said[-1] not in self._long else "")
         self._briefs = _briefs(sources, set(_DOCUMENT.findall(asked)), ids_in(asked))
         replies = (source for source in reversed(sources) if source.entry.kind == "reply")
         self._checklist = next((source for source in replies if _CHECKBOX.search(source.entry.text)), None)
@@ -145,10 +158,10 @@ class Relevance:
             yield from _paragraphs(source, QUESTIONS, start=sum(not line.part for line in source.lines))
         elif is_state(action):
             yield Excerpt(source, [], self._newest_first(CHECKS, source))
-        elif action.changes and not (action.latest_run and action.entry.command):
-            # A command may only have looked at something, so the calls that surely changed something come first.
-            is_sure = action.edits_files or not action.entry.command or _LASTING_COMMAND.search(action.entry.heading)
-            yield Excerpt(source, [], self._newest_first(LEDGER if is_sure else _ANSWER, source))
+        elif is_change(action):
+            yield Excerpt(source, [], self._newest_first(LEDGER, source))
+        elif action.changes and not action.latest_run:
+            yield Excerpt(source, [], self._newest_first(_ANSWER, source))
         if source.is_detailed:
             holds = {value: self.values.worth(value) for value in self.values.in_heading(source)}
             yield Excerpt(source, [], holds=holds | {action.entry.heading: _CALL_WORTH})
@@ -170,7 +183,8 @@ class Relevance:
             fresh = [index for index in paragraph if index not in source.stale]
             holds = {value: worth for index in fresh for value, worth in by_line.get(index, {}).items()}
             own_rate = rate * (1 + self.values.used_in(source, paragraph)) ** 0.7
-            own_rate = max(own_rate, _BRIEF * (paragraph.start in brief))
+            is_asked_for = not self._wanted.get(source, set()).isdisjoint(paragraph)
+            own_rate = max(own_rate, _BRIEF * (paragraph.start in brief), _ASKED_FOR * is_asked_for)
             for text in (lines[index].text for index in fresh):
                 if len(text.strip()) >= _SHORTEST_DISTINCT_LINE:
                     holds[text.lstrip("+").strip()] = own_rate * len(text) / 3
@@ -192,12 +206,28 @@ def _is_short_answer(reply: Source, user: Source) -> bool:
     if (reply.entry.kind, user.entry.kind) != ("reply", "user"):
         return False
     if _QUESTION_MARK.search(reply.entry.text[-_ANSWER_CHARACTERS:]):
-        return len(user.entry.text) <= 4 * _SHORT_ANSWER_CHARACTERS
+        # An answer such as "My order is A-1234" explains itself.
+        return len(user.entry.text) <= 4 * _SHORT_ANSWER_CHARACTERS and not ids_in(user.entry.text)
     return len(user.entry.text) <= _SHORT_ANSWER_CHARACTERS and len(reply.entry.text) > _ANSWER_CHARACTERS
 
 
 def _is_rewritten(action: Action | None) -> bool:
     return action is not None and len(action.files) == 1 and any(edit.rewrites_file for edit in action.later_edits)
+
+
+def _lines_asked_for(sources: Sequence[Source], request: str) -> dict[Source, set[int]]:
+    """Return the lines of results that have a name which the latest request has, and few other lines do."""
+    wanted: dict[Source, set[int]] = {}
+    results = [source for source in sources if source.action and source.is_detailed]
+    for name in sorted(set(_NAME_IN_REQUEST.findall(request)))[:_MOST_NAMES]:
+        holders = [source for source in results if name in source.entry.text]
+        found = [
+            (one, index) for one in holders[:_RARE_LINES] for index, line in enumerate(one.lines) if name in line.text
+        ]
+        if len(holders) <= _RARE_LINES and len(found) <= _RARE_LINES:
+            for source, index in found:
+                wanted.setdefault(source, set()).update([index, *source.parts_of(index)])
+    return wanted
 
 
 def _briefs(sources: Sequence[Source], documents: set[str], ids: set[str]) -> dict[Source, int]:

@@ -122,7 +122,9 @@ class Source:
             # A read that fails says so at once. The first line of a file, or a list's first record, says nothing.
             first = self.lines[result[0]]
             chosen = [] if self.action.files or first.depth is not None else self._within(result[:1], at_least=0)
-        return sorted({*telling, *chosen} - self.stale)
+        # The label of a long JSON string says nothing without that string.
+        labels = {index for index in chosen if self.lines[index].depth and self.lines[index].text.endswith(":")}
+        return sorted({*telling, *chosen} - self.stale - labels)
 
     @cached_property
     def stale(self) -> set[int]:
@@ -178,12 +180,23 @@ class Source:
         count = next((count for count, size in enumerate(sizes) if size > characters), len(indexes))
         return list(indexes[: max(count, at_least)])
 
+    def parts_of(self, index: int) -> list[int]:
+        """Return the lines that belong to the record at `index`."""
+        return [part for part, owner in self._owners.items() if owner == index]
+
     @cached_property
     def _owners(self) -> dict[int, int]:
-        owners, last_at = {}, {}
+        """For a nested record, the one that it is in. For an indented line of a listing, the line that it is under."""
+        owners: dict[int, int] = {}
+        records: dict[tuple[str, int], int] = {}
+        heading, is_listing = None, self.action is not None and not self.action.files
         for index, line in enumerate(self.lines):
             if line.depth is not None:
-                last_at[line.part, line.depth] = index
-                if (line.part, line.depth - 1) in last_at:
-                    owners[index] = last_at[line.part, line.depth - 1]
+                records[line.part, line.depth] = index
+                if (line.part, line.depth - 1) in records:
+                    owners[index] = records[line.part, line.depth - 1]
+            elif not line.text[:1].isspace():
+                heading = index if line.text and not line.part and index >= self.frame[0] else None
+            elif is_listing and heading is not None:
+                owners[index] = heading
         return owners
