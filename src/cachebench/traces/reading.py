@@ -41,7 +41,7 @@ def read_traces(
     """
     calls_seen: set[int] = set()
     any_trace = False
-    for trace in _conversations(_found_in(list(map(os.fspath, paths)), warn, text, progress), text):
+    for trace in _conversations(_found_in([os.fspath(path) for path in paths], warn, text, progress), text):
         if _keep_new_calls(trace, calls_seen):
             any_trace = True
             trace.calls, trace.remarks = with_inner_calls(trace.calls), +trace.remarks

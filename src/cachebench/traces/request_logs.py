@@ -75,7 +75,6 @@ class _Conversation:
         if request.remarks:
             builder.remarks.update(request.remarks)
         builder.trace.context_window = request.context_window or builder.trace.context_window
-        builder.trace.project = builder.trace.project or request.project
         self.last = request
 
     def _add_earlier_calls(self) -> None:

@@ -44,7 +44,6 @@ class Request:
     response_id: str | None = None
     follows: str | None = None
     subagent: bool = False
-    project: str | None = None
     context_window: int | None = None
     remarks: Counter[str] = field(default_factory=Counter)
 

@@ -77,7 +77,8 @@ def with_inner_calls(calls: Iterable[TraceCall]) -> list[TraceCall]:
             if not inner.aside:
                 # What happened since the last request bears on the first step of this one.
                 inner.compacted, inner.prefix_changed, inner.results = call.compacted, call.prefix_changed, call.results
-                call.compacted, call.prefix_changed, call.results = False, call.prefix_changed and False, ()
+                call.compacted, call.results = False, ()
+                call.prefix_changed = None if call.prefix_changed is None else False
             call.compacted |= kind == "compaction"
             whole.append(inner)
         whole.append(call)
