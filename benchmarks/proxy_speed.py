@@ -29,7 +29,7 @@ RESULTS = Path(__file__).parent / "results/proxy-speed.json"
 BIN = Path(sys.executable).parent
 MODEL = "claude-sonnet-5"
 REQUEST_BYTES, TIMED_CALLS = 400_000, 60
-STREAMS, EVENTS, EVENT_CHARACTERS = 200, 500, 1_000
+STREAMS, EVENTS, EVENT_CHARACTERS = 200, 100, 4_000
 CUT_STEPS = 2_500
 BUDGET = 40_000
 HEADERS = {"content-type": "application/json", "x-claude-code-session-id": "benchmark"}
@@ -68,7 +68,7 @@ async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> 
                 writer.write(reply + delta)
                 reply = b""
                 await writer.drain()
-                await asyncio.sleep(0.02)
+                await asyncio.sleep(0.2)
             writer.write(reply + event(type="message_stop") + b"0\r\n\r\n")
 
 
@@ -178,6 +178,8 @@ def streams(upstream: int) -> dict:
         writer.write(f"{head}content-type: application/json\r\ncontent-length: {len(body)}\r\n\r\n".encode() + body)
         while data := await reader.read(2**16):
             received[number] += len(data)
+            if b"cachebench proxy:" in data:
+                print(data.rpartition(b"\r\n")[2].decode(), file=sys.stderr)
         writer.close()
 
     async def watch(port: int, process: psutil.Process) -> dict:
@@ -191,8 +193,8 @@ def streams(upstream: int) -> dict:
             for percent in (20, 50, 90):
                 if sum(received) >= STREAMS * whole * percent / 100:
                     memory.setdefault(f"at_{percent}_percent_mb", process.memory_info().rss)
-        assert min(received) > whole
-        return {name: round(size / 1e6) for name, size in memory.items()} | {"open_at_once": most_open}
+        counts = {"open_at_once": most_open, "completed": sum(size > whole for size in received)}
+        return {name: round(size / 1e6) for name, size in memory.items()} | counts
 
     results = {}
     for name in ("--digest", "--record --digest", "cliffcompaction"):

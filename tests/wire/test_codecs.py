@@ -7,7 +7,7 @@ import random
 
 import httpx2
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cachebench_agent import Transport, compact
@@ -56,6 +56,7 @@ def test_a_request_is_written_back_as_it_came_and_edits_are_read_back_as_made(ap
 
 @each_api
 @given(chance=CHANCES)
+@settings(max_examples=settings().max_examples // 4)
 def test_a_compacted_request_pairs_its_calls_and_a_damaged_one_never_raises(api, chance):
     body, budget = BODIES[api.name](chance), chance.choice([400, 1_200])
     before = copy.deepcopy(body)

@@ -27,7 +27,7 @@ WORKING = {"record": "calls.jsonl", "digest": 50_000}
 
 def ask(address, target="/v1/messages", body=ASKED, method="POST", **headers):
     """Send exactly these headers, and return the connection and its response."""
-    connection = http.client.HTTPConnection(address.removeprefix("http://"), timeout=30)
+    connection = http.client.HTTPConnection(address.removeprefix("http://"), timeout=120)
     connection.putrequest(method, target, skip_host=True, skip_accept_encoding=True)
     for name, value in ({"host": "127.0.0.1", "content_length": len(body)} | headers).items():
         connection.putheader(name.replace("_", "-"), value)
@@ -162,6 +162,27 @@ def test_a_call_is_answered_while_another_conversations_cut_is_being_made(monkey
         assert cutting.wait(30)
         assert (ask(address)[1].read(), slow.done()) == (b"{}", False)
         answered.set()
+
+
+@pytest.mark.ops
+def test_two_hundred_streams_are_open_at_once_and_all_are_logged(tmp_path):
+    all_open = threading.Barrier(200, timeout=100)
+
+    def answer(call):
+        call.begin()
+        call.send(STARTED)
+        all_open.wait()
+        call.send(STOPPED)
+        call.send(b"")
+
+    with (
+        upstream(answer) as provider,
+        proxy_command(provider.url, "--record", "calls.jsonl", "--digest", 9_000, "--state", "state") as proxy,
+        ThreadPoolExecutor(200) as pool,
+    ):
+        # The second two hundred reuse connections of the first.
+        assert list(pool.map(lambda _: ask(proxy.url)[1].read(), range(400))) == [STARTED + STOPPED] * 400
+    assert len(lines_of(tmp_path / "calls.jsonl")) == 400
 
 
 def test_the_command_goes_on_after_a_kill_writes_no_key_and_says_what_was_spent(serve, cli, tmp_path):

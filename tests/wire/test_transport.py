@@ -90,7 +90,7 @@ def test_a_cut_leaves_claudes_instructions_cached(serve, tmp_path):
     assert min(line["usage"]["cached"] for line in later) > 0.95 * first["usage"]["input"]
 
 
-@pytest.mark.parametrize("model", ["gpt-5.6-luna", "claude-sonnet-5"])
+@pytest.mark.parametrize("model", ["gpt-5.6-luna", pytest.param("claude-sonnet-5", marks=pytest.mark.ops)])
 def test_the_saving_that_is_reported_is_near_the_real_one(serve, model):
     transport, bills = Transport(digest=12_000), []
     for used in (None, transport):

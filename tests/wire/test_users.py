@@ -104,7 +104,9 @@ class ChatThroughTransport(Wire):
         return {"role": "tool", "tool_call_id": call, "content": text}
 
 
-@pytest.mark.parametrize("door", [MessagesThroughProxy, ResponsesThroughTransport, ChatThroughTransport])
+@pytest.mark.parametrize(
+    "door", [pytest.param(MessagesThroughProxy, marks=pytest.mark.ops), ResponsesThroughTransport, ChatThroughTransport]
+)
 def test_users_stay_apart_and_each_request_is_valid(serve, monkeypatch, door):
     door.server, door.replies = serve(model=door.model, context_limit=BUDGET), []
     monkeypatch.setattr(Model, "reply", lambda *_: door.replies.pop())

@@ -41,10 +41,14 @@ class _Handler(BaseHTTPRequestHandler):
         self.send(b"")
 
 
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 256
+
+
 @contextmanager
 def upstream(answer):
     """`answer` is given the handler of each request. The server's `seen` has their lines, headers and bodies."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
+    with _Server(("127.0.0.1", 0), _Handler) as server:
         server.answer, server.seen, server.url = answer, [], f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
         try:

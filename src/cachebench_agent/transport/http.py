@@ -25,6 +25,8 @@ else:
     _AnyTransport = object
 
 _REFUSED = (400, 413, 422)
+# These threads take turns with the event loop at the interpreter, so many more would starve the streams it relays.
+_WORKER_THREADS = 8
 _OTHER_MODEL_ROUTES = re.compile(r"(generateContent|rawPredict|/invoke|/converse|/api/chat)[\w-]*$", re.IGNORECASE)
 
 
@@ -222,9 +224,19 @@ class _AsyncStream:
 
 async def _in_thread[T](work: Callable[[], T]) -> T:
     # Both libraries bring anyio, which serves asyncio and trio alike.
-    from anyio import to_thread
+    from anyio import CapacityLimiter, to_thread
 
-    return await to_thread.run_sync(work)
+    if (workers := _workers().get(None)) is None:
+        _workers().set(workers := CapacityLimiter(_WORKER_THREADS))
+    return await to_thread.run_sync(work, limiter=workers)
+
+
+@cache
+def _workers() -> Any:
+    """Return the variable that holds each event loop's limit on our threads."""
+    from anyio.lowlevel import RunVar
+
+    return RunVar("cachebench_workers")
 
 
 def _library(request: Any) -> ModuleType:
