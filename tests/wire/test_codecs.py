@@ -174,7 +174,8 @@ def test_calls_that_are_streamed_under_one_index_stay_apart():
 def test_damaged_requests_and_replies_pass_through_the_transport_unharmed(tmp_path_factory, api, chance):
     received = []
     body = json.dumps(damage(BODIES[api.name](chance), chance) | {"model": "gpt-5"}).encode()
-    reply = events(*(one for one in damage(STREAMS[api.name], chance) if isinstance(one, dict))).encode()
+    damaged = (one for one in damage(STREAMS[api.name], chance) if isinstance(one, dict))
+    reply = events(*damaged).encode(errors="surrogatepass")
     reply = reply[: chance.choice([len(reply), chance.randint(0, len(reply))])]
 
     def upstream(request):

@@ -1,10 +1,10 @@
 """What the calls so far cost, and what they would have cost without compaction."""
 
 import threading
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from cachebench_agent.conversation import Message, Request, Usage
-from cachebench_agent.digest.tokens import estimate_tokens
 from cachebench_agent.transport.compaction import Compacted
 
 
@@ -58,7 +58,7 @@ def usage_if_sent_whole(usage: Usage, request: Request, compacted: Compacted) ->
     if not usage.input or compacted.compaction.removed_tokens <= 0:
         return usage
     whole = usage.input + compacted.compaction.removed_tokens
-    new = sum(estimate_tokens(message.rendered()) for message in _since_last_call(request))
+    new = whole * _characters(_since_last_call(request)) // _characters(request.messages)
     cached, reason = usage.cached or 0, compacted.compaction.reason
     if reason in ("forced", "paying"):
         # The cut broke a cache that would have held all but what is new.
@@ -77,6 +77,11 @@ def _since_last_call(request: Request) -> list[Message]:
             break
         new.append(message)
     return new
+
+
+def _characters(messages: Sequence[Message]) -> int:
+    texts = sum([len(message.text) for message in messages])
+    return len(messages) + texts + sum([len(call.arguments) for message in messages for call in message.calls])
 
 
 def _counted(number: int, noun: str) -> str:

@@ -52,7 +52,8 @@ class BodyParser:
         self._older: dict[str, _Item] = {}
 
     def parse(self, content: bytes) -> Json:
-        text, body = content.decode("utf-8-sig"), {}
+        text = content.decode("utf-8-sig")
+        body: Json = {}
         mark, at = _expect(text, 0, "{")
         while mark != "}" and (body or not text.startswith("}", at)):
             name, at = _DECODER.raw_decode(text, at)
