@@ -222,7 +222,8 @@ def _runnable(rows: Iterable[Row | None]) -> list[Row]:
 
 def _again(report: CellReport, rows: Iterable[Row], **extra: Any) -> str:
     """Return the command that runs some of the cell's rows again, at the same prices unless `extra` says otherwise."""
-    return command_for(report.cell, (row.strategy for row in rows), report.bar, **{"prices": report.prices} | extra)
+    extra.setdefault("prices", report.prices)
+    return command_for(report.cell, (row.strategy for row in rows), report.bar, **extra)
 
 
 def _run_usd(rows: Iterable[Row]) -> float:

@@ -35,7 +35,8 @@ def anchored(context: StrategyContext, **arguments: Any) -> "AnchoredCompactionS
         maf.MinimumGainAnchoredCompactionStrategy if has_minimum else maf.AnchoredCompactionStrategy,
         max_input_tokens=context.max_input_tokens,
         tokenizer=context.tokenizer,
-        **dict(options) | {"keep_tokens": options.keep_tokens or None},
+        keep_tokens=options.keep_tokens or None,
+        **options.model_dump(exclude={"keep_tokens"}),
         rewrite_result_text=RESULT_HOOKS.get(context.settings["result_rewrite_profile"]),
         **arguments,
     )
