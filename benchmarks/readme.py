@@ -3,8 +3,6 @@
 from benchmarks import digest_tables, fidelity_tables, log_tables, speed_tables
 from benchmarks.tables import RESULTS
 
-SHOWN_STRATEGIES = {"digest", "none", "context_window", "truncation", "sliding_window"}
-
 
 def headlines() -> str:
     lines = [
@@ -16,20 +14,16 @@ def headlines() -> str:
     return "\n".join(f"- {line}" for line in lines)
 
 
+def finding() -> str:
+    return _excerpt("demo-audit.txt", "These logs cost", "1. ")
+
+
 def demo() -> str:
-    """Shorten the demo's output by leaving out whole lines."""
-    audit, run = ((RESULTS / name).read_text().split("\n\n") for name in ("demo-audit.txt", "demo.txt"))
-    table, verdict, shipping = (_starting(run, opening) for opening in ("strategy ", "VERDICT", "To ship it"))
-    heading, *lines = table.splitlines()
-    rows = [heading]
-    for line in lines:
-        if line.startswith("--"):
-            group = [line]
-        elif line.split()[0] in SHOWN_STRATEGIES:
-            rows, group = [*rows, *group, line], []
-    blocks = [audit[0], run[0].partition("\n")[0], "\n".join(rows), verdict.partition("\n- ")[0], shipping]
-    return "```text\n" + "\n\n".join(blocks) + "\n```"
+    return _excerpt("demo.txt", "SIMULATED", "strategy ", "VERDICT")
 
 
-def _starting(paragraphs: list[str], opening: str) -> str:
-    return next(paragraph for paragraph in paragraphs if paragraph.startswith(opening))
+def _excerpt(output: str, *openings: str) -> str:
+    """Quote the first paragraph with each opening, from what `make bench-demo` stored."""
+    paragraphs = (RESULTS / output).read_text().split("\n\n")
+    quoted = [next(text for text in paragraphs if text.startswith(opening)) for opening in openings]
+    return "```text\n" + "\n\n".join(quoted) + "\n```"

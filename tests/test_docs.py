@@ -4,11 +4,14 @@ import runpy
 import shlex
 import shutil
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 
-from benchmarks import fidelity
+import cachebench
+from benchmarks import fidelity, readme
+from cachebench.pricing.lists import listed_rates
 from scripts.update_docs import pages, refreshed
 from tests.support import ROOT
 
@@ -24,16 +27,19 @@ def test_generated_tables_are_current_and_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-@pytest.mark.parametrize("page", WITH_COMMANDS, ids=lambda page: str(page.relative_to(ROOT)))
-def test_the_offline_commands_run(cli, page, monkeypatch):
-    """Without Prefect, whose server the flows' own tests start."""
+def run_blocks(cli, monkeypatch, page, kind):
+    """Run a page's `sh KIND` blocks, and return what each cachebench command printed.
+
+    They run without Prefect, whose server the flows' own tests start.
+    """
     text = page.read_text()
     monkeypatch.setattr(sys, "path", list(sys.path))
     for folder in ("examples", "scripts"):
         shutil.copytree(ROOT / folder, folder)
     for source, name in re.findall(r"```python\n(# (\S+\.py)\n.*?)```", text, re.DOTALL):
         Path(name).write_text(source)
-    for line in "".join(re.findall(r"```sh offline\n(.*?)```", text, re.DOTALL)).splitlines():
+    printed = []
+    for line in "".join(re.findall(rf"```sh {kind}\n(.*?)```", text, re.DOTALL)).replace("\\\n", "").splitlines():
         program, *arguments = shlex.split(line, comments=True)
         if program == "python":
             monkeypatch.setattr(sys, "argv", arguments)
@@ -41,6 +47,34 @@ def test_the_offline_commands_run(cli, page, monkeypatch):
         else:
             result = cli(*arguments, *["--no-prefect"] * (arguments[0] in RUNS_A_FLOW))
             assert result.code == 0, (line, result)
+            printed.append(" ".join(result.out.split()))
+    return printed
+
+
+@pytest.mark.parametrize("page", WITH_COMMANDS, ids=lambda page: str(page.relative_to(ROOT)))
+def test_the_offline_commands_run(cli, page, monkeypatch):
+    assert run_blocks(cli, monkeypatch, page, "offline")
+
+
+@pytest.mark.parametrize("conversations", [1, pytest.param(None, marks=pytest.mark.ops, id="as-written")])
+@pytest.mark.parametrize("recipe", ["agent-framework.md", "any-agent.md"])
+def test_a_recipe_leads_to_a_lower_bill(cli, serve, monkeypatch, recipe, conversations):
+    monkeypatch.syspath_prepend(ROOT / "examples")
+    warehouse, page = import_module("warehouse"), ROOT / "docs" / recipe
+    monkeypatch.setattr(warehouse, "CONVERSATIONS", conversations or warehouse.CONVERSATIONS)
+    serve(model=warehouse.MODEL, rates=listed_rates(warehouse.MODEL, None))
+
+    audit, _, forecast, *_ = run_blocks(cli, monkeypatch, page, "sim-server")
+
+    assert re.search(r"^> (.*)", page.read_text(), re.MULTILINE)[1] in audit
+    assert "Use digest" in forecast
+    before, fixed, compacted = (
+        cachebench.audit(next(Path("runs").glob(f"*/{name}.jsonl"))) for name in ("before", "fixed", "digest")
+    )
+    assert before.usd > fixed.usd > compacted.usd
+    assert not fixed.findings
+    last_call = json.loads(next(Path("runs").glob("*/digest.jsonl")).read_text().splitlines()[-1])
+    assert last_call["reply"][-1]["text"].count("TL-") == warehouse.CRATES
 
 
 def test_the_stored_fidelity_results_are_what_the_code_gives_today():
@@ -51,11 +85,14 @@ def test_the_stored_fidelity_results_are_what_the_code_gives_today():
     assert costs == pytest.approx(expected, rel=1e-9), "run `make bench-fidelity docs`"
 
 
-def test_the_readmes_demo_is_what_the_demo_prints(cli, monkeypatch):
-    readme = (ROOT / "README.md").read_text()
+def test_the_readmes_finding_is_what_the_audit_prints(cli, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["sample_logs.py", "logs"])
     runpy.run_path(str(ROOT / "scripts/sample_logs.py"), run_name="__main__")
-    assert cli("audit", "logs").out.splitlines()[0] in readme, "run `make bench-demo docs`"
+    printed = cli("audit", "logs").out.splitlines()
+    assert set(readme.finding().splitlines()[1:-1]) <= set(printed), "run `make bench-demo docs`"
+
+
+def test_the_readmes_comparison_is_what_the_demo_prints(cli):
     shown = cli("live", "--config", ROOT / "examples/demo.toml", "--strategies", "digest", "--no-prefect").out
     figures = next(line.split() for line in shown.splitlines() if line.startswith("digest"))
-    assert figures in [line.split() for line in readme.splitlines()], "run `make bench-demo docs`"
+    assert figures in [line.split() for line in readme.demo().splitlines()], "run `make bench-demo docs`"
