@@ -56,6 +56,10 @@ class Planned:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
 
+    def __reduce__(self) -> tuple[type[str], tuple[str]]:
+        """Prefect pickles a flow's parameters for each task in another process. Those tasks need only their job."""
+        return str, ("<Planned>",)
+
 
 @flow(name="trials", persist_result=False, validate_parameters=False)
 def trials(planned: Planned) -> RunResult:

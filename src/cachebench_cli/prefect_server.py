@@ -96,7 +96,12 @@ def prefect_server(*imports: str) -> Iterator[None]:
     loaded while the server starts.
     """
     _prepare_environment()
-    from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
+    from prefect.settings import (
+        PREFECT_API_URL,
+        PREFECT_LOGGING_TO_API_ENABLED,
+        get_current_settings,
+        temporary_settings,
+    )
 
     if get_current_settings().api.url:
         while _started_early:
@@ -109,7 +114,8 @@ def prefect_server(*imports: str) -> Iterator[None]:
             import_module(module)
         url = server.wait()
         _temporary_urls.add(url)
-        with temporary_settings({PREFECT_API_URL: url}):
+        # Nobody could read the logs on this server, so none are sent to it.
+        with temporary_settings({PREFECT_API_URL: url, PREFECT_LOGGING_TO_API_ENABLED: False}):
             try:
                 yield
             finally:

@@ -63,6 +63,7 @@ class CommandLauncher(Launcher, ExitStack):
 
         from cachebench_flows.trials import COMMAND_TAG, NO_UI_TAG, BenchmarkFailed, Planned, trials
 
+        flow: Any
         flow, parameters = self._flow() if self._flow else (trials, {"planned": Planned(plan)})
         started: list[str] = []
         try:

@@ -6,7 +6,7 @@ import pytest
 import cachebench
 from cachebench_flows.trace import trace
 from tests.flows.runs import Observed, deployed
-from tests.support import ROOT, records
+from tests.support import ROOT, finish, records, spawn
 
 CHAT = str(ROOT / "examples/support-chat.json")
 
@@ -37,3 +37,10 @@ def test_tune_runs_on_a_configured_server_and_sends_it_no_conversation(cli, pref
     assert cli("tune", "chat.json", "--strategies", "truncation", "--budget", 900).code == 0
     seen = Observed(prefect, tasks=3)
     assert (seen.state, seen.run.parameters) == ("Completed", {"planned": "<Planned>"})
+
+
+@pytest.mark.ops
+def test_a_commands_plan_runs_in_other_processes(prefect):
+    flags = ["--strategies=truncation", "--runner=processes", "--concurrency=1", "--results=results"]
+    result = finish(spawn("trace", CHAT, *flags), timeout=600)
+    assert (result.code, [record.status for record in records()]) == (0, ["completed"] * 2), result.err
