@@ -19,6 +19,15 @@ class ToolSpec(NamedTuple):
     parameters: Mapping[str, Any]
 
 
+def provider_tool(settings: Mapping[str, Any]) -> ToolSpec:
+    """Describe a tool that has settings in place of a schema. Those of an MCP server hold its credentials."""
+    private = ("authorization", "authorization_token", "headers", "server_url", "url")
+    shown = {key: value for key, value in settings.items() if key not in ("type", "name", "description", *private)}
+    return ToolSpec(
+        str(settings.get("name") or settings.get("type") or ""), str(settings.get("description") or ""), shown
+    )
+
+
 class Attachment(NamedTuple):
     """Content that is neither text nor a tool call. It is sent as it came, or left out whole.
 

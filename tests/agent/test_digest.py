@@ -355,16 +355,19 @@ def test_sessions_that_share_an_agent_stay_apart_and_a_cleared_history_forgets_i
     assert len(client.prompts[-1]) == 3
 
 
-def test_what_a_context_provider_adds_is_sent_on_every_call():
+@pytest.mark.parametrize("example", [[], [Message("assistant", ["An answer in the style that is wanted."])]])
+def test_what_a_context_provider_adds_is_sent_on_every_call(example):
     class Profile(ContextProvider):
         async def before_run(self, *, context, **_):
-            context.extend_messages(self, [Message("user", [f"Profile: {prose(400)}"])])
+            context.extend_messages(self, [Message("user", [f"Profile: {prose(400)}"]), *example])
 
     client = ScriptedClient()
     providers = [Profile("profile"), InMemoryHistoryProvider()]
     converse(client, lambda: agent_of(client, middleware=[Digest(BUDGET)], context_providers=providers), lookups(12))
 
     assert "Excerpts" in text_of(client.prompts[-1])
+    assert max(client.bills) <= BUDGET
+    assert all(message.text in text_of(client.prompts[-1], "assistant") for message in example)
     assert all(prompt[0].text == f"Profile: {prose(400)}" for prompt in client.prompts)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from agent_framework import Agent, AgentSession, Content, FunctionTool, InMemoryHistoryProvider, Message
 
-from cachebench_agent import Digest
+from cachebench_agent import Digest, Recorder
 from tests.agent.scripted import ScriptedClient, Step, Turn, agent_of, converse, on_the_wire, prose, text_of
 from tests.agent.test_digest import assert_calls_are_paired, broken_prefixes, cuts, lookups, play
 from tests.agent.users import BUDGET, USERS, SharedDoor, check_users_stay_apart
@@ -261,3 +261,12 @@ def test_text_that_is_not_valid_unicode_and_media_do_not_stop_a_cut(caplog):
     assert cuts(counters)
     assert "[image/png, no longer attached]" in text_of(client.prompts[-1])
     assert not caplog.records
+
+
+def test_the_credentials_of_a_hosted_tool_are_not_recorded(tmp_path):
+    server = {"type": "mcp", "server_label": "stock", "authorization": "opensesame", "headers": {"X-Pass": "mellon"}}
+    client = ScriptedClient()
+    converse(client, lambda: agent_of(client, tools=[server], middleware=[Recorder(tmp_path / "log")]), [Turn("Hi.")])
+
+    log = (tmp_path / "log").read_text()
+    assert ("stock" in log, "opensesame" in log, "mellon" in log) == (True, False, False)

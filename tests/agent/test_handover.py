@@ -39,6 +39,10 @@ def busy(files=14):
     return steps
 
 
+def weather():
+    return [message for n in range(11) for message in step("get_wetter", "ruhige See. " * 150, tag=n)]
+
+
 def digest_of(history, budget=4_000):
     """Return the user's words and the notes, as they are sent."""
     sent = compact({"model": "m", "messages": history}, budget, api="chat", state={})["messages"]
@@ -103,8 +107,7 @@ def test_every_change_is_listed_with_its_whole_path_and_like_ones_share_a_line()
 def test_a_patch_is_listed_with_its_file_and_what_it_removed_is_gone(patch):
     before = step("view_source", "func turn() {\n\tsweep(SLOW_ARC)\n\n\tping(ECHO_DEPTH)\n}", path="bruecke/radar.go")
     found = step("sh", "bruecke/radar.go:2:\tsweep(SLOW_ARC)", cmd="grep -rn sweep bruecke")
-    weather = [message for n in range(6) for message in step("get_wetter", "ruhige See. " * 150, tag=n)]
-    _, notes = digest_of([*user("Schneller."), *before, *found, *step("flicken", "ok", diff=patch), *weather], 3_000)
+    _, notes = digest_of([*user("Schneller."), *before, *found, *step("flicken", "ok", diff=patch), *weather()], 3_000)
 
     assert "on bruecke/radar.go returned: ok" in entry(notes, "flicken(")
     assert "ping(ECHO_DEPTH)" in entry(notes, "view_source(path=bruecke/radar.go) (before the edit in #4)")
@@ -203,6 +206,52 @@ def test_the_notes_say_how_many_changes_found_no_room_and_where_the_full_steps_s
 
     unlisted, tail = map(int, re.search(r"not listed: (\d+)\. Steps after #1 .* start at #(\d+)\.$", notes).groups())
     assert 0 < unlisted == tail - 2 - notes.count("umbuchen(")
+
+
+def test_calls_that_only_look_alike_are_not_taken_for_one_another():
+    history = [
+        *user("Überall neu starten."),
+        *step("ssh", "Dienst antwortet nicht", host="nord", command="systemctl restart funk"),
+        *step("ssh", "läuft", host="sued", command="systemctl restart funk"),
+        *step("verschicken", "PK-1001", an=[{"name": "Ole Berg", "state": "WA"}]),
+        *step("verschicken", "PK-1002", an=[{"name": "Ida Lund", "state": "OR"}]),
+        *step("view_source", "WARTEZEIT_MAX = 30", path="/srv/funk/config.py"),
+        *step("ersetzen", "ok", path="radar/config.py", old="WARTEZEIT_MAX = 30", new="WARTEZEIT_MAX = 45"),
+        *step("sh", "".join(f"{7001 + n}|Kiste|40\n" for n in range(6)), cmd="sqlite3 lager 'select * from k'"),
+    ]
+    _, notes = digest_of([*history, *weather()])
+
+    assert not re.search("older run|How things stand|before the edit", notes)
+    for shown in ("antwortet nicht", "PK-1001", "funk/config.py) returned: WARTEZEIT_MAX = 30", "7003|Kiste|40"):
+        assert shown in notes
+
+
+def test_parallel_calls_with_one_id_each_keep_their_result():
+    (first, refused), (second, accepted) = step("storno", "abgelehnt", nr=1), step("storno", "angenommen", nr=2)
+    first["tool_calls"].append(second["tool_calls"][0] | {"id": refused["tool_call_id"]})
+    _, notes = digest_of([*user("Beide."), first, refused, refused | {"content": accepted["content"]}, *weather()])
+
+    assert "storno(nr=1) returned: abgelehnt\n#3 storno(nr=2) returned: angenommen" in notes
+
+
+def test_half_an_emoji_in_json_does_not_make_the_notes_unsendable():
+    cut_short = step("posten", json.dumps({"text": "Ahoi " * 70 + "NR-4471 \ud83d"}), text="Ahoi \ud83d")
+    _, notes = digest_of([*user("Poste."), *cut_short, *weather()])
+
+    assert b"posten(text=Ahoi ?)" in notes.encode()
+
+
+def test_a_cut_keeps_a_providers_late_result_with_the_reply_that_called_it():
+    messages = user("Rechne.")
+    for n in range(12):
+        late = [{"type": "code_execution_tool_result", "tool_use_id": f"s{n - 1}", "content": {}}] * (n % 2)
+        asked = [{"type": "server_tool_use", "id": f"s{n}", "name": "code_execution", "input": {}}] * (1 - n % 2)
+        call = {"type": "tool_use", "id": f"t{n}", "name": "messen", "input": {}}
+        result = {"type": "tool_result", "tool_use_id": f"t{n}", "content": "ruhige See. " * 100}
+        messages += [{"role": "assistant", "content": [*late, *asked, call]}, {"role": "user", "content": [result]}]
+    sent = json.dumps(compact({"model": "m", "max_tokens": 9, "messages": messages}, 2_000, api="messages"))
+
+    assert re.findall(r'"tool_use_id": "(s\d+)', sent) == re.findall(r'"id": "(s\d+)', sent) == ["s10"]
 
 
 def test_code_keeps_its_blank_lines_and_indents():

@@ -9,7 +9,7 @@ from agent_framework import ChatContext, ChatResponse, FunctionTool, ResponseStr
 from agent_framework import Message as FrameworkMessage
 
 from cachebench_agent.agent_framework.messages import read_messages
-from cachebench_agent.conversation import Message, Request, ToolSpec, Usage
+from cachebench_agent.conversation import Message, Request, ToolSpec, Usage, provider_tool
 from cachebench_agent.wire.usage import read_usage, response_usage
 
 SENT_KEY = "cachebench_sent"
@@ -84,8 +84,9 @@ def _tools_of(options: Mapping[str, Any]) -> tuple[ToolSpec, ...]:
     schemas = [tool.to_json_schema_spec() if isinstance(tool, FunctionTool) else tool for tool in listed]
     functions = [schema.get("function", schema) for schema in schemas if isinstance(schema, Mapping)]
     return tuple(
-        # A tool that the provider runs has a type and its settings, in place of a name and parameters.
-        ToolSpec(one.get("name") or one.get("type", ""), one.get("description") or "", one.get("parameters", one))
+        ToolSpec(one.get("name", ""), one.get("description") or "", one["parameters"])
+        if "parameters" in one
+        else provider_tool(one)
         for one in functions
     )
 

@@ -14,7 +14,6 @@ from cachebench_agent.digest.providers import SIGNED_THINKING
 
 ATTRIBUTION_KEY = "_attribution"
 
-_NO_REPLY = ""
 _MEDIA = frozenset({"data", "uri", "hosted_file"})
 # The framework keeps these for itself, and no model sees them.
 _BOOKKEEPING = frozenset({"usage", "function_approval_request", "function_approval_response"})
@@ -35,11 +34,11 @@ def provider_of(message: FrameworkMessage) -> str | None:
 
 
 def read_messages(messages: Sequence[FrameworkMessage]) -> tuple[Message, ...]:
-    """A user message is transient if it comes from another provider than the one that loaded the replies."""
-    history = next((provider_of(message) for message in messages if message.role == "assistant"), _NO_REPLY)
+    """A message is transient if it comes from a context provider that is not the history."""
+    history = _history_providers(messages)
     read: list[Message] = []
     for index, message in enumerate(messages):
-        transient = message.role == "user" and history != _NO_REPLY and provider_of(message) not in (None, history)
+        transient = provider_of(message) not in history and message.role not in ("system", "developer")
         run: list[Content] = []
         for content in message.contents:
             if content.type != "function_result":
@@ -48,7 +47,7 @@ def read_messages(messages: Sequence[FrameworkMessage]) -> tuple[Message, ...]:
             if run:
                 read.append(_said(_Source(index, message, run), transient))
                 run = []
-            read.append(_result(_Source(index, message, (content,))))
+            read.append(_result(_Source(index, message, (content,)), transient))
         if run or not message.contents:
             read.append(_said(_Source(index, message, run), transient))
     return tuple(read)
@@ -81,13 +80,20 @@ def write_messages(prompt: Sequence[Message], read: Sequence[Message]) -> list[F
     return written
 
 
-def _result(source: _Source) -> Message:
+def _history_providers(messages: Sequence[FrameworkMessage]) -> set[str | None]:
+    """A message names only its provider's class. If none is named for history, those that load replies are taken."""
+    loaded = [(message, message.additional_properties.get(ATTRIBUTION_KEY) or {}) for message in messages]
+    named = {source.get("source_id") for _, source in loaded if "History" in source.get("source_type", "")}
+    return {None} | (named or {source.get("source_id") for message, source in loaded if message.role == "assistant"})
+
+
+def _result(source: _Source, transient: bool) -> Message:
     """Clients send a result's items when there are any, and its `result` only otherwise."""
     (result,) = source.contents
     items = result.items or ()
     text = _text(items) if items else "" if result.result is None else str(result.result)
     media = tuple(_attachments(item for item in items if item.type in _MEDIA)) if items else ()
-    return Message("tool", text, (), result.call_id or "", result.exception is not None, media, original=source)
+    return Message("tool", text, (), result.call_id or "", result.exception is not None, media, transient, source)
 
 
 def _said(source: _Source, transient: bool) -> Message:

@@ -3,7 +3,7 @@
 import json
 
 from cachebench_agent.conversation import Message, arguments_text
-from cachebench_agent.digest.transcript import arguments_of
+from cachebench_agent.digest.transcript import arguments_of, encodable
 
 _NOTE = "\n[... clipped: {:,} characters were left out here to fit the context window ...]\n"
 # Hundreds of parallel results leave no room for the whole note in each.
@@ -40,6 +40,6 @@ def _clipped_arguments(arguments: str, limit: int) -> str:
     for name, value in arguments_of(arguments).items():
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         shortened[name] = value if (short := clip(text, limit)) is text else short
-    text = arguments_text(shortened)
+    text = encodable(arguments_text(shortened))
     fits = len(text) <= _ARGUMENT_TEXTS * (limit + len(_NOTE))
     return text if fits else arguments_text({"clipped": clip(arguments, limit)})

@@ -13,7 +13,7 @@ from cachebench_agent.digest.history import History
 from cachebench_agent.digest.lines import lines_of
 from cachebench_agent.digest.quoting import as_quoted
 from cachebench_agent.digest.state import MemoryStore
-from cachebench_agent.digest.transcript import Entry, arguments_of, entries_of
+from cachebench_agent.digest.transcript import Entry, arguments_of, encodable, entries_of
 
 PENDING = "[Digest puts the answer here, in the prompt that it sends.]"
 TOOL = ToolSpec(
@@ -65,7 +65,7 @@ def _answer(entries: Sequence[Entry], arguments: Mapping[str, Any]) -> str:
         text = "\n".join(_matches(entries, search.casefold())) or "No earlier step has that text."
     else:
         text = "Give a step or a search."
-    return _page(text, max(int(page), 1) if page.isdecimal() and len(page) < 9 else 1)
+    return _page(encodable(text), max(int(page), 1) if page.isdecimal() and len(page) < 9 else 1)
 
 
 def _whole(entry: Entry) -> str:

@@ -77,6 +77,10 @@ class History:
         for place, message in enumerate(self.dialogue):
             for call in message.calls:
                 called_at[call.id] = place
+            others = [label for kind, label, _ in message.attachments if kind == "other"]
+            if others and others[0].endswith("result") and message.role == "assistant":
+                # A tool that the provider runs was called in the reply before, and has only now answered.
+                between.add(place)
             if message.role == "tool":
                 between.update(range(called_at.get(message.answers_call, place) + 1, place))
         return [place for place in self.steps if place not in between]

@@ -30,7 +30,10 @@ class Line(NamedTuple):
 
 
 def lines_of(text: str, part: str = "", *, most: int, is_result: bool = False, as_records: bool = False) -> list[Line]:
-    """Of a text longer than `most` characters, only the start and the end are read."""
+    """Of a text longer than `most` characters, only the start and the end are read.
+
+    Without `as_records`, a result is a file's text, and loses the line numbers that a tool has put before it.
+    """
     if len(text) > most:
         start, end = text[: most * 3 // 4], text[-most // 4 :]
         # A line that was cut through would be quoted as if it were whole.
@@ -43,7 +46,7 @@ def lines_of(text: str, part: str = "", *, most: int, is_result: bool = False, a
             own = _plain_lines(record.text, part) if record.is_text else [Line(record.text, part)]
             lines += (line._replace(depth=record.depth) for line in own)
         return [*lines, *_plain_lines(found[1], part)]
-    return list(_plain_lines(text, part, may_be_listing=is_result))
+    return list(_plain_lines(text, part, may_be_listing=is_result and not as_records))
 
 
 def _plain_lines(text: str, part: str, *, may_be_listing: bool = False) -> Iterator[Line]:

@@ -11,7 +11,7 @@ from cachebench_agent.digest.history import History
 from cachebench_agent.digest.relevance import Relevance, is_change, is_state
 from cachebench_agent.digest.selection import Allowance, Selection
 from cachebench_agent.digest.sources import DETAILED_CHARACTERS, Frames, Removals, Source
-from cachebench_agent.digest.transcript import Entry, entries_of
+from cachebench_agent.digest.transcript import Entry, encodable, entries_of
 
 # Details are looked for in this much of the newest text, and in what the last cut quoted. So the time that a cut
 # takes follows what is new. The user's words, the plan and the ledger come from the whole conversation.
@@ -63,7 +63,7 @@ def write_digest(
         notes = "\n".join(filter(None, lines)) if sections or unlisted else ""
         if (excess := count(user_words) + count(notes) - allowance.most) <= 0:
             detailed = [source.entry.number for source in kept if source.is_detailed]
-            return replace(cut, user_words=user_words, notes=notes, quoted=detailed)
+            return replace(cut, user_words=encodable(user_words), notes=encodable(notes), quoted=detailed)
         selection.give_up(excess)
     return cut
 

@@ -18,10 +18,7 @@ USER_WORDS, OPEN_PLAN, CHECKS, LEDGER, QUESTIONS = 1000.0, 400.0, 100.0, 30.0, 1
 _ANSWER, _REPLY = 2.0, 0.5
 # The rate of a result's text while it is new, of a file that is being edited, and of a document that the user named.
 _TEXT, _EDITED, _BRIEF = 0.3, 1.5, 3.0
-# The rate of a record or paragraph that has a name from the latest request.
-_ASKED_FOR = 6.0
 _HALF_LIFE = 20
-_CALL_WORTH = 20.0
 
 _SHORT_MESSAGE_CHARACTERS = 2_000
 _ANSWER_CHARACTERS = 240
@@ -42,7 +39,7 @@ _NAME_IN_REQUEST = re.compile(r"(?<=[^.!?\n][ `'\"(])(?=\w*[A-ZÀ-ÞА-Я\d_])\w
 _MOST_NAMES, _RARE_LINES = 20, 6
 _QUESTION_MARK = re.compile(r"[?\uff1f\u061f]")
 _DOCUMENT = re.compile(r"(?<![\w.-])[\w.-]+\.(?:md|rst|txt)\b")
-_CHECKBOX = re.compile(r"^\s*(?:[-*]|\d+\.) \[.\] ", re.MULTILINE)
+_CHECKBOX = re.compile(r"^[ \t]*(?:[-*]|\d+\.) \[.\] ", re.MULTILINE)
 
 
 @dataclass
@@ -164,7 +161,7 @@ class Relevance:
             yield Excerpt(source, [], self._newest_first(_ANSWER, source))
         if source.is_detailed:
             holds = {value: self.values.worth(value) for value in self.values.in_heading(source)}
-            yield Excerpt(source, [], holds=holds | {action.entry.heading: _CALL_WORTH})
+            yield Excerpt(source, [], holds=holds)
 
     def _details(self, source: Source) -> Iterator[Excerpt]:
         """Offer a file or a reply in whole paragraphs. In a listing or a log, each line or record stands alone."""
@@ -184,7 +181,7 @@ class Relevance:
             holds = {value: worth for index in fresh for value, worth in by_line.get(index, {}).items()}
             own_rate = rate * (1 + self.values.used_in(source, paragraph)) ** 0.7
             is_asked_for = not self._wanted.get(source, set()).isdisjoint(paragraph)
-            own_rate = max(own_rate, _BRIEF * (paragraph.start in brief), _ASKED_FOR * is_asked_for)
+            own_rate = max(own_rate, _BRIEF * (paragraph.start in brief), QUESTIONS * is_asked_for)
             for text in (lines[index].text for index in fresh):
                 if len(text.strip()) >= _SHORTEST_DISTINCT_LINE:
                     holds[text.lstrip("+").strip()] = own_rate * len(text) / 3

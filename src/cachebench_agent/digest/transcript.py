@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,7 +11,7 @@ from typing import Any, Literal
 from cachebench_agent.conversation import Message
 
 _SHORT_ARGUMENT_CHARACTERS = 240
-_COMMAND_NAMES = ("command", "cmd", "sql", "code", "script")
+COMMAND_NAMES = ("command", "cmd", "sql", "code", "script")
 # Arguments that say how long to wait or how much to print, and nothing of what was done.
 _LIMIT = re.compile(r"timeout|_ms$|^max_\w*tokens$")
 _PATCHED_FILE = re.compile(r"^(?:\*\*\* (?:\w+ File|Move to): |(?:\+\+\+|---) (?:[ab]/)?(?!/dev/null))([^\t\n]+)", re.M)
@@ -48,7 +49,7 @@ class Entry:
     @cached_property
     def command(self) -> str | None:
         """The command or code that the call runs, if it is of that kind."""
-        value = next((self.arguments[name] for name in _COMMAND_NAMES if name in self.arguments), None)
+        value = next((self.arguments[name] for name in COMMAND_NAMES if name in self.arguments), None)
         if isinstance(value, list) and value:
             # A shell is given its script as the last word: ["bash", "-lc", "make test"].
             return str(value[-1]) if str(value[0]).endswith("sh") else " ".join(map(str, value))
@@ -70,7 +71,7 @@ class Entry:
                 continue
             if name not in self.long_arguments:
                 shown.append(f"{name}={text}")
-            elif name in _COMMAND_NAMES and not self.patched_files:
+            elif name in COMMAND_NAMES and not self.patched_files:
                 shown.append(f"{name}={' '.join(text[: _SHORT_ARGUMENT_CHARACTERS // 2].split())}…")
             else:
                 shown.append(f"{name}=…")
@@ -79,25 +80,34 @@ class Entry:
 
 def entries_of(dialogue: Sequence[Message]) -> list[Entry]:
     entries: list[Entry] = []
-    calls: dict[str, Entry] = {}
+    # Some servers give every call the same id. A result then belongs to the first such call of the latest reply.
+    waiting: dict[str, deque[Entry]] = {}
     for place, message in enumerate(dialogue):
         text = message.text
         for kind, label, _ in message.attachments:
             if kind == "media":
                 text += "\n" * bool(text) + f"[{label or 'file'}, no longer attached]"
         if message.role == "tool":
-            if entry := calls.get(message.answers_call):
+            if calls := waiting.get(message.answers_call):
+                entry = calls.popleft()
                 entry.text, entry.is_answered, entry.failed = text, True, message.failed
         elif text.strip():
             entries.append(Entry("user" if message.role == "user" else "reply", len(entries) + 1, place, text))
             entries[-1].ends_turn = place + 1 == len(dialogue) or dialogue[place + 1].role == "user"
+        if message.calls and place and dialogue[place - 1].role != "assistant":
+            waiting.update((call.id, deque()) for call in message.calls)
         for call in message.calls:
             entries.append(Entry("call", len(entries) + 1, place, "", call.name, arguments_of(call.arguments)))
-            calls[call.id] = entries[-1]
+            waiting.setdefault(call.id, deque()).append(entries[-1])
         for kind, label, data in message.attachments:
             if kind == "other":
                 entries.append(Entry("call", len(entries) + 1, place, data, label, is_answered=True))
     return entries
+
+
+def encodable(text: str) -> str:
+    """JSON may hold half of an emoji as an escape. Once that is decoded, no HTTP client can send it."""
+    return text.encode(errors="replace").decode()
 
 
 def arguments_of(arguments: str) -> Mapping[str, Any]:

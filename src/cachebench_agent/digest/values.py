@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from cachebench_agent.digest.sources import Source
@@ -16,17 +15,11 @@ _ID = re.compile(r"[^/]*[@\d][^/]*")
 
 # The worth, in tokens, of a new value that a tool has shown once, in a short result.
 _SHOWN = 60.0
-# How many times that a value is worth once the agent or the user has written it.
-_USED = 2.5
-_QUANTITY_SHARE = 0.3
 # A result with more values than this is a listing, in which each value counts for less.
 _FEW_VALUES = 12
 # Worth halves in this many entries since a value was last seen, down to a floor.
 _HALF_LIFE = 25
-# Names in code can be looked up again. An id often cannot, so it ages less.
-_NAME_FLOOR = 0.15
-_ID_FLOOR = 0.7
-_MOST_MENTIONS = 6
+_FLOOR = 0.4
 
 
 def ids_in(text: str) -> set[str]:
@@ -49,7 +42,6 @@ class Values:
         self._by_line: dict[Source, list[list[str]]] = {}
         self._used: set[str] = set()
         self._last_seen: dict[str, int] = {}
-        self._mentions: Counter[str] = Counter()
 
     def add(self, source: Source, *, is_pasted: bool) -> None:
         """Read the next entry. Text that the user pasted was shown, like a tool's result, and not used."""
@@ -59,9 +51,7 @@ class Values:
             if values and (line.part or not (is_result or (is_pasted and index))):
                 self._used.update(values)
         self._used.update(self.in_heading(source))
-        values = self.of(source)
-        self._last_seen.update(dict.fromkeys(values, source.entry.number))
-        self._mentions.update(values)
+        self._last_seen.update(dict.fromkeys(self.of(source), source.entry.number))
 
     def in_text(self, text: str) -> list[str]:
         values = []
@@ -96,9 +86,5 @@ class Values:
 
     def worth(self, value: str, share: float = 1.0) -> float:
         """`share` discounts a value that has only been shown."""
-        floor = _ID_FLOOR if _ID.fullmatch(value) else _NAME_FLOOR
-        recency = floor + (1 - floor) * math.pow(0.5, (self._newest - self._last_seen[value]) / _HALF_LIFE)
-        worth = _SHOWN * recency * (_USED if value in self._used else share)
-        if _QUANTITY.fullmatch(value):
-            return worth * _QUANTITY_SHARE
-        return worth * math.sqrt(min(self._mentions[value], _MOST_MENTIONS))
+        recency = _FLOOR + (1 - _FLOOR) * math.pow(0.5, (self._newest - self._last_seen[value]) / _HALF_LIFE)
+        return _SHOWN * recency * (1.0 if value in self._used else share)

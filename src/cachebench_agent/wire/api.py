@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from cachebench_agent.conversation import Message, Request, ToolSpec
+from cachebench_agent.conversation import Message, Request, ToolSpec, provider_tool
 from cachebench_agent.wire.bodies import once_per_item
 from cachebench_agent.wire.content import MARKERS, Json, objects, string, without
 
@@ -95,9 +95,7 @@ def _tool_specs(tool: Json) -> list[ToolSpec]:
     if tool.get("type") == "namespace":
         return [spec for inner in objects(tool.get("tools")) for spec in _tool_specs(inner)]
     spec = tool.get("function") or tool.get("custom") or tool
-    if "parameters" in spec or "input_schema" in spec:
-        schema = dict(spec.get("parameters") or spec.get("input_schema") or {})
-    else:
-        # A built-in tool or a grammar has settings in place of a schema. Those of an MCP server hold its credentials.
-        schema = without(spec, "type", "name", "description", "authorization", "headers", "server_url", *MARKERS)
+    if "parameters" not in spec and "input_schema" not in spec:
+        return [provider_tool(without(spec, *MARKERS))]
+    schema = dict(spec.get("parameters") or spec.get("input_schema") or {})
     return [ToolSpec(string(spec.get("name") or spec.get("type")), string(spec.get("description")), schema)]
