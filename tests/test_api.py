@@ -49,7 +49,7 @@ def test_tune_gives_what_the_command_prints(cli):
     assert [choice.text] == [one["text"] for one in printed.data["choices"]]
     assert found.to_dict()["candidates"] == printed.data["candidates"]
     assert choice.python.splitlines()[-1] in str(found)
-    assert "To wire it in" in found.to_html()
+    assert "def with_compaction" in found.to_html()
 
 
 def test_every_job_runs_where_an_event_loop_is_running():
