@@ -32,8 +32,8 @@ def test_the_audit_fails_on_the_day_that_a_mistake_appears_and_names_it_in_the_u
     assert all(words in broken.state.message for words in ("max_lost_pct", "max_increase_pct", "New: ", "instructions"))
     with browser_page() as page:
         page.goto(f"{stack.origin}/v2/artifacts/artifact/{stack.artifacts(broken.id, 'audit')[0].id}")
-        page.get_by_text("The current time is").first.wait_for(timeout=120_000)
-        assert "Compared with s3://results/watch/audits/" in page.locator("main").inner_text()
+        shown = ("The run failed. Compared with s3://results/watch/audits/", "was: The current time is")
+        eventually(lambda: all(words in page.locator("main").inner_text() for words in shown))
 
 
 def test_a_replay_with_a_failed_trial_is_retried_from_the_ui_and_runs_only_that_trial(stack, provider):
