@@ -79,10 +79,10 @@ bench-agentic: install ## Compare the agentic workload with real sessions (SESSI
 bench-audit: install ## Time audit beside ccusage, which needs npm (SESSIONS=folder)
 	$(BIN)/python -m benchmarks.audit_speed $(SESSIONS)
 
-bench-strategies: encodings ## Compare digest with its rivals on real sessions (SESSIONS=folder)
+bench-strategies: encodings ## Compare digest with its rivals, at the same size (SESSIONS="folder ...")
 	$(UV) pip install --quiet --python $(BIN)/python -c constraints.txt --group rivals
 	$(BIN)/python -m benchmarks.strategies $(SESSIONS) $(ARGS)
-	$(BIN)/python -m benchmarks.digest_speed
+	$(if $(ARGS),,$(BIN)/python -m benchmarks.digest_speed)
 
 bench-proxy: install ## Time the proxy beside cliffcompaction's
 	$(UV) pip install --quiet --python $(BIN)/python -c constraints.txt --group rivals

@@ -4,13 +4,17 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from benchmarks.sessions import Bill, Session
+from cachebench.records.schema import MisleadingKind
 from cachebench.scoring.facts import Held, reader_for
 from cachebench.scoring.originals import history_of
 from cachebench.scoring.prompts import PromptScorer, script_of
 from cachebench_agent.conversation import Message, Usage
+
+MEASURES = ("steps", "edits", "plan")
+MISLEADING = get_args(MisleadingKind)
 
 
 class Call(NamedTuple):
@@ -33,9 +37,9 @@ class Played:
     cuts: dict[int, Sequence[Message]] = field(default_factory=dict)
 
     def figures(self, budget: int) -> Counter[str]:
-        figures = Counter(usd=self.bill.usd, tokens=sum(self.bill.inputs), cuts=len(self.cuts), sessions=1)
+        figures = Counter(usd=round(self.bill.usd, 6), tokens=sum(self.bill.inputs), cuts=len(self.cuts), sessions=1)
         figures.update(calls=len(self.bill.inputs), overflows=int(max(self.bill.inputs) > budget))
-        for name in ("steps", "edits", "plan"):
+        for name in MEASURES:
             count = getattr(self.scorer, name)
             figures.update({name: count.total, f"{name}_at_risk": count.at_risk, f"{name}_lost": len(count.lost)})
         figures.update(kind for kind, _ in self.scorer.misleading)

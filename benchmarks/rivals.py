@@ -4,7 +4,9 @@ Each function takes a session and its budget, and returns a strategy for one con
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
+from itertools import compress
+from operator import is_not
 
 from benchmarks.playing import Call, Strategy
 from benchmarks.sessions import Session
@@ -72,7 +74,7 @@ def masked(session: Session, history: list[Message], tokens: int) -> list[Messag
 
 AT_SAME_SIZE: dict[str, Shortening] = {
     "truncation": oldest_first,
-    "truncation, user's messages last": truncated,
+    "deep_truncation": truncated,
     "masking": masked,
 }
 
@@ -149,26 +151,57 @@ def context_editing(session: Session, budget: int, share: float, keep: int, leas
     room, size = budget - session.prefix_tokens, cache(session.size)
     clearing = ClearToolUsesEdit(int(share * room), clear_at_least=int(least * room), keep=keep, clear_tool_inputs=True)
 
+    # It searches the list for a message at each result that it clears. Comparing by identity finds the same one, and
+    # is much quicker.
+    reply, request, result = (
+        type(kind.__name__, (kind,), {"__eq__": lambda one, other: one is other})
+        for kind in (AIMessage, HumanMessage, ToolMessage)
+    )
+
     @cache
     def theirs(message: Message):
         if message.role == "tool":
-            return ToolMessage(message.text, tool_call_id=message.answers_call)
+            return result(message.text, tool_call_id=message.answers_call)
         calls = [{"id": call.id, "name": call.name, "args": {"json": call.arguments}} for call in message.calls]
-        return AIMessage(message.text, tool_calls=calls) if message.role == "assistant" else HumanMessage(message.text)
+        return reply(message.text, tool_calls=calls) if message.role == "assistant" else request(message.text)
 
     def ours(new, old: Message) -> Message:
-        if new is theirs(old):
-            return old
         given = zip(old.calls, getattr(new, "tool_calls", ()), strict=True)
         calls = tuple(call._replace(arguments=now["args"].get("json", "{}")) for call, now in given)
         return old._replace(text=new.content, calls=calls)
 
     def edit(messages: list[Message]) -> list[Message]:
         edited = list(map(theirs, messages))
-        clearing.apply(edited, count_tokens=lambda now: sum(map(size, map(ours, now, messages))))
-        return list(map(ours, edited, messages))
+        seen, prompt, sizes = list(edited), list(messages), list(map(size, messages))
+
+        def count(now) -> int:
+            for at in compress(range(len(now)), map(is_not, now, seen)):
+                seen[at], prompt[at] = now[at], ours(now[at], messages[at])
+                sizes[at] = size(prompt[at])
+            return sum(sizes)
+
+        clearing.apply(edited, count_tokens=count)
+        count(edited)
+        return prompt
 
     return _after_opening(edit)
+
+
+def _grid(names: str, *settings: tuple) -> list[dict]:
+    return [dict(zip(names.split(), values, strict=True)) for values in settings]
+
+
+# Each strategy on its own timing, with the settings that it is drawn across. Shares are of the room for messages.
+SETTINGS: dict[str, tuple[Callable[..., Strategy], list[dict]]] = {
+    "digest": (digest, [{"keep_tokens": tokens} for tokens in (6_000, 12_000, 24_000, 48_000)]),
+    **{
+        name: (partial(when_full, shorten=shorten), [{"keep_share": share} for share in (0.3, 0.5, 0.7, 0.85)])
+        for name, shorten in AT_SAME_SIZE.items()
+    },
+    "observation masking": (observation_masking, _grid("keep batch", (10, 1), (2, 5), (5, 10), (10, 20))),
+    "cliffcompaction": (cliff, _grid("share keep_recent", (0.6, 3), (0.9, 3), (0.9, 10), (1.0, 20))),
+    "LangChain context editing": (context_editing, _grid("share keep least", (0.9, 3, 0), (0.9, 3, 0.5), (0.9, 3, 1))),
+}
 
 
 def _read_results(history: Sequence[Message]) -> list[int]:

@@ -94,7 +94,7 @@ def sessions_in(folders: Sequence[Path], half: str) -> list[Session]:
     key = hashlib.sha256(repr([*folders, *(path.read_bytes() for path in sources)]).encode()).hexdigest()[:16]
     if not (stored := CACHE / f"{half}-{key}.pickle").exists():
         by_kind = defaultdict(list)
-        for session in sorted(_read([*folders, _generated()]), key=lambda session: session.name):
+        for session in sorted(read([*folders, _generated()]), key=lambda session: session.name):
             by_kind[session.kind].append(session)
         for turn, name in enumerate(HALVES):
             chosen = [session for kind in KINDS for session in by_kind[kind][turn::2]]
@@ -111,7 +111,7 @@ def _generated() -> Path:
     return folder
 
 
-def _read(folders: Sequence[Path]) -> Iterator[Session]:
+def read(folders: Sequence[Path]) -> Iterator[Session]:
     from cachebench.run.tracing import Traces
 
     for folder in folders:
