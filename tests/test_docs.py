@@ -16,6 +16,7 @@ from scripts.update_docs import pages, refreshed
 from tests.support import ROOT
 
 WITH_COMMANDS = [page for page in pages() if "```sh offline" in page.read_text()]
+RECIPES = [page for page in pages() if "```sh sim-server" in page.read_text()]
 RUNS_A_FLOW = ("live", "trace", "tune", "capabilities", "replay", "advise", "recall", "summary")
 
 
@@ -27,7 +28,7 @@ def test_generated_tables_are_current_and_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-def run_blocks(cli, monkeypatch, page, kind):
+def run_blocks(cli, monkeypatch, page, kind, leave_out=()):
     """Run a page's `sh KIND` blocks, and return what each cachebench command printed.
 
     They run without Prefect, whose server the flows' own tests start.
@@ -44,7 +45,7 @@ def run_blocks(cli, monkeypatch, page, kind):
         if program == "python":
             monkeypatch.setattr(sys, "argv", arguments)
             runpy.run_path(arguments[0], run_name="__main__")
-        else:
+        elif arguments[0] not in leave_out:
             result = cli(*arguments, *["--no-prefect"] * (arguments[0] in RUNS_A_FLOW))
             assert result.code == 0, (line, result)
             printed.append(" ".join(result.out.split()))
@@ -56,17 +57,30 @@ def test_the_offline_commands_run(cli, page, monkeypatch):
     assert run_blocks(cli, monkeypatch, page, "offline")
 
 
-@pytest.mark.parametrize("conversations", [1, pytest.param(None, marks=pytest.mark.ops, id="as-written")])
-@pytest.mark.parametrize("recipe", ["agent-framework.md", "any-agent.md"])
-def test_a_recipe_leads_to_a_lower_bill(cli, serve, monkeypatch, recipe, conversations):
+@pytest.fixture
+def warehouse(serve, monkeypatch):
+    """The example agents' work, with sim-server started as the recipes say."""
     monkeypatch.syspath_prepend(ROOT / "examples")
-    warehouse, page = import_module("warehouse"), ROOT / "docs" / recipe
-    monkeypatch.setattr(warehouse, "CONVERSATIONS", conversations or warehouse.CONVERSATIONS)
-    serve(model=warehouse.MODEL, rates=listed_rates(warehouse.MODEL, None))
+    module = import_module("warehouse")
+    serve(model=module.MODEL, rates=listed_rates(module.MODEL, None))
+    return module
 
-    audit, _, forecast, *_ = run_blocks(cli, monkeypatch, page, "sim-server")
+
+@pytest.mark.parametrize("page", RECIPES, ids=lambda page: page.name)
+def test_a_recipe_quotes_the_finding_of_its_example(cli, warehouse, monkeypatch, page):
+    monkeypatch.setattr(warehouse, "CONVERSATIONS", 1)
+    monkeypatch.setattr(warehouse, "CRATES", 5)
+
+    audit, *_ = run_blocks(cli, monkeypatch, page, "sim-server", leave_out=("live",))
 
     assert re.search(r"^> (.*)", page.read_text(), re.MULTILINE)[1] in audit
+
+
+@pytest.mark.ops
+@pytest.mark.parametrize("page", RECIPES, ids=lambda page: page.name)
+def test_a_recipe_leads_to_a_lower_bill(cli, warehouse, monkeypatch, page):
+    _, _, forecast, *_ = run_blocks(cli, monkeypatch, page, "sim-server")
+
     assert "Use digest" in forecast
     before, fixed, compacted = (
         cachebench.audit(next(Path("runs").glob(f"*/{name}.jsonl"))) for name in ("before", "fixed", "digest")
