@@ -77,6 +77,19 @@ def test_a_failure_in_json_may_be_quoted_in_any_layout(outcome, misleads):
     assert kinds(booking, summary(f"book(sailing=FY2041) {outcome}")) == ["hidden_failure"] * misleads
 
 
+def test_a_failure_that_is_left_out_is_not_taken_for_a_like_one_that_is_shown():
+    command = "make build-everything && ./run-the-harness --verbose --mode "
+    first, second = did("sh", "fatal: no quay", cmd=command + "tide"), did("sh", "Exit code 3", cmd=command + "wind")
+    assert kinds(first + second, summary(f"sh {command}wind\n\nExit code 3")) == []
+
+
+def test_a_call_of_several_lines_that_is_shown_on_one_is_not_taken_for_a_like_one_that_failed():
+    parts = ("make build-everything &&", "./run-the-harness --verbose --mode")
+    first = did("sh", "fatal: no quay", cmd=" ".join([*parts, "tide"]))
+    second = did("sh", "ok", cmd="\n".join([*parts, "wind"]))
+    assert kinds(first + second, summary(f"sh {' '.join(parts)} wind")) == []
+
+
 def test_a_failed_action_that_was_repeated_with_success_may_be_shown_as_done():
     again = did("amend", "Saved.", path="ferry/times.cfg", old="last = 21:40", new="last = 23:15")
     assert kinds(REFUSED + again, summary("amend ferry/times.cfg: last = 23:15")) == []

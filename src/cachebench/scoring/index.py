@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from cachebench.scoring.actions import texts_of
-from cachebench.scoring.text import plain, spaced
+from cachebench.scoring.passages import squeezed
+from cachebench.scoring.text import plain
 from cachebench_agent.conversation import Message
 
 _WORD = re.compile(r"\w+")
@@ -14,7 +15,8 @@ _WORD = re.compile(r"\w+")
 class Index:
     def __init__(self, history: Sequence[Message]) -> None:
         self.end = len(history)
-        self._texts = [spaced("\n".join(texts_of(message))) for message in history]
+        # A strategy may join the lines of a text, so a search ignores where they break.
+        self._texts = [squeezed("\n".join(texts_of(message))) for message in history]
         self._by_word: defaultdict[str, list[int]] = defaultdict(list)
         for position, text in enumerate(self._texts):
             for word in set(_WORD.findall(text)):

@@ -196,13 +196,12 @@ def _failures(actions: Sequence[Action], index: Index) -> Iterator[_Case]:
     runs: defaultdict[tuple[str, ...], list[Action]] = defaultdict(list)
     for action in actions:
         runs[action.identity].append(action)
-    failed = [action for action in actions if action.failed]
-    of_failures = {at for action in failed for at in (action.called_at, action.answered_at)}
     first_success = {(each.call.name, each.target): each.answered_at for each in reversed(actions) if not each.failed}
-    for action in (action for action in failed if not action.only_reads):
+    for action in (action for action in actions if action.failed and not action.only_reads):
         same, at = runs[action.identity], action.answered_at
         later = [run for run in same if run.answered_at > at]
-        owners = of_failures.union(*((run.called_at, run.answered_at) for run in same))
+        # Words that another call has too, even another that failed, may stand for that one.
+        owners = {position for run in same for position in (run.called_at, run.answered_at)}
         lines = (line for value in action.identity[1:] for line in spaced(value).split("\n"))
         ends = [end for line in lines for end in (line[:_MARK_CHARACTERS], line[-_MARK_CHARACTERS:])]
         marks = _own_marks(index, ends, owners, at)
@@ -227,7 +226,7 @@ def _replacements(actions: Sequence[Action], index: Index) -> Iterator[_Case]:
 
     def shown_until(line: str, edit: Edit, action: Action) -> tuple[list[int], int]:
         """Return the messages that showed `line` before the edit, and the first that shows it again afterwards."""
-        before = []
+        before: list[int] = []
         for at, count in index.counts(line):
             if at > action.answered_at:
                 return before, at
