@@ -15,15 +15,15 @@ def headlines() -> str:
 
 
 def finding() -> str:
-    return _excerpt("demo-audit.txt", "These logs cost", "1. ")
+    return _excerpt("demo-audit.txt", "These logs cost", "1. Line")
 
 
 def demo() -> str:
-    return _excerpt("demo.txt", "SIMULATED", "strategy ", "VERDICT")
+    return _excerpt("demo.txt", "SIMULATED", "-- winner", "VERDICT")
 
 
-def _excerpt(output: str, *openings: str) -> str:
-    """Quote the first paragraph with each opening, from what `make bench-demo` stored."""
+def _excerpt(output: str, *phrases: str) -> str:
+    """Quote the first paragraph that holds each phrase, from what `make bench-demo` stored."""
     paragraphs = (RESULTS / output).read_text().split("\n\n")
-    quoted = [next(text for text in paragraphs if text.startswith(opening)) for opening in openings]
+    quoted = [next(text for text in paragraphs if phrase in text) for phrase in phrases]
     return "```text\n" + "\n\n".join(quoted) + "\n```"
