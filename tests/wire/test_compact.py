@@ -173,3 +173,23 @@ def test_a_longer_cache_has_its_own_lifetime_and_price_and_an_unknown_model_has_
 )
 def test_a_call_is_priced_by_its_size_and_the_lifetime_of_its_writes(model, usage, usd):
     assert list_price(usage, model, "127.0.0.1") == pytest.approx(usd)
+
+
+LONG = report(0, 100_000)
+EXITED = {"stderr": "", "outcome": {"type": "exit", "exit_code": 0}}
+
+
+@pytest.mark.parametrize(
+    ("call", "result"),
+    [
+        ({"type": "shell_call", "action": {"commands": ["ls"]}}, {"output": [{"stdout": LONG} | EXITED]}),
+        ({"type": "apply_patch_call", "operation": {"path": "a.py", "diff": LONG}}, {"output": "Done."}),
+        ({"type": "program", "code": "1"}, {"result": LONG}),
+    ],
+    ids=["a shell's output", "a patch", "a result of another shape"],
+)
+def test_a_built_in_tools_huge_item_is_clipped_or_left_out(call, result):
+    step = [call | {"call_id": "big"}, result | {"type": f"{call['type']}_output", "call_id": "big"}]
+    sent = compact({"input": [*items(2), *step]}, 4_000)["input"]
+    assert len(json.dumps(sent)) < 4_000 * 5
+    assert [item["type"] for item in sent if item.get("call_id") == "big"] in ([], [item["type"] for item in step])

@@ -1,7 +1,5 @@
 """OpenAI's Responses API. Each item is a message, so one reply may be several: reasoning, text, and each call."""
 
-import json
-
 from cachebench_agent.conversation import Attachment, Message, ToolCall, arguments_text
 from cachebench_agent.digest.providers import SIGNED_THINKING
 from cachebench_agent.wire.api import Api, StreamedReply
@@ -15,6 +13,7 @@ _CODEX_CONTEXT = ("# AGENTS.md instructions", "<user_instructions>", "<environme
 # These stay in force for the rest of the conversation, as instructions do.
 _SETTINGS = (_ADDED_TOOLS, "configuration_update", "mcp_list_tools")
 _FROM_THE_CLIENT = ("compaction_trigger", "agent_message")
+_QUOTED_CHARACTERS = 200
 _ARGUMENT_FIELDS = {"function_call": "arguments", "custom_tool_call": "input"}
 
 
@@ -77,7 +76,8 @@ class Responses(Api):
             return item | {"content": edited_content(item.get("content"), message, text_type)}
         if message.role == "tool" and _has_plain_output(item):
             return item | {"output": edited_content(item["output"], message, self.text_type) or ""}
-        # A built-in tool's record has a shape of its own, which an edit could make invalid.
+        if _is_shell_output(item):
+            return item | {"output": [item["output"][-1] | {"stdout": message.text, "stderr": ""}]}
         return item
 
 
@@ -110,7 +110,7 @@ def _read(item: Json) -> Message:
     if kind.endswith(("call_output", "_approval_response")) or (kind.endswith("_output") and item.get("call_id")):
         return _read_result(item)
     if item.get("call_id") or kind == "mcp_approval_request":
-        return Message("assistant", "", (_read_call(item, kind),), original=item)
+        return _read_call(item, kind)
     if kind in _SETTINGS:
         # Added tools are among the request's tools, and would otherwise be counted twice.
         names = {"tools": [tool.get("name") for tool in objects(item.get("tools"))]} if kind == _ADDED_TOOLS else {}
@@ -119,23 +119,36 @@ def _read(item: Json) -> Message:
     return Message(role, "", attachments=(opaque(item | {"type": kind}),), original=item)
 
 
-def _read_call(item: Json, kind: str) -> ToolCall:
+def _read_call(item: Json, kind: str) -> Message:
     if kind == "custom_tool_call":
         arguments = string(item.get("input"))
     else:
         arguments = arguments_text(item.get("arguments", without(item, "type", "id", "call_id", "status", "name")))
+    attachments: tuple[Attachment, ...] = ()
+    if kind not in _ARGUMENT_FIELDS and len(arguments) > _QUOTED_CHARACTERS:
+        # A built-in tool's call has a shape of its own, which clipping could make invalid. As an attachment it is
+        # counted whole, and then sent whole or not at all.
+        arguments, attachments = arguments_text({"start": arguments[:_QUOTED_CHARACTERS]}), (opaque(item),)
     name = string(item.get("name")) or kind.removesuffix("_call")
-    return ToolCall(string(item.get("call_id") or item.get("id")), name, arguments)
+    call = ToolCall(string(item.get("call_id") or item.get("id")), name, arguments)
+    return Message("assistant", "", (call,), attachments=attachments, original=item)
+
+
+def _is_shell_output(item: Json) -> bool:
+    return item.get("type") == "shell_call_output" and bool(objects(item.get("output")))
 
 
 def _read_result(item: Json) -> Message:
-    output = item.get("output")
+    """Only what `edited_item` can write back is given as text, since Digest counts on its clipping of that."""
+    output, failed = item.get("output"), item.get("status") == "failed"
     if _has_plain_output(item):
         text, attachments = read_content(output)
-    elif isinstance(output, dict):
-        text, attachments = read_content([output])
+    elif _is_shell_output(item):
+        printed = (string(command.get(name)) for command in objects(output) for name in ("stdout", "stderr"))
+        text, attachments = "\n".join(filter(None, printed)), ()
+        failed |= any((command.get("outcome") or {}).get("exit_code", 1) for command in objects(output))
     else:
-        text, attachments = json.dumps(output or without(item, "type", "id", "call_id"), ensure_ascii=False), ()
+        screenshot = read_content([output])[1] if isinstance(output, dict) else ()
+        text, attachments = "", screenshot or (opaque(item),)
     answers = string(item.get("call_id") or item.get("approval_request_id") or item.get("id"))
-    failed = item.get("status") == "failed"
     return Message("tool", text, answers_call=answers, failed=failed, attachments=attachments, original=item)
