@@ -21,7 +21,7 @@ _OUTCOME_CHARACTERS = 160
 _LEAD_IN_CHARACTERS = 20
 # A removed line shorter than these may well stand elsewhere too: in the same file, and in any text at all.
 _DISTINCT_IN_FILE, _DISTINCT_ANYWHERE = 8, 12
-_REMEMBERED_REMOVALS = 1_000
+_REMEMBERED_REMOVALS = 500
 _FRAMED_RESULTS = 2
 _LONGEST_FRAME = 6
 _EXIT_CODE = re.compile(r"exit|code|status", re.IGNORECASE)
@@ -132,6 +132,10 @@ class Source:
         entry, action = self.entry, self.action
         if entry.kind == "user":
             return set()
+        if not self.is_detailed:
+            # Only its outcome is quoted, and looking for every removal in every old entry would take ever longer.
+            removed_by = self.removals.anywhere
+            return {n for n, line in enumerate(self.lines) if removed_by.get(line.text.strip(), 0) > entry.number}
         edits = action.later_edits if action else []
         in_file = {line for edit in edits for line in self.removals.by_edit[edit.entry.number]}
         distinct = [line for line in in_file if len(line) >= _DISTINCT_IN_FILE]
