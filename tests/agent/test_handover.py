@@ -150,7 +150,7 @@ def test_the_latest_plan_is_whole_and_older_ones_are_gone():
 
 
 def test_a_check_is_shown_by_its_latest_run_even_if_that_printed_nothing():
-    failing = step("sh", "kiel.zig:7: unbekannter Name 'BALLAST_TANK_3'", cmd="zig build pruefen")
+    failing = step("sh", "kiel.zig:7: unbekannter Name 'BALLAST_TANK_3'", cmd="zig build pruefen 2>&1 | tail -5")
     edit = step("ersetzen", "ok", pfad="kiel.zig", alt="eins\nzwei", neu="drei\nvier")
     _, notes = digest_of([*user("Los."), *failing, *edit, *step("sh", "", cmd="zig build pruefen"), *edit, *busy()])
 

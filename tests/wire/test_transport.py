@@ -155,7 +155,7 @@ def test_a_compacted_request_that_is_refused_is_sent_again_whole_and_the_clients
 @pytest.mark.parametrize(
     ("path", "content", "headers", "warning"),
     [
-        ("/v1/responses", gzip.compress(b"{}"), {"content-encoding": "gzip"}, "Compressed requests"),
+        ("/v1/responses", gzip.compress(b"{}", mtime=0), {"content-encoding": "gzip"}, "Compressed requests"),
         ("/v1/responses", b"not JSON", {}, "could not be read"),
         ("/v1/messages", b'{"messages": []}', {"authorization": "AWS4-HMAC-SHA256 x"}, "signed for AWS"),
         ("/v1/chat/completions", b'{"messages": [], "stream": true}', {}, "include_usage"),

@@ -15,7 +15,7 @@ from cachebench_agent.digest.cut import TOOL_NAME
 from cachebench_agent.digest.transcript import COMMAND_NAMES, Entry
 
 _NAME_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
-_READING_WORDS = re.compile(r"read|get|list|ls|search|grep|glob|find|view|fetch|look(up)?|show|describe|think")
+_READING_WORDS = re.compile(r"read|get|list|ls|search|grep|glob|find|view|fetch|look(up)?|show|describe|inspect|think")
 _CHANGING_WORDS = re.compile(r"edit|write|patch|replace|create|update|delete|cancel|send|set|add|remove|mark")
 _PLANNING_WORDS = re.compile(r"todos?|plan|checklist")
 # Three words, or as many characters of a script that is written without blanks.
@@ -26,6 +26,8 @@ _READING_COMMAND = re.compile(
     r"|git( -C \S+)? (status|diff|log|show|grep|ls-files|rev-parse|blame))\b"
 )
 _QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"")
+# What only chooses how much of a command's output is shown. The command is the same with or without it.
+_OUTPUT_FILTER = re.compile(r" 2>&1| ?\| ?(?:head|tail)\b[-\w ]{0,20}$")
 _COMMAND_BREAK = re.compile(r"&&|\|\|?|[;\n]")
 _WRITING_COMMAND = re.compile(r"(?<![\d&=-])>(?!&|>? ?/(dev|tmp)/)|\b(sed|perl)\b[^|;]* -\w*i|\btee\b| -delete\b")
 _FILE = re.compile(r"(?<![\w.-])(?:[\w.@-]{1,80}/){0,20}[\w-][\w.-]{0,80}\.[A-Za-z][A-Za-z0-9]{0,5}\b(?!\(|\.\w|/)")
@@ -127,7 +129,7 @@ def _question(action: Action) -> object:
 def _command_key(entry: Entry, command: str) -> object:
     """The same command on another host, or in another folder, is another check."""
     others = (item for item in entry.argument_texts.items() if item[0] not in (*COMMAND_NAMES, "description"))
-    return entry.tool, command.strip(), *sorted(others)
+    return entry.tool, _OUTPUT_FILTER.sub("", command.strip()), *sorted(others)
 
 
 def _action(entry: Entry) -> Action:

@@ -17,7 +17,7 @@ PLAN = "the list"
 DETAILED_CHARACTERS = 160_000
 _OUTLINE_CHARACTERS = 4_000
 # An outcome is quoted from both ends of a result, each up to this size. A change's result of twice this is whole.
-_OUTCOME_CHARACTERS = 160
+_OUTCOME_CHARACTERS = 120
 _LEAD_IN_CHARACTERS = 20
 # A removed line shorter than these may well stand elsewhere too: in the same file, and in any text at all.
 _DISTINCT_IN_FILE, _DISTINCT_ANYWHERE = 8, 12
