@@ -1,10 +1,15 @@
 """The work that both example agents do. It is made up, and worded so that sim-server's model can follow it."""
 
 import random
+import secrets
 
 MODEL = "gpt-5.5"
 CONVERSATIONS, CRATES = 3, 20
-INSTRUCTIONS = "You inspect crates in a warehouse. Reply in at most five words, unless you are asked for a list."
+# Each run has its own warehouse, or it would read the cache of the run before, and look cheaper than it is.
+INSTRUCTIONS = (
+    f"You inspect crates in warehouse {secrets.randbelow(10**9):09}. "
+    "Reply in at most five words, unless you are asked for a list."
+)
 GOODS = ("kettles", "desk lamps", "rucksacks", "toasters", "headphones", "tents", "blenders", "cameras")
 STATES = ("dry and intact", "dented at one corner", "wrapped twice", "labelled by hand", "lighter than declared")
 

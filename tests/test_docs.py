@@ -76,6 +76,11 @@ def test_a_recipe_quotes_the_finding_of_its_example(cli, warehouse, monkeypatch,
     assert re.search(r"^> (.*)", page.read_text(), re.MULTILINE)[1] in audit
 
 
+def test_each_run_of_an_example_has_its_own_instructions_and_so_its_own_cache():
+    first, second = (runpy.run_path(str(ROOT / "examples/warehouse.py"))["INSTRUCTIONS"] for _ in range(2))
+    assert first != second
+
+
 @pytest.mark.ops
 @pytest.mark.parametrize("page", RECIPES, ids=lambda page: page.name)
 def test_a_recipe_leads_to_a_lower_bill(cli, warehouse, monkeypatch, page):
