@@ -103,3 +103,33 @@ def test_conversations_are_named_by_date_project_and_first_words_and_the_dearest
         claude_code(call(0, 9000, 0, id=f"s{n}"), call(900, 9000, 0, id=f"s{n}"), name=f"projects/{n}.jsonl")
     listed = str(cachebench.audit("projects")).partition("By conversation")[2].splitlines()
     assert listed[2].startswith('2026-09-01 09:00 [depot] "Fix the depot\'s parcel check."')
+
+
+def test_results_that_were_already_cached_are_charged_only_for_being_read():
+    rows = [call(n, size, size) for n, size in enumerate(range(1000, 40_000, 6000))]
+    audit = cachebench.audit(claude_code(*rows, tool="Read"))
+    assert audit.by["tool"][0].usd == pytest.approx(audit.usd - len(rows) * 1000 * 0.2 / 1e6, rel=0.01)
+
+
+def test_results_that_replace_the_history_are_not_charged_twice():
+    rows = [call(n, size, 0) for n, size in enumerate((1000, 30_000, 29_000))]
+    log = Path(claude_code(*rows, tool="Read"))
+    log.write_text(log.read_text().replace("Check parcel 2. ", "The depot has it. " * 4000))
+    assert 90 < cachebench.audit(log).prompt_costs.explained_pct <= 100
+
+
+def test_advice_to_compact_says_that_it_can_forget_and_how_to_test_it():
+    [advice] = cachebench.audit(own_agent(*growing(40))).do_first
+    warning, _, setting = str(advice).partition("with the trace command first. ")
+    assert "forget" in warning
+    assert setting == advice.setting
+
+
+def test_each_cache_lifetime_says_which_conversations_it_is_for():
+    paused = claude_code(*(call(400 * n, 100_000, 0) for n in range(4)))
+    busy = claude_code(*growing(5, hour=True, id="b"), name="busy.jsonl")
+    audit = cachebench.audit(paused, busy)
+    said = {one.kind: str(one) for one in audit.what_if}
+    assert said["one_hour"].endswith("CACHING_1H=1. That is for the 1 conversation now on a five-minute cache.")
+    assert said["five_minutes"].endswith("CACHING_5M=1. That is for the 1 conversation now on a one-hour cache.")
+    assert "now on a five-minute cache" in audit.findings[0].fix

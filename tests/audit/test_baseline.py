@@ -108,3 +108,21 @@ def test_an_age_counts_back_from_now():
 )
 def test_a_bad_period_or_baseline_is_refused_by_name(cli, flags, named):
     assert cli("audit", table(call(0, 2000, 0)), *flags).refused(named)
+
+
+def test_a_period_with_no_priced_call_is_refused_by_its_date(cli):
+    log = table(call(0, 2000, 0), call(2 * DAY, 2000, 0, model="unheard-of"))
+    assert cli("audit", log, "--since", "2026-09-02", "--baseline", log).refused("no priced call since 2026-09-02")
+
+
+def test_a_comparison_says_which_conversations_its_means_are_over():
+    new = table(call(0, 9000, 0), call(0, 9000, 0, id="b", model="unheard-of"))
+    said = " ".join(str(cachebench.audit(new, baseline=conversations("old.csv", 2000, 4000))).split())
+    assert "means over 1 conversation, and 2 before." in said
+    assert "no known cost is left out" in said
+
+
+def test_one_file_is_the_baseline_for_a_new_file(cli):
+    before, after = write_logs(Path("logs")), write_logs(Path("fixed"), fixed=True)
+    command = cachebench.audit(before).next_steps[0].command.replace("NEW_LOG", str(after))
+    assert json.loads(cli(*shlex.split(command)[1:], "--format", "json").out)["baseline"]["change_pct"] < -50

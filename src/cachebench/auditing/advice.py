@@ -13,6 +13,10 @@ _LIFETIMES = ("one_hour", "five_minutes", "keep_warm")
 # A finding already gives the cost and the fix of these.
 ALSO_FINDINGS = ("cache_on", "stable_prefix")
 
+MAY_FORGET = "Compacting can make the agent forget things, so test the size with the trace command first."
+# One client can gain from both lifetimes, each in the conversations that have the other now.
+_LIFETIME_NOW = {"one_hour": "five-minute", "five_minutes": "one-hour"}
+
 _DO_FIRST = 3
 _WORTH_DOING = 0.005
 # Where mistakes cost this share of the bill, a shorter prompt seems to save much more than it will once they are fixed.
@@ -43,9 +47,14 @@ class WhatIf:
         verb = "adds" if self.saving_usd < 0 else "may save" if self.optimistic else "saves"
         return f"{verb} {dollars(abs(self.saving_usd), self.usd + self.saving_usd)}"
 
+    @property
+    def how(self) -> str:
+        return _with_scope(self.setting, self.kind, self.conversations)
+
     def __str__(self) -> str:
         share = percent(abs(self.saving_usd), self.usd + self.saving_usd)
-        return f"In {self.client}, {self.change} {self.effect}, {share} of the bill. {self.setting or ''}".strip()
+        how = f"{MAY_FORGET} {self.how}" if self.kind == "compact" else self.how
+        return f"In {self.client}, {self.change} {self.effect}, {share} of the bill. {how}".strip()
 
 
 def what_ifs_of(bill: Bill, per_month: float | None) -> list[WhatIf]:
@@ -76,7 +85,8 @@ def with_settings(findings: Sequence[Finding], bill: Bill) -> Iterator[Finding]:
     for finding in findings:
         if (option := best.get(finding.where)) and option.change.kind != "five_minutes":
             saving = option.effect.saving_usd
-            fix = f"{_setting(option)} After its own cost, that saves {dollars(saving, bill.usd)}."
+            how = _with_scope(_setting(option), option.change.kind, option.effect.conversations)
+            fix = f"{how} After its own cost, that saves {dollars(saving, bill.usd)}."
             yield replace(finding, fix=fix, saving_usd=saving)
         else:
             yield finding
@@ -116,6 +126,12 @@ def _setting(option: Option) -> str | None:
         return option.change.limit.setting
     template = option.client.settings.get(option.change.kind)
     return template and template.format(amount=option.change.amount)
+
+
+def _with_scope(setting: str | None, kind: ChangeKind, conversations: int) -> str:
+    if setting and (now := _LIFETIME_NOW.get(kind)):
+        return f"{setting} That is for the {counted(conversations, 'conversation')} now on a {now} cache."
+    return setting or ""
 
 
 def _assumption(option: Option) -> str:

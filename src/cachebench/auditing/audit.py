@@ -38,10 +38,12 @@ def audit_logs(
     names, (start, end) = [os.fspath(path) for path in paths], settings.period
     earlier = _baseline(settings.baseline, names, settings, warn) if settings.baseline else None
     traces = read_traces(paths, warn, text=False, progress=progress)
-    if settings.since or settings.until:
-        bounds = (f"since {settings.since}" * bool(settings.since), f"until {settings.until}" * bool(settings.until))
-        traces = Period(start, end, " and ".join(filter(None, bounds))).of(traces)
+    bounds = (f"since {settings.since}" * bool(settings.since), f"until {settings.until}" * bool(settings.until))
+    if period := " and ".join(filter(None, bounds)):
+        traces = Period(start, end, period).of(traces)
     result = _result(add_up(traces, Models(settings)), names, settings)
+    if earlier and period and result.basis is None:
+        raise InputError(f"The logs have no priced call {period}, so there is nothing to compare with the baseline.")
     if earlier:
         result = replace(result, baseline=compare(earlier, _summary(result), result.findings))
         if earlier.basis != result.basis:

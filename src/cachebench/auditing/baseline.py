@@ -45,9 +45,13 @@ class Summary(msgspec.Struct):
 
 @dataclass(frozen=True)
 class Baseline:
-    """The change in cost from the baseline. An interval is of 95%, and needs enough conversations on both sides."""
+    """The change in cost from the baseline. An interval is of 95%, and needs enough conversations on both sides.
+
+    `conversations` and `new_conversations` count those that the means are over: with a cost, and not a sub-agent's.
+    """
 
     conversations: int
+    new_conversations: int
     usd_per_conversation: float
     new_usd_per_conversation: float
     change_pct: float
@@ -93,6 +97,7 @@ def compare(earlier: Summary, later: Summary, findings: Sequence[Finding]) -> Ba
     places, earlier_places = ({(one.kind, one.where) for one in side.findings or ()} for side in (later, earlier))
     return Baseline(
         conversations=before.per_conversation.count,
+        new_conversations=after.per_conversation.count,
         usd_per_conversation=before.per_conversation.value,
         new_usd_per_conversation=after.per_conversation.value,
         change_pct=100 * (after.per_conversation.value / before.per_conversation.value - 1),

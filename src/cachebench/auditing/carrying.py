@@ -52,16 +52,20 @@ def carried_results(trace: Trace, calls: Sequence[AuditedCall]) -> list[CarriedR
     carried, later = [], 0.0
     for call, results in zip(reversed(calls), reversed(arrivals), strict=True):
         tokens, previous, read_rate, premium = call.input, call.previous, call.tier.cached / 1e6, call.miss_premium
+        arrived = 0.0
         if results:
             # The results cannot be larger than what the prompt gained.
             room = tokens - previous if tokens > previous else tokens - opening
             characters = results[0].characters if len(results) == 1 else sum(one.characters for one in results)
             each = scale if scale * characters <= room else room / characters
+            arrived = characters * each
+            # Even a new result is read from the cache if another conversation has sent the same prompt.
+            first = read_rate + premium * min((tokens - call.cached) / (arrived or 1), 1.0)
             for one in results:
                 size = one.characters * each
-                carried.append(CarriedResult(size * (read_rate + premium + later), size, call.number, one))
-        history = (previous if previous < tokens else tokens) - opening
-        if history <= 0 or (call.compacted and tokens < previous / 2):
+                carried.append(CarriedResult(size * (first + later), size, call.number, one))
+        history = min(previous, tokens - arrived) - opening
+        if history < 1 or (call.compacted and tokens < previous / 2):
             later = 0.0
         else:
             unread = min(call.missed / history, 1.0) if call.missed else 0.0

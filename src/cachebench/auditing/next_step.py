@@ -31,6 +31,9 @@ class NextStep:
 def check_step(paths: Sequence[str], bill: Bill, settings: AuditSettings) -> NextStep:
     """Return the audit that will show whether a change saved what was promised."""
     given = _given(settings) | settings.model_dump(exclude_defaults=True, include={"model_price"})
+    if len(paths) == 1 and Path(paths[0]).is_file():
+        purpose = "After the change, log the calls in a new file, and see what it saved"
+        return NextStep(purpose, _command("audit", ["NEW_LOG"], {"baseline": _path(paths[0])} | given))
     if len(paths) > 1 or bill.last is None or bill.undated:
         purpose = "Keep this audit with --format json > before.json. After the change, compare the new logs with it"
         return NextStep(purpose, _command("audit", ["NEW_LOGS"], {"baseline": "before.json"} | given))

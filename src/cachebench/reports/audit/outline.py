@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from cachebench.auditing.advice import ALSO_FINDINGS, WhatIf, has_many_mistakes
-from cachebench.auditing.baseline import FEWEST_FOR_AN_INTERVAL, Baseline
+from cachebench.auditing.advice import ALSO_FINDINGS, MAY_FORGET, WhatIf, has_many_mistakes
+from cachebench.auditing.baseline import FEWEST_FOR_AN_INTERVAL
 from cachebench.auditing.bill import DAY
 from cachebench.auditing.breakdown import UNKNOWN, Share
 from cachebench.auditing.conversation import AuditedConversation
@@ -69,7 +69,7 @@ def outline_of(audit: AuditResult) -> Outline:
     others = [_entry(one) for one in audit.findings if one not in audit.do_first]
     advice = [
         Section("failures", "Failed", [Entry(failure) for failure in audit.failures]),
-        Section("baseline", "Against the baseline", list(_comparison(audit.baseline)) if audit.baseline else []),
+        Section("baseline", "Against the baseline", list(_comparison(audit))),
         Section("first", "Do first", first),
         Section("findings", "What else broke the cache" if first else "What broke the cache", others, ranked=True),
     ]
@@ -182,13 +182,18 @@ def _scope(audit: AuditResult) -> str:
     return " ".join(sentences)
 
 
-def _comparison(baseline: Baseline) -> Iterator[Entry]:
+def _comparison(audit: AuditResult) -> Iterator[Entry]:
     def change(unit: str, before: float, after: float, change_pct: float, interval: list[float] | None) -> Entry:
         noise = f" (95% interval {interval[0]:+.0f}% to {interval[1]:+.0f}%)" if interval else ""
         return Entry(f"A {unit} costs {dollars(after, before)}, against {dollars(before)}: {change_pct:+.1f}%{noise}.")
 
-    b = baseline
+    if (b := audit.baseline) is None:
+        return
     yield change("conversation", b.usd_per_conversation, b.new_usd_per_conversation, b.change_pct, b.interval_pct)
+    means = f"Those are means over {counted(b.new_conversations, 'conversation')}, and {b.conversations:,} before."
+    if b.new_conversations < len(audit.conversations):
+        means += " A sub-agent counts as part of its caller, and a conversation with no known cost is left out."
+    yield Entry(means)
     yield change("call", b.usd_per_call, b.new_usd_per_call, b.call_change_pct, b.call_interval_pct)
     if b.interval_pct is None:
         yield Entry(f"To tell that from chance takes {FEWEST_FOR_AN_INTERVAL} conversations or more on each side.")
@@ -204,6 +209,8 @@ def _what_ifs(what_ifs: Sequence[WhatIf], usd: float) -> Iterator[Section]:
         remark = "Each is one change alone, so they do not add up."
         if any(one.optimistic for one in shown):
             remark += ' "May save" takes it that the agent works as well with less in its prompt.'
+        if any(one.kind == "compact" for one in shown):
+            remark += f" {MAY_FORGET}"
         yield Section(
             "what-ifs", f"What if, in {client}", rows=rows, remark=remark * (client == clients[-1]), column="change"
         )
@@ -211,10 +218,7 @@ def _what_ifs(what_ifs: Sequence[WhatIf], usd: float) -> Iterator[Section]:
 
 def _what_if(one: WhatIf, usd: float) -> Row:
     monthly = f" That is {dollars(abs(one.monthly_saving_usd))} a month." if one.monthly_saving_usd else ""
-    setting = one.setting or f"{one.client} has no setting for this."
-    if one.kind in ("one_hour", "five_minutes"):
-        # Both can save, each in the conversations that have the other lifetime now.
-        setting += f" It changes {counted(one.conversations, 'conversation')}."
+    setting = one.how or f"{one.client} has no setting for this."
     assumes = f"{one.assumes} It applies to {counted(one.conversations, 'conversation')}.{monthly}"
     share = percent(abs(one.saving_usd), usd)
     return Row(one.change, one.effect, share, one.saving_usd / usd, setting * (one.saving_usd > 0), assumes)
