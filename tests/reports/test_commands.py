@@ -59,6 +59,25 @@ def test_a_replays_winner_is_priced_and_then_confirmed_on_a_generated_conversati
     assert confirmed["verdict"]["strategy"] == "digest"
 
 
+@pytest.mark.parametrize(
+    ("budget", "peak", "generated_budget", "tokens"),
+    [
+        (30_000, 90_000, 30_000, 90_000),
+        (10_000, 33_000, 16_000, 52_800),
+        (20_000, 150_000, 20_000, 80_000),
+        (100_000, 400_000, 100_000, 160_000),
+    ],
+    ids=["as recorded", "the smallest budget", "the generator's limit", "the model's window"],
+)
+def test_a_confirming_run_outgrows_its_budget_as_the_recordings_did(budget, peak, generated_budget, tokens):
+    workload = {"kind": "trace", "mostly_tool_calls": False, "peak_tokens": peak}
+    recorded = cell(fill=None, context_window=200_000, workload=workload, settings={"budget": budget})
+    result = judge(row("none", 1, 1, cell=recorded), row("digest", 0.5, 0.5, cell=recorded))
+    flags = dict(re.findall(r"--(\S+) ([\d.]+)", result.cell["verdict"]["next_command"]))
+    assert int(flags["budget"]) == generated_budget
+    assert int(flags["context-window"]) * float(flags["fill"]) == pytest.approx(tokens, rel=0.01)
+
+
 def test_measuring_more_seeds_finishes_under_its_cap_and_buys_only_what_is_missing(run, serve):
     serve(disguised=True)
     first = run_cell("openai:m", **LOSSY, **PRICES, seed_offset=4, results="my results").cell
