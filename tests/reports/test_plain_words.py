@@ -90,3 +90,20 @@ def test_the_legends_definition_of_accuracy_gives_the_figure_beside_it(cli):
     assert "a point for each fact answered and, if the user corrected a value, one for not giving the old" in legend
     assert 0 < answered < len(record.facts)
     assert shown["acc1_pct"] == pytest.approx(100 * (answered + 1) / (len(record.facts) + 1))
+
+
+def test_a_row_that_was_stopped_short_says_so_and_is_not_counted():
+    traces = {"cell": cell(fill=None, workload={"kind": "trace"})}
+    lossy = {"acc": 0.5, **traces}
+    result = judge(row("none", 9, 5, **traces), row("whole", 8, 4, **lossy), row("stopped", 7.5, **lossy))
+    assert "incomplete, with 1 of 2 conversations" in result.text
+    assert re.search(r"\nstopped +- +- +50%", result.text)
+    assert "; whole costs less, but" in result.verdict
+    assert "not proven by 2 conversations: stopped may be cheaper" in result.verdict
+
+
+@pytest.mark.parametrize("fetch", [False, True])
+def test_the_fetch_tool_is_mentioned_only_if_it_was_asked_for(fetch):
+    recorded = cell(fill=None, workload={"kind": "trace", "clients": ["codex"]}, settings={"digest_fetch": fetch})
+    verdict = judge(row("none", 1, 1, cell=recorded), row("x", 0.5, 0.5, cell=recorded)).verdict
+    assert ("Only digest can" in verdict, "--digest-fetch" in verdict) == (True, fetch)

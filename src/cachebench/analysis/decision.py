@@ -71,7 +71,7 @@ def decide(ranking: Ranking) -> Decision:
     if obstacle := _obstacle(ranking):
         stay = obstacle is Obstacle.CONTROL_CANNOT_ANSWER and ranking.eligibility.control_fits
         return Decision(winner=ranking.control if stay else None, obstacle=obstacle)
-    lacking_seeds = [row for row in ranking.rows if row.whys == {Why.TOO_FEW_SEEDS}]
+    lacking_seeds = [row for row in ranking.rows if _lacks_only_seeds(ranking, row)]
     if not ranking.candidates:
         return Decision(unfinished=tuple(lacking_seeds))
     winner, *rivals = ranking.candidates
@@ -119,6 +119,13 @@ def nearest_miss(ranking: Ranking) -> Row | None:
         if row.reasons and row.by_seed and not (row.is_control or row.idle or row.whys & NOTHING_TO_GAIN)
     ]
     return min(misses, key=lambda row: (bool(row.whys - TUNABLE), _distance(ranking, row), row.standing), default=None)
+
+
+def _lacks_only_seeds(ranking: Ranking, row: Row) -> bool:
+    """Recordings differ, so a row that is below the bar on some may clear it once it has been run on the rest."""
+    if row.reasons and not ranking.seeds_are_alike and ranking.missing_seeds(row):
+        return row.whys <= {Why.TOO_FEW_SEEDS, *BELOW_THE_BAR}
+    return row.whys == {Why.TOO_FEW_SEEDS}
 
 
 def _distance(ranking: Ranking, row: Row) -> float:

@@ -124,9 +124,10 @@ def _on_shipping(report: CellReport) -> Iterator[str]:
     bound = [row for row in report.rows if not (row.is_control or ships_anywhere(cell, row.strategy))]
     if bound and is_outside_framework(cell) and not (winner and winner.is_control):
         unmeasured = "" if report.row_named(DIGEST) else ": add it to --strategies"
+        without_fetch = ", without --digest-fetch" if cell.settings.get("digest_fetch") else ""
         yield (
             f"This log is not known to be Agent Framework's, and {names_of(bound)} cannot ship outside it. "
-            f"Only {DIGEST} can, without --digest-fetch{unmeasured}."
+            f"Only {DIGEST} can{without_fetch}{unmeasured}."
         )
 
 

@@ -35,8 +35,12 @@ def bar_of(report: CellReport) -> str:
 
 def status_of(report: CellReport, row: Row) -> str:
     if row is report.decision.winner:
-        return "winner" if report.decision.supported else "leads, but not proven"
-    return "qualifies" if row.eligible else f"ruled out: {labels_of(row)}"
+        status = "winner" if report.decision.supported else "leads, but not proven"
+    else:
+        status = "qualifies" if row.eligible else f"ruled out: {labels_of(row)}"
+    if report.missing_seeds(row):
+        return f"incomplete, with {len(row.results)} of {len(report.seeds)} conversations; so far {status}"
+    return status
 
 
 def plain_table(report: CellReport) -> Table:
@@ -95,10 +99,18 @@ def legend_of(report: CellReport, *, wide: bool) -> dict[str, str]:
     return legend | {name: flag_for(name).meaning for name in names}
 
 
+def _cost_compares(report: CellReport, row: Row) -> bool:
+    """A row that was stopped short of some recordings has a mean that says nothing beside the other rows'."""
+    fullest = max(report.rows, key=lambda one: len(one.by_seed))
+    return not report.missing_seeds(row) or report.means_compare([row, fullest])
+
+
 def _cost(report: CellReport, row: Row) -> str | None:
-    return f"{'<=' * row.cost_is_upper_bound}{usd(row.cost, like=report.rows[0].cost)}" if row.by_seed else None
+    if not row.by_seed or not _cost_compares(report, row):
+        return None
+    return f"{'<=' * row.cost_is_upper_bound}{usd(row.cost, like=report.rows[0].cost)}"
 
 
 def _change(report: CellReport, row: Row) -> str | None:
     change = report.against_reference[row].bill_change
-    return None if change is None else f"{change:+.1%}"
+    return None if change is None or not _cost_compares(report, row) else f"{change:+.1%}"

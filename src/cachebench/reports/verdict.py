@@ -154,13 +154,14 @@ def _why_not_compact(report: CellReport, control: Row) -> str:
         return ""
     if all(row.idle for row in others):
         return ", and no strategy changed a prompt"
-    acted = [row for row in others if row.by_seed and not row.whys & NOTHING_TO_GAIN]
+    finished = [row for row in others if row.by_seed and not report.missing_seeds(row)]
+    acted = [row for row in finished if not row.whys & NOTHING_TO_GAIN]
     if cheaper := [row for row in acted if row.standing < control.standing]:
         best = max(cheaper, key=lambda row: row.mean.acc1 or 0)
         which = best.strategy if len(cheaper) == 1 else f"the best of {len(cheaper)} cheaper ones, {best.strategy},"
         return f"; {which} costs less, but {listed(reasons_of(report, best))}"
     worthwhile = "saves enough to be worth a change" if report.eligibility.min_saving else "is cheaper"
-    return f", and no strategy{'' if all(row.by_seed for row in others) else ' that finished'} {worthwhile}"
+    return f", and no strategy{'' if finished == others else ' that finished'} {worthwhile}"
 
 
 def _confidence(report: CellReport, winner: Row) -> str:
