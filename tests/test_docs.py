@@ -1,3 +1,5 @@
+import contextlib
+import io
 import json
 import re
 import runpy
@@ -44,7 +46,9 @@ def run_blocks(cli, monkeypatch, page, kind, leave_out=()):
         program, *arguments = shlex.split(line, comments=True)
         if program == "python":
             monkeypatch.setattr(sys, "argv", arguments)
-            runpy.run_path(arguments[0], run_name="__main__")
+            with contextlib.redirect_stdout(io.StringIO()) as out:
+                runpy.run_path(arguments[0], run_name="__main__")
+            printed += [out.getvalue()] * (kind == "offline")
         elif arguments[0] not in leave_out:
             result = cli(*arguments, *["--no-prefect"] * (arguments[0] in RUNS_A_FLOW))
             assert result.code == 0, (line, result)

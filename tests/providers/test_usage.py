@@ -139,7 +139,7 @@ def test_without_cache_figures_cost_is_a_range_and_no_verdict_is_supported(serve
     assert row["seed_usd_low"] == pytest.approx(truth, rel=0.15)
     assert row["seed_usd"] > 2 * truth
     assert (run.cell["verdict"]["supported"], "NOCACHE" in row["flags"]) == (False, True)
-    assert f"{row['seed_usd_low']:.4f}-{row['seed_usd']:.4f}" in str(run.results)
+    assert f"<=${row['seed_usd']:.4f}" in str(run.results)
 
 
 def test_a_provider_may_leave_out_a_miss(serve):

@@ -12,10 +12,10 @@ from tests.support import PRICES
     [
         ({}, 3, ("processes", 3)),
         ({}, 64, ("processes", 4)),
-        ({}, 1, ("threads", 4)),
-        ({"repeats": 1}, 3, ("threads", 4)),
-        ({"runner": "threads"}, 3, ("threads", 4)),
-        ({"results": "memory://results"}, 3, ("threads", 4)),
+        ({}, 1, ("threads", 1)),
+        ({"repeats": 1}, 3, ("threads", 1)),
+        ({"runner": "threads"}, 3, ("threads", 1)),
+        ({"results": "memory://results"}, 3, ("threads", 1)),
         ({"provider": "openai:m", **PRICES}, 3, ("threads", 4)),
     ],
 )

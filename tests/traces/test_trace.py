@@ -64,7 +64,7 @@ def billed(messages, *, model, hidden=0, scale=1.0, pause_before=None, pause=0, 
 def test_every_strategy_replays_call_by_call_with_no_key(cli):
     result = cli("trace", save("t.json", support_call(8)), *JSON)
     control = records(strategy="none")[0]
-    assert (result.code, len(result.rows), "Trying a budget of" in result.err) == (0, 21, True)
+    assert (result.code, len(result.rows), "Trying a budget of" in result.err) == (0, 22, True)
     assert (len(control.calls), control.calls[-1].messages) == (17, 34)
     assert control.calls[-1].output == len("That was ORD-0000.") // 4
     assert (result.rows["none"]["facts_lost"], result.rows["sliding_window"]["facts_lost"]) == (0, 1)

@@ -47,7 +47,9 @@ def test_the_control_keeps_everything_and_truncation_fits_beside_the_prefix():
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_it_runs_on_a_real_client_and_costs_what_the_server_billed(serve, provider):
     server = serve(disguised=True, model=provider.partition(":")[2])
-    results = cachebench.benchmark(provider, **SMALL | {"context_window": 12_000}, strategies="truncation")
+    # The framework's truncation can leave a call with no request before it, which Gemini refuses.
+    strategy = "deep_truncation" if "gemini" in provider else "truncation"
+    results = cachebench.benchmark(provider, **SMALL | {"context_window": 12_000}, strategies=strategy)
     assert (results.problem, results.tables[0].evidence) == (None, "live")
     assert sum(call.input for record in records() for call in record.calls) == server.totals["input_tokens"]
 
