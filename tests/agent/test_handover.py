@@ -114,6 +114,15 @@ def test_a_patch_is_listed_with_its_file_and_what_it_removed_is_gone(patch):
     assert "SLOW_ARC" not in notes
 
 
+def test_a_short_edit_whose_text_was_replaced_later_says_so():
+    first = step("ersetzen", "ok", pfad="log.md", old="Kurs 10", new="Kurs 20")
+    other = step("ersetzen", "ok", pfad="log.md", old="Wind 3", new="Wind 4")
+    second = step("ersetzen", "ok", pfad="log.md", old="Kurs 20", new="Kurs 30")
+    _, notes = digest_of([*user("Logbuch."), *first, *other, *second, *weather()])
+
+    assert re.findall(r"new=([\w ]+)\) \(replaced in (#\d)", notes) == [("Kurs 20", "#4")]
+
+
 def test_a_file_that_was_written_anew_is_not_quoted_as_it_was():
     old = step("view_source", "".join(f"TIDE_{n} = alt_{n}_wert\n" for n in range(20)), path="tide.ini")
     _, notes = digest_of(

@@ -69,7 +69,9 @@ def remark_on(source: Source, answers: Mapping[Source, Source], alike: Sequence[
     elif action and action.earlier_runs and action.entry.command and action.changes:
         remarks.append(f"the latest of {len(action.earlier_runs) + 1} runs")
         remarks += [f"before the edit in #{last_edit}"] * (last_edit > source.entry.number)
-    elif action and action.later_edits and not action.edits_files:
+    elif action and action.edits_files:
+        remarks += [f"replaced in #{number}" for number in source.heading_replaced_by()]
+    elif action and action.later_edits:
         remarks.append(f"before the edit in #{max(edit.entry.number for edit in action.later_edits)}")
     return f" ({'; '.join(remarks)})" if remarks else ""
 

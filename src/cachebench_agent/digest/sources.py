@@ -154,6 +154,14 @@ class Source:
             or (present and any(removed in line.text for removed in present))
         }
 
+    def heading_replaced_by(self) -> list[int]:
+        """Return the edit, if there is one, that took out text which this call wrote and its heading shows."""
+        entry = self.entry
+        short = {name: text for name, text in entry.argument_texts.items() if name not in entry.long_arguments}
+        written = {text.strip() for name, text in short.items() if not is_old_text(name)}
+        edits = (edit.entry.number for edit in (self.action.later_edits if self.action else ()))
+        return sorted(number for number in edits if not written.isdisjoint(self.removals.by_edit[number]))[:1]
+
     def with_context(self, indexes: Iterable[int]) -> set[int]:
         """Return those lines, with the records that say whose they are, and without any that is stale."""
         needed = set(indexes)
