@@ -216,6 +216,14 @@ def test_a_budget_that_cannot_hold_draws_one_warning_that_names_the_cause(cause,
     assert [f"may not shorten is {cause}," in message for message in caplog.messages] == [True]
 
 
+def test_reasoning_that_comes_back_summarised_is_counted_as_it_was_billed():
+    def cuts_after(output_tokens):
+        client = ScriptedClient(thinks=True, usage={"output_token_count": output_tokens})
+        return cuts(play(lookups(4), client=client)[2])
+
+    assert cuts_after(7) == 0 < cuts_after(1_200)
+
+
 class Tokenizer:
     def __init__(self, fails=False):
         self.threads, self._fails = set(), fails

@@ -101,6 +101,7 @@ def test_a_run_stopped_by_its_cap_is_continued_as_its_message_says_and_buys_only
         field(page, "continue_run").get_by_role("textbox").fill(run_id)
         with page.expect_response("**/create_flow_run") as created:
             page.get_by_role("button", name="Submit").click()
+        assert created.value.ok, (created.value.text(), created.value.request.post_data)
         second = stack.ended(created.value.json()["id"])
     assert (second.state.name, [record.status for record in records(folder)]) == ("Completed", ["completed"] * 4)
     assert read_results(folder).spent_usd == pytest.approx(provider.totals["usd"] - before)

@@ -26,6 +26,8 @@ class Wire(SharedDoor):
     def __init__(self):
         super().__init__()
         self.turns, self.running = {user: [] for user in USERS}, ExitStack()
+        self.refused = self.server.totals["refused"]
+        self.replies.clear()
         self.lose_state(None)
 
     def teardown(self):
@@ -50,7 +52,7 @@ class Wire(SharedDoor):
             self.replies.append(reply)
             turns[-1] += [*self.ask([item for turn in turns for item in turn]), *then]
         # The server refuses a prompt over the budget too.
-        assert self.server.totals["refused"] == 0
+        assert self.server.totals["refused"] == self.refused
         return [seen.text for seen in self.server.seen[first:]]
 
     def redact(self, user, mark):
@@ -63,7 +65,9 @@ class Wire(SharedDoor):
         self.turns[user].pop()
 
     def post(self, path, **body):
-        return self.client.post(path, json={"model": self.model, **body}).raise_for_status().json()
+        response = self.client.post(path, json={"model": self.model, **body})
+        assert response.is_success, response.text
+        return response.json()
 
 
 class MessagesThroughProxy(Wire):

@@ -156,7 +156,12 @@ class Compactor:
         if not call.is_repeat:
             state.avoidable_cost += limits.removable(call.tokens) * self.policy.prices[0]
         loses_fixed_part = call.loses_fixed_part or state.cut_loses_fixed_part
-        reason = limits.reason_to_cut(call.tokens, cache_is_cold=call.cache_is_cold, loses_fixed_part=loses_fixed_part)
+        reason = limits.reason_to_cut(
+            call.tokens,
+            unseen=self._unseen_reasoning(call),
+            cache_is_cold=call.cache_is_cold,
+            loses_fixed_part=loses_fixed_part,
+        )
         if call.is_repeat and reason != "forced":
             # The host may go on from either reply, so both must have been written after the same prompt.
             reason = None
@@ -168,6 +173,16 @@ class Compactor:
             state.removed_tokens += call.tokens - state.left_by_cut
             call.tokens = state.left_by_cut
         return prompt
+
+    def _unseen_reasoning(self, call: _Call) -> int:
+        """Reasoning comes back encrypted or summarised, and is billed in full. The last reply's bill tells its size."""
+        history = call.history
+        if call.is_repeat or not history.steps:
+            return 0
+        reply = [message for message in history.dialogue[history.steps[-1] :] if message.role == "assistant"]
+        if not any(attachment.kind == "thinking" for message in reply for attachment in message.attachments):
+            return 0
+        return max(call.state.output_tokens - self._counter.messages(reply), 0)
 
     def _written(self, call: _Call, cut: Cut, allowance: Allowance) -> Cut:
         with self.warnings.instead_of_failing("removed old messages without leaving notes of them"):
@@ -193,6 +208,7 @@ class Compactor:
 
         def observe(usage: Usage) -> None:
             if usage.input:
+                state.output_tokens = usage.output or 0
                 state.calibration.observe(call.fixed_tokens + call.tokens, usage.input)
                 if call.reason == "paying" and usage.cached is not None:
                     state.cut_loses_fixed_part = usage.cached < call.fixed_tokens / 4

@@ -5,7 +5,6 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Literal
 
 from cachebench_agent.digest.state import State
-from cachebench_agent.digest.tokens import MARGIN
 
 # A conversation with much that is worth keeping may keep up to this many times `keep_tokens`.
 MOST_KEPT_TIMES = 2
@@ -63,7 +62,8 @@ class Limits:
 
     def room(self) -> float:
         """Return the most that a cut may leave, if it is to be within the budget whatever the text."""
-        return self._room_below(self.policy.max_input_tokens) / self.state.calibration.safe_scale / MARGIN
+        calibration = self.state.calibration
+        return self._room_below(self.policy.max_input_tokens) / calibration.safe_scale / calibration.margin
 
     def kept(self, times: float = 1) -> float:
         """Return how much a cut should leave."""
@@ -76,8 +76,10 @@ class Limits:
         last = min(self.state.left_by_cut if self.state.cut else 0, self.kept(MOST_KEPT_TIMES))
         return max(tokens - max(self.kept(), last), 0)
 
-    def reason_to_cut(self, tokens: int, *, cache_is_cold: bool, loses_fixed_part: bool) -> Reason | None:
-        if self.state.calibration.billed_for(self.fixed_tokens + tokens, MARGIN) > self._soft_limit() * 0.99:
+    def reason_to_cut(self, tokens: int, *, unseen: int, cache_is_cold: bool, loses_fixed_part: bool) -> Reason | None:
+        """`unseen` are billed tokens that the prompt has gained and we cannot count."""
+        calibration = self.state.calibration
+        if calibration.billed_for(self.fixed_tokens + tokens, calibration.margin) + unseen > self._soft_limit() * 0.99:
             return "forced"
         removable = self.removable(tokens)
         if removable < tokens * LEAST_REMOVED_SHARE:

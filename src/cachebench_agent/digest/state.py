@@ -35,6 +35,8 @@ class State:
     """The tokens of messages that the last cut left."""
     removed_tokens: int = 0
     """The tokens that all cuts together have taken out of the prompt."""
+    output_tokens: int = 0
+    """What the reply to the last call was billed, with its reasoning."""
     avoidable_cost: float = 0.0
     """What has been paid, since the last cut, to read tokens that a cut would have removed."""
     cut_loses_fixed_part: bool = False
@@ -99,6 +101,7 @@ def _loaded(saved: Saved | None, history: History, store: Store) -> State | None
             state.last_call or 0,
             state.left_by_cut,
             state.removed_tokens,
+            state.output_tokens,
             state.avoidable_cost,
             *vars(state.calibration).values(),
         ]

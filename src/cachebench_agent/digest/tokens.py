@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from cachebench_agent.conversation import Message, ToolSpec, arguments_text
 
 # Text that has not been billed yet may prove this many times as large as its estimate.
-MARGIN = 1.2
+_MARGIN = 1.2
 
 _KINDS = {"a": string.ascii_lowercase, "A": string.ascii_uppercase, "0": string.digits, " ": " \t", "\n": "\n\r"}
 # Turns each ASCII character into its kind. Punctuation becomes a dot.
@@ -136,6 +136,11 @@ class Calibration:
     def safe_scale(self) -> float:
         """The scale for text of any kind. That Russian was billed at half its count says nothing of the next JSON."""
         return max(self.scale, 1.0)
+
+    @property
+    def margin(self) -> float:
+        """A scale well above 1 that rests on little text may be higher still, so it needs a wider margin."""
+        return _MARGIN + (self.safe_scale - 1) / 2 * _PRIOR_TOKENS / max(self.counted_growth, _PRIOR_TOKENS)
 
     def billed_for(self, counted: float, margin: float = 1.0) -> float:
         """Return the bill to expect for a prompt. `margin` multiplies what it has gained since the last bill."""
