@@ -9,7 +9,7 @@ from itertools import pairwise
 from benchmarks.playing import MEASURES, MISLEADING
 from benchmarks.sessions import HALVES, KINDS
 from benchmarks.tables import figures_table, stored
-from cachebench.reports.wording import listed
+from cachebench.english import listed
 
 _NAMES = {"digest": "**`digest`**", "deep_truncation": "`deep_truncation`", "none": "no compaction"}
 _MEANINGS = {"steps": "steps", "edits": "exact edits", "plan": "the open plan"}

@@ -11,9 +11,9 @@ from functools import cached_property
 from pathlib import Path
 
 import cachebench
+from cachebench.command_lines import as_flags
 from cachebench.prompts.tokens import usual_token_scale
 from cachebench.records.store import read_all
-from cachebench.reports.commands import as_flags
 from cachebench.settings.simulator import SimulatorSettings
 from cachebench.simulator.profile import STAND_IN_MODEL, STAND_IN_RATES, profile_for
 from cachebench.simulator.server import IDENTITY_HEADER, IDENTITY_PATH

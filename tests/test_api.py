@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import cachebench
-from cachebench.reports.commands import as_flags
+from cachebench.command_lines import as_flags
 from tests.support import ROOT, SHORT, SMALL
 
 SETTINGS = {name: value for name, value in (SMALL | SHORT).items() if name != "format"}

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import asdict
 
-from cachebench.english import counted
+from cachebench.english import counted, dollars
 from cachebench.reports.commands import spend_cap
 from cachebench.reports.table import Table
-from cachebench.reports.wording import describe_prices, usd
+from cachebench.reports.wording import describe_prices
 from cachebench.run.billing import Billing
 from cachebench.run.budget import MARGIN, rounded_up
 from cachebench.run.forecast import Forecast, forecast
@@ -55,14 +55,14 @@ def _opening(plan: CellPlan) -> str:
 def _closing(result: Forecast, experiment: Experiment, billing: Billing) -> Iterator[str]:
     setup = result.plan.setup
     yield (
-        f"Forecast: {usd(result.usd)}, simulated with {result.cache_family} cache rules and replies of "
+        f"Forecast: {dollars(result.usd)}, simulated with {result.cache_family} cache rules and replies of "
         f"{experiment.sim_reply_tokens or experiment.assumed_reply_tokens} tokens. Longer replies, or reasoning, "
         "cost more."
     )
     if billing.usd or billing.done:
         yield (
             f"That is for what is missing: the results hold {len(billing.done)} of the "
-            f"{counted(len(result.plan.trials), 'trial')}, and {usd(billing.usd)} has been billed into them."
+            f"{counted(len(result.plan.trials), 'trial')}, and {dollars(billing.usd)} has been billed into them."
         )
     if result.usd and experiment.max_spend is not None and billing.usd + result.usd > experiment.max_spend:
         needed = rounded_up(billing.usd + MARGIN * result.usd)

@@ -10,9 +10,9 @@ from prefect.concurrency.asyncio import ConcurrencySlotAcquisitionError
 from prefect.concurrency.sync import concurrency
 
 from cachebench.analysis.measurement import Measurement, measure
+from cachebench.english import dollars
 from cachebench.errors import RunStopped, TransientFailure
 from cachebench.records.schema import Record
-from cachebench.reports.wording import usd
 from cachebench.run.plan import Job
 from cachebench.run.worker import attempt, retry_delays
 
@@ -73,4 +73,4 @@ def _outcome(measurement: Measurement) -> str:
     if metrics is None:
         return f"overflowed ({measurement.error})"
     fit = ", over the window" if measurement.disqualified else ""
-    return f"scored; {usd(metrics.seed_usd or 0)}, {metrics.facts_kept:g} of {metrics.facts_total} facts kept{fit}"
+    return f"scored; {dollars(metrics.seed_usd or 0)}, {metrics.facts_kept:g} of {metrics.facts_total} facts kept{fit}"

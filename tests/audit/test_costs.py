@@ -91,7 +91,7 @@ def test_an_unknown_models_tokens_are_counted_and_its_dollars_unknown():
     assert "$" not in str(alone)
     assert "--model-price acme-1=" in str(alone)
     assert [one.usd for one in mixed.conversations] == [None, pytest.approx(0.25)]
-    assert "at least $0.2500" in str(mixed)
+    assert "at least $0.250," in str(mixed)
 
 
 def test_price_flags_price_an_unknown_model_and_a_family_predicts_it():

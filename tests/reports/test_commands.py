@@ -7,7 +7,8 @@ import subprocess
 import pytest
 
 import cachebench
-from cachebench.reports.commands import as_flags, measure_again
+from cachebench.command_lines import as_flags
+from cachebench.reports.commands import measure_again
 from cachebench.reports.layout import wrapped_command
 from cachebench.reports.reading import read_report
 from cachebench.settings.prices import Reading

@@ -48,7 +48,12 @@ def replayed(client, *, model="gpt-5.4", settings=None, **costs):
         ("langchain", "gpt-5.4", "openai.DefaultHttpxClient(transport=Transport(digest=50000))", "anthropic"),
         ("pydantic-ai", "claude-sonnet-5", "anthropic.DefaultHttpxClient(transport=Transport(digest=50000))", "openai"),
         ("codex", "gpt-5.4", "cachebench proxy --upstream https://api.openai.com --digest 50000", "Transport"),
-        ("claude-code", "claude-sonnet-5", "ANTHROPIC_BASE_URL=http://127.0.0.1:8787", "Transport"),
+        (
+            "claude-code",
+            "claude-sonnet-5",
+            "ANTHROPIC_BASE_URL=http://127.0.0.1:8787 and ENABLE_TOOL_SEARCH",
+            "Transport",
+        ),
         ("agent-framework-dotnet", "qwen3", "--upstream YOUR_PROVIDERS_URL", "Transport"),
         ("agent-framework", "gpt-5.4", "Use digest.", "proxy"),
     ],

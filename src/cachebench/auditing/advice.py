@@ -3,11 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from cachebench.auditing.bill import Bill, Option
+from cachebench.auditing.bill import AuditedBill, Option
 from cachebench.auditing.findings import Finding, pauses_in
 from cachebench.auditing.what_ifs import REFRESH_AT, Change, ChangeKind, recent_tokens, summary_tokens
-from cachebench.auditing.wording import dollars, percent
-from cachebench.english import counted
+from cachebench.english import counted, dollars, share_of
 
 _LIFETIMES = ("one_hour", "five_minutes", "keep_warm")
 # A finding already gives the cost and the fix of these.
@@ -52,12 +51,12 @@ class WhatIf:
         return _with_scope(self.setting, self.kind, self.conversations)
 
     def __str__(self) -> str:
-        share = percent(abs(self.saving_usd), self.usd + self.saving_usd)
+        share = share_of(abs(self.saving_usd), self.usd + self.saving_usd)
         how = f"{MAY_FORGET} {self.how}" if self.kind == "compact" else self.how
         return f"In {self.client}, {self.change} {self.effect}, {share} of the bill. {how}".strip()
 
 
-def what_ifs_of(bill: Bill, per_month: float | None) -> list[WhatIf]:
+def what_ifs_of(bill: AuditedBill, per_month: float | None) -> list[WhatIf]:
     return [
         WhatIf(
             change=name_of(option.change),
@@ -75,7 +74,7 @@ def what_ifs_of(bill: Bill, per_month: float | None) -> list[WhatIf]:
     ]
 
 
-def with_settings(findings: Sequence[Finding], bill: Bill) -> Iterator[Finding]:
+def with_settings(findings: Sequence[Finding], bill: AuditedBill) -> Iterator[Finding]:
     """Give each client's pauses its best setting for the cache's lifetime, if that is one which prevents them."""
     best = {
         pauses_in(option.client).where: option

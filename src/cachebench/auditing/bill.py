@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from cachebench.auditing.calls import CAUSES, AuditedCall, Cause, reports_reads
 from cachebench.auditing.carrying import Carrying, carried_results
-from cachebench.auditing.clients import Client, client_of
+from cachebench.auditing.clients import KnownClient, client_of
 from cachebench.auditing.conversation import AuditedConversation, lost_by_cause
 from cachebench.auditing.findings import Findings
 from cachebench.auditing.repairs import predict_misses
@@ -40,13 +40,13 @@ class Timeline(NamedTuple):
 class Option(NamedTuple):
     """A change that one client's user could make, and its effect on that client's conversations."""
 
-    client: Client
+    client: KnownClient
     change: Change
     effect: Effect
 
 
 @dataclass
-class Bill:
+class AuditedBill:
     """The sum of conversations whose cache reads are all recorded, or all predicted."""
 
     conversations: int = 0
@@ -62,10 +62,10 @@ class Bill:
     by_project: dict[str | None, float] = field(default_factory=lambda: defaultdict(float))
     findings: Findings = field(default_factory=Findings)
     carrying: Carrying = field(default_factory=Carrying)
-    hiding_prompts: dict[Client, float] = field(default_factory=lambda: defaultdict(float))
+    hiding_prompts: dict[KnownClient, float] = field(default_factory=lambda: defaultdict(float))
     """What each client cost in logs that do not show what it sent."""
-    effects: dict[Client, dict[Change, Effect]] = field(default_factory=lambda: defaultdict(dict))
-    best_files: dict[tuple[Client, Change], dict[str, float]] = field(default_factory=lambda: defaultdict(dict))
+    effects: dict[KnownClient, dict[Change, Effect]] = field(default_factory=lambda: defaultdict(dict))
+    best_files: dict[tuple[KnownClient, Change], dict[str, float]] = field(default_factory=lambda: defaultdict(dict))
     """For each change, the few files in which it saves most."""
     timelines: list[Timeline] = field(default_factory=list)
     """Of the conversations that lost most."""

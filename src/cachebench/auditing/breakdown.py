@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from cachebench.auditing.bill import DAY, Bill
+from cachebench.auditing.bill import DAY, AuditedBill
 from cachebench.auditing.carrying import INSTRUCTIONS, DearResult
 from cachebench.secrets import mask, masked
 
@@ -34,7 +34,7 @@ class PromptCosts:
     dearest_results: list[DearResult]
 
 
-def shares_by(bill: Bill) -> dict[str, list[Share]]:
+def shares_by(bill: AuditedBill) -> dict[str, list[Share]]:
     """Each list is dearest first."""
     return {
         "model": _shares(bill.by_model.items(), bill),
@@ -44,7 +44,7 @@ def shares_by(bill: Bill) -> dict[str, list[Share]]:
     }
 
 
-def prompt_costs(bill: Bill) -> PromptCosts:
+def prompt_costs(bill: AuditedBill) -> PromptCosts:
     carrying = bill.carrying
     explained = sum(carrying.results_usd.values()) + sum(carrying.opening_usd.values())
     never_called = carrying.opening_usd.keys() - {INSTRUCTIONS, *carrying.called, *carrying.results_usd}
@@ -57,7 +57,7 @@ def prompt_costs(bill: Bill) -> PromptCosts:
     )
 
 
-def _shares(costs: Iterable[tuple[str | None, float]], bill: Bill) -> list[Share]:
+def _shares(costs: Iterable[tuple[str | None, float]], bill: AuditedBill) -> list[Share]:
     named = defaultdict[str, float](float)
     for name, usd in costs:
         named[mask(name) if name else UNKNOWN] += usd

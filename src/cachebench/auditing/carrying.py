@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from cachebench.auditing.calls import AuditedCall
 from cachebench.auditing.opening_breaks import Opening, definition_of
-from cachebench.auditing.steps import USUAL_TOKENS_PER_CHARACTER, Step
+from cachebench.auditing.steps import USUAL_TOKENS_PER_CHARACTER, AuditedStep
 from cachebench.traces.model import ToolResult, Trace
 
 INSTRUCTIONS = "the instructions"
@@ -103,7 +103,7 @@ class Carrying:
         ]
         self.dearest = heapq.nlargest(_DEAREST_KEPT, self.dearest + dearest, key=attrgetter("usd"))
 
-    def add_opening(self, trace: Trace, steps: Sequence[Step]) -> None:
+    def add_opening(self, trace: Trace, steps: Sequence[AuditedStep]) -> None:
         """Share out what the tools and instructions cost, by their sizes in the first call."""
         self.called.update(call.name for message in trace.messages for call in message.calls)
         opening = Opening.of(trace, trace.calls[steps[0].call.number - 1])

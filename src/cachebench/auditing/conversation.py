@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import PurePath
 
 from cachebench.auditing.calls import CAUSES, AuditedCall, Cause, reports_reads
-from cachebench.auditing.wording import moment
+from cachebench.english import moment
 from cachebench.secrets import masked
 from cachebench.traces.model import Trace
 

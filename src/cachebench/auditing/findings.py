@@ -6,15 +6,14 @@ from dataclasses import dataclass, field
 
 from cachebench.auditing.breaks import Break, Kind, Place
 from cachebench.auditing.calls import AuditedCall
-from cachebench.auditing.clients import AGENT_FRAMEWORK, Client
+from cachebench.auditing.clients import AGENT_FRAMEWORK, KnownClient
 from cachebench.auditing.diagnoses import BETWEEN_CONVERSATIONS, DIAGNOSES, MARK_THE_OPENING
 from cachebench.auditing.history_breaks import CUTS
 from cachebench.auditing.opening_breaks import Opening
 from cachebench.auditing.repairs import costs_of, places_of
 from cachebench.auditing.shared_openings import SharedOpenings
-from cachebench.auditing.steps import CACHE_OFF, Step, cache_is_off, shows_prompts
-from cachebench.auditing.wording import dollars, percent
-from cachebench.english import counted
+from cachebench.auditing.steps import CACHE_OFF, AuditedStep, cache_is_off, shows_prompts
+from cachebench.english import counted, dollars, share_of
 from cachebench.secrets import mask
 from cachebench.traces.model import Trace
 
@@ -73,7 +72,7 @@ class _Tally:
     partners: set[Place] = field(default_factory=set)
 
 
-def pauses_in(client: Client) -> Place:
+def pauses_in(client: KnownClient) -> Place:
     return Place("expiry", f"pauses in {client.name}")
 
 
@@ -87,7 +86,9 @@ class Findings:
         self.opening_usd = 0.0
         """What first calls lost by not sharing their opening. It is known after `finish`."""
 
-    def add(self, trace: Trace, calls: Sequence[AuditedCall], steps: Sequence[Step], client: Client) -> None:
+    def add(
+        self, trace: Trace, calls: Sequence[AuditedCall], steps: Sequence[AuditedStep], client: KnownClient
+    ) -> None:
         """Count a conversation's findings, and take what its changes saved off its calls' losses."""
         shown = shows_prompts(trace)
         if shown:
@@ -105,7 +106,7 @@ class Findings:
         for place in others:
             self._tallies[place].conversations += 1
 
-    def _add_breaks(self, steps: Sequence[Step], client: Client) -> set[int]:
+    def _add_breaks(self, steps: Sequence[AuditedStep], client: KnownClient) -> set[int]:
         """Return the numbers of the calls whose misses the breaks account for."""
         costs = costs_of(steps)
         dear = {place for place, cost in costs.items() if cost.usd > 0}
@@ -133,7 +134,7 @@ class Findings:
                 step.call.cause = "prefix_change"
         return {step.call.number for step in missed}
 
-    def _count(self, one: Break, client: Client) -> _Tally:
+    def _count(self, one: Break, client: KnownClient) -> _Tally:
         tally = self._tallies.get(one.place) or self._tallies.setdefault(one.place, _Tally(one))
         tally.in_framework |= client is AGENT_FRAMEWORK
         tally.calls += 1
@@ -202,7 +203,7 @@ class Findings:
         )
 
 
-def _plain_miss(call: AuditedCall, client: Client, *, shown: bool) -> Break:
+def _plain_miss(call: AuditedCall, client: KnownClient, *, shown: bool) -> Break:
     """Describe a miss that no change to the text of the prompt explains."""
     match call.cause:
         case "expiry":
@@ -237,7 +238,7 @@ def _cost(tally: _Tally, partners: dict[Place, _Tally], bill_usd: float) -> Iter
         yield "It has cost nothing yet, since pauses had emptied the cache, but it would defeat a longer cache."
         return
     subject = "It" if DIAGNOSES[tally.example.diagnosis].mistake else "That"
-    yield f"{subject} cost {dollars(tally.usd, bill_usd)}, {percent(tally.usd, bill_usd)} of the bill."
+    yield f"{subject} cost {dollars(tally.usd, bill_usd)}, {share_of(tally.usd, bill_usd)} of the bill."
     if partners:
         names = " and ".join("the unused cache" if one == CACHE_OFF else one.where for one in partners)
         together, alone = tally.usd + sum(partner.usd for partner in partners.values()), tally.alone_usd

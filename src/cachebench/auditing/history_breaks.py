@@ -15,7 +15,7 @@ _EARLIER = {"tool": "earlier tool results", "assistant": "earlier replies"}
 
 
 @dataclass(slots=True)
-class History:
+class SentHistory:
     """The messages of one prompt. Every number but `characters` is a place in the main line."""
 
     end: int
@@ -36,11 +36,11 @@ class MainLine:
     def characters(self, start: int, stop: int) -> int:
         return self._starts[stop] - self._starts[start]
 
-    def history_of(self, call: TraceCall) -> History | None:
+    def history_of(self, call: TraceCall) -> SentHistory | None:
         """Return None if the log does not say which messages the call was sent."""
         if call.prompt is None:
-            return None if call.reply is None else History(call.reply, self._starts[call.reply])
-        history, extra = History(0, 0), list[Message]()
+            return None if call.reply is None else SentHistory(call.reply, self._starts[call.reply])
+        history, extra = SentHistory(0, 0), list[Message]()
         for part in call.prompt:
             if isinstance(part, range):
                 self._fill_gap(history, range(history.end, part.start), extra)
@@ -52,7 +52,7 @@ class MainLine:
         history.added += [(history.end, message) for message in extra]
         return history
 
-    def _fill_gap(self, history: History, gap: range, extra: Sequence[Message]) -> None:
+    def _fill_gap(self, history: SentHistory, gap: range, extra: Sequence[Message]) -> None:
         """Decide which of the `extra` messages are edits of those that the gap leaves out."""
         place = gap.start
         for index, message in enumerate(extra):
@@ -66,7 +66,7 @@ class MainLine:
         if place < gap.stop:
             history.dropped.append(range(place, gap.stop))
 
-    def breaks(self, before: History, after: History, call: TraceCall) -> Iterator[Break]:
+    def breaks(self, before: SentHistory, after: SentHistory, call: TraceCall) -> Iterator[Break]:
         """Yield the breaks, with offsets that count from the first message."""
         gone = _only_in(before.added, after.added)
         new = _only_in(after.added, before.added)
@@ -88,7 +88,7 @@ class MainLine:
         if gone or inserted:
             yield self._transient(before, gone, new, inserted)
 
-    def _edits(self, before: History, after: History) -> Iterator[Break]:
+    def _edits(self, before: SentHistory, after: SentHistory) -> Iterator[Break]:
         for place in sorted(before.edits.keys() | after.edits.keys()):
             old, new = (history.edits.get(place, self._messages[place]) for history in (before, after))
             if place >= before.end or old is new or old == new or any(place in gap for gap in after.dropped):
@@ -103,7 +103,7 @@ class MainLine:
 
     def _transient(
         self,
-        before: History,
+        before: SentHistory,
         gone: list[tuple[int, Message]],
         new: list[tuple[int, Message]],
         inserted: list[tuple[int, Message]],
@@ -118,7 +118,7 @@ class MainLine:
             before=_quote(gone[0][1]) if gone else Quote(), after=_quote(new[0][1]) if new else Quote(), carried=lost
         )
 
-    def _at(self, history: History, message: int, place: Place, diagnosis: str) -> Break:
+    def _at(self, history: SentHistory, message: int, place: Place, diagnosis: str) -> Break:
         """Start a break at a message. Its offset is that of the message in the prompt that `history` describes."""
         offset = self._starts[message]
         offset -= sum(
@@ -129,7 +129,7 @@ class MainLine:
         return Break(place, diagnosis, offset=offset, message=message)
 
 
-def _newly_dropped(before: History, after: History) -> range | None:
+def _newly_dropped(before: SentHistory, after: SentHistory) -> range | None:
     known = {gap.start: gap.stop for gap in before.dropped}
     more = (range(known.get(gap.start, gap.start), min(gap.stop, before.end + 1)) for gap in after.dropped)
     return next((gap for gap in more if gap and gap.start < before.end), None)

@@ -1,6 +1,5 @@
 """Write the commands with which an audit closes."""
 
-import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -8,13 +7,12 @@ from itertools import islice
 from pathlib import Path
 
 from cachebench.auditing.advice import name_of
-from cachebench.auditing.bill import Bill
-from cachebench.auditing.clients import ANTHROPIC, OPENAI, PROXY_PORT
+from cachebench.auditing.bill import AuditedBill
+from cachebench.auditing.clients import PROXY_PORT, upstream_for
 from cachebench.auditing.totals import Totals
 from cachebench.auditing.what_ifs import Change
-from cachebench.secrets import mask
+from cachebench.command_lines import command_line
 from cachebench.settings.audit import AuditSettings, BillSettings
-from cachebench.settings.base import flag
 
 # Enough for a supported verdict, and few enough to replay in minutes.
 _FILES_REPLAYED = 3
@@ -28,34 +26,30 @@ class NextStep:
     command: str
 
 
-def check_step(paths: Sequence[str], bill: Bill, settings: AuditSettings) -> NextStep:
+def check_step(paths: Sequence[str], bill: AuditedBill, settings: AuditSettings) -> NextStep:
     """Return the audit that will show whether a change saved what was promised."""
     given = _given(settings) | settings.model_dump(exclude_defaults=True, include={"model_price"})
     if len(paths) == 1 and Path(paths[0]).is_file():
         purpose = "After the change, log the calls in a new file, and see what it saved"
-        return NextStep(purpose, _command("audit", ["NEW_LOG"], {"baseline": _path(paths[0])} | given))
+        return NextStep(purpose, command_line("audit", ["NEW_LOG"], {"baseline": paths[0]} | given))
     if len(paths) > 1 or bill.last is None or bill.undated:
         purpose = "Keep this audit with --format json > before.json. After the change, compare the new logs with it"
-        return NextStep(purpose, _command("audit", ["NEW_LOGS"], {"baseline": "before.json"} | given))
+        return NextStep(purpose, command_line("audit", ["NEW_LOGS"], {"baseline": "before.json"} | given))
     since = f"{datetime.fromtimestamp(bill.last + 1, UTC):%Y-%m-%dT%H:%M:%SZ}"
-    command = _command("audit", paths, {"since": since, "baseline": _path(paths[0])} | given)
+    command = command_line("audit", paths, {"since": since, "baseline": paths[0]} | given)
     return NextStep("After the change, once these logs have new conversations, see what it saved", command)
 
 
-def record_steps(bill: Bill) -> Iterator[NextStep]:
+def record_steps(bill: AuditedBill) -> Iterator[NextStep]:
     """Yield how to record the client that cost most in logs that hide its prompts."""
     if not bill.hiding_prompts:
         return
     client = max(bill.hiding_prompts, key=bill.hiding_prompts.__getitem__)
     model = max(bill.by_model, key=bill.by_model.__getitem__)
-    upstream = client.upstream or (
-        ANTHROPIC if model.startswith("claude") else OPENAI if model.startswith("gpt") else "URL"
-    )
-    to_record = client.to_record.format(proxy=f"http://127.0.0.1:{PROXY_PORT}")
     yield NextStep(
         f"These logs hide the prompts that {client.name} sent. To see what is in them and what changes, run this, "
-        f"{to_record}, and audit the recording",
-        _command("proxy", [], {"upstream": upstream, "port": PROXY_PORT, "record": "calls.jsonl"}),
+        f"{client.how_to_point(model)}, and audit the recording",
+        command_line("proxy", [], {"upstream": upstream_for(model), "port": PROXY_PORT, "record": "calls.jsonl"}),
     )
 
 
@@ -97,17 +91,4 @@ def _replayable(files: Iterable[str], totals: Totals) -> list[str]:
 
 
 def _trace(files: Iterable[str], settings: dict[str, object]) -> str:
-    return _command("trace", files, {"strategies": _STRATEGIES} | settings)
-
-
-def _command(name: str, paths: Iterable[str], settings: dict[str, object]) -> str:
-    flags = (word for key, value in settings.items() for word in (flag(key), _text(value)))
-    return mask(shlex.join(["cachebench", name, *map(_path, paths), *flags]))
-
-
-def _text(value: object) -> str:
-    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
-
-
-def _path(path: str) -> str:
-    return f"./{path}" if path.startswith("-") else path
+    return command_line("trace", files, {"strategies": _STRATEGIES} | settings)

@@ -5,8 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from cachebench.auditing.totals import Totals
-from cachebench.auditing.wording import dollars
-from cachebench.english import counted
+from cachebench.english import counted, dollars, listed
 from cachebench.pricing.rates import FROM_FLAGS, Prices
 from cachebench.settings.audit import AuditSettings
 
@@ -65,8 +64,5 @@ def _price_flag(calls: Counter[str]) -> str:
 
 
 def _models(calls: Counter[str]) -> str:
-    named = [
-        f"{model[:80] or 'an unnamed model'} ({counted(n, 'call')})" for model, n in calls.most_common(_MODELS_SHOWN)
-    ]
-    more = len(calls) - len(named)
-    return ", ".join(named) + (f" and {counted(more, 'more model')}" if more else "")
+    named = (f"{model[:80] or 'an unnamed model'} ({counted(n, 'call')})" for model, n in calls.most_common())
+    return listed(named, most=_MODELS_SHOWN)

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from cachebench.auditing.breaks import Place
 from cachebench.auditing.calls import AuditedCall
-from cachebench.auditing.steps import CACHE_OFF, Step
+from cachebench.auditing.steps import CACHE_OFF, AuditedStep
 
 # A prompt can go back to an earlier form, as shuffled tools do. It is looked for among this many earlier prompts.
 _PROMPTS_REMEMBERED = 24
 
 
-class Cost(NamedTuple):
+class PlaceCost(NamedTuple):
     """What a place cost in one conversation. It is negative where the change saved more than its misses cost.
 
     Breaks on the same calls hide each other, so that mending one `alone` saves little. Each is then charged
@@ -34,7 +34,7 @@ class _Stored:
     time: float
 
 
-def costs_of(steps: Sequence[Step]) -> dict[Place, Cost]:
+def costs_of(steps: Sequence[AuditedStep]) -> dict[Place, PlaceCost]:
     places = frozenset(one.place for step in steps for one in step.breaks)
     if not places:
         return {}
@@ -48,16 +48,18 @@ def costs_of(steps: Sequence[Step]) -> dict[Place, Cost]:
 
     # A change paid for itself if mending it would add to the bill even with nothing else in the way.
     last = {place: saving(places) - saving(places - {place}) for place in places}
-    costs = {place: Cost(usd, usd) for place, usd in last.items() if usd <= 0}
+    costs = {place: PlaceCost(usd, usd) for place, usd in last.items() if usd <= 0}
     dear = places.difference(costs)
     alone = {place: saving(frozenset({place})) for place in dear}
     hidden = saving(dear) - sum(alone.values())
     shared = Counter(place for step in steps if len(here := dear & places_of(step)) > 1 for place in here)
     weights = shared or Counter(dear)
-    return costs | {place: Cost(usd + hidden * weights[place] / weights.total(), usd) for place, usd in alone.items()}
+    return costs | {
+        place: PlaceCost(usd + hidden * weights[place] / weights.total(), usd) for place, usd in alone.items()
+    }
 
 
-def predict_misses(steps: Sequence[Step]) -> None:
+def predict_misses(steps: Sequence[AuditedStep]) -> None:
     """Where reads are predicted from sizes, take off what the breaks in the prompts' text must have lost."""
     for step, (_, read) in zip(steps, _prompts(steps, frozenset()), strict=True):
         call = step.call
@@ -72,11 +74,11 @@ def predict_misses(steps: Sequence[Step]) -> None:
             call.cause = call.cause if call.cause == "compaction" else "prefix_change"
 
 
-def places_of(step: Step) -> set[Place]:
+def places_of(step: AuditedStep) -> set[Place]:
     return {one.place for one in step.breaks}
 
 
-def _saving(steps: Sequence[Step], mended: frozenset[Place], unmended: Sequence[float]) -> float:
+def _saving(steps: Sequence[AuditedStep], mended: frozenset[Place], unmended: Sequence[float]) -> float:
     """Start from what each call really read, and change that only where the repair makes a difference."""
     saving = 0.0
     for step, (tokens, read), read_before in zip(steps, _prompts(steps, mended), unmended, strict=True):
@@ -95,7 +97,7 @@ def _saving(steps: Sequence[Step], mended: frozenset[Place], unmended: Sequence[
     return saving
 
 
-def _prompts(steps: Sequence[Step], mended: frozenset[Place]) -> list[tuple[float, float]]:
+def _prompts(steps: Sequence[AuditedStep], mended: frozenset[Place]) -> list[tuple[float, float]]:
     """Return the size of each prompt after a repair, and for those with a break, what the cache's rules let it read."""
     states: dict[Place, int] = {}
     for one in (one for step in steps for one in step.breaks):
@@ -135,7 +137,7 @@ def _forget(stored: deque[_Stored], call: AuditedCall, message: int, tokens: flo
             earlier.tokens = 0
 
 
-def _readable(step: Step, stored: deque[_Stored], opening: tuple[object, ...], shared: float) -> float:
+def _readable(step: AuditedStep, stored: deque[_Stored], opening: tuple[object, ...], shared: float) -> float:
     """`shared` is how many tokens come before the first change to the opening, if this call has one."""
     rules, now = step.call.rules, step.call.time or 0.0
     alive = [one for one in stored if rules.hit_chance(max(now - one.time, 0.0))]

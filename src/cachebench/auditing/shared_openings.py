@@ -8,7 +8,7 @@ from typing import NamedTuple
 from cachebench.auditing.breaks import Break, Place
 from cachebench.auditing.calls import MISS_TOLERANCE
 from cachebench.auditing.opening_breaks import Opening, opening_breaks
-from cachebench.auditing.steps import Step
+from cachebench.auditing.steps import AuditedStep
 
 NOT_MARKED = Place("cache_off", "the instructions")
 
@@ -47,7 +47,7 @@ class SharedOpenings:
         self._misplaced = {NOT_MARKED}
         """Places that have shared text after them. What differs at the very end is where it belongs."""
 
-    def add(self, opening: Opening, first: Step, last: Step, *, cache_off: bool) -> None:
+    def add(self, opening: Opening, first: AuditedStep, last: AuditedStep, *, cache_off: bool) -> None:
         call, rules = first.call, first.call.rules
         if call.time is None or call.previous or first.opening_tokens < rules.minimum:
             return
@@ -82,7 +82,7 @@ class SharedOpenings:
                         yield OpeningLoss(places, usd)
                 warm_until = max(warm_until, start.warm_until)
 
-    def _agent_of(self, opening: Opening, first: Step) -> tuple[_Agent, list[Break]]:
+    def _agent_of(self, opening: Opening, first: AuditedStep) -> tuple[_Agent, list[Break]]:
         """Return the agent that an opening belongs to, and how the opening differs from that agent's last one."""
         agents = self._agents.setdefault((first.call.model, frozenset(tool.name for tool in opening.tools)), [])
         lines = set(opening.instructions.split("\n"))

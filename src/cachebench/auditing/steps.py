@@ -16,7 +16,7 @@ USUAL_TOKENS_PER_CHARACTER = 1 / 3.5
 
 
 @dataclass(slots=True)
-class Step:
+class AuditedStep:
     """A call, with the ways in which its prompt fails to begin with the previous one."""
 
     call: AuditedCall
@@ -40,14 +40,14 @@ def cache_is_off(calls: Sequence[AuditedCall]) -> bool:
     return all(call.rules.sells_one_hour and not (call.cached or call.written) for call in calls)
 
 
-def steps_of(trace: Trace, calls: Sequence[AuditedCall]) -> list[Step]:
+def steps_of(trace: Trace, calls: Sequence[AuditedCall]) -> list[AuditedStep]:
     """Return a step for each call, or none if there can be no break."""
     cache_off = cache_is_off(calls)
     if shows_prompts(trace):
         steps = _compared(trace, calls)
     elif cache_off or any(call.compacted for call in calls):
         growth = fmean([call.input - call.previous for call in calls if call.input > call.previous > 0] or [0])
-        steps = [Step(call, call.number) for call in calls]
+        steps = [AuditedStep(call, call.number) for call in calls]
         for step in steps:
             if step.call.compacted:
                 step.breaks.append(_cut(step, growth))
@@ -59,8 +59,8 @@ def steps_of(trace: Trace, calls: Sequence[AuditedCall]) -> list[Step]:
     return steps
 
 
-def _compared(trace: Trace, calls: Sequence[AuditedCall]) -> list[Step]:
-    line, steps = MainLine(trace.messages), list[Step]()
+def _compared(trace: Trace, calls: Sequence[AuditedCall]) -> list[AuditedStep]:
+    line, steps = MainLine(trace.messages), list[AuditedStep]()
     openings, changed_at = [Opening.of(trace, trace.resumes or trace.calls[calls[0].number - 1])], [0]
     opening_size = openings[0].characters
     before = line.history_of(trace.resumes) if trace.resumes and trace.messages else None
@@ -72,7 +72,7 @@ def _compared(trace: Trace, calls: Sequence[AuditedCall]) -> list[Step]:
             changed_at.append(len(steps))
             opening_size = opening.characters
         history = line.history_of(logged) if trace.messages else None
-        step = Step(call, history.end if history else steps[-1].end if steps else 0)
+        step = AuditedStep(call, history.end if history else steps[-1].end if steps else 0)
         steps.append(step)
         if history:
             sent = opening_size + history.characters - (logged.compaction.characters if logged.compaction else 0)
@@ -94,7 +94,7 @@ def _compared(trace: Trace, calls: Sequence[AuditedCall]) -> list[Step]:
     return steps
 
 
-def _cut(step: Step, growth: float) -> Break:
+def _cut(step: AuditedStep, growth: float) -> Break:
     """Without the cut, the prompt would have been the previous one and `growth` more tokens."""
     removed = max(step.call.previous + growth - step.call.input, 0)
     return Break(CUTS, "cut", carried=removed / step.tokens_per_character, message=0)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from cachebench.auditing.bill import Bill
+from cachebench.auditing.bill import AuditedBill
 from cachebench.auditing.calls import audit_calls, reports_reads
 from cachebench.auditing.conversation import AuditedConversation, CacheMiss, conversation_of, misses_of
 from cachebench.auditing.models import Models
@@ -19,8 +19,8 @@ _SHORTEST_TOOL_CALL = 20
 class Totals:
     conversations: list[AuditedConversation] = field(default_factory=list)
     misses: list[CacheMiss] = field(default_factory=list)
-    recorded: Bill = field(default_factory=Bill)
-    predicted: Bill = field(default_factory=Bill)
+    recorded: AuditedBill = field(default_factory=AuditedBill)
+    predicted: AuditedBill = field(default_factory=AuditedBill)
     """Of the conversations that have no recorded cache reads."""
     rates: dict[str, Rates] = field(default_factory=dict)
     """Each price list that was used, by its source."""
@@ -38,7 +38,7 @@ class Totals:
     remarks: Counter[str] = field(default_factory=Counter)
 
     @property
-    def bill(self) -> Bill:
+    def bill(self) -> AuditedBill:
         """The bill to explain. Predicted figures are never added to recorded ones."""
         return self.predicted if self.predicted.conversations and not self.recorded.conversations else self.recorded
 

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from cachebench.auditing.calls import AuditedCall
 from cachebench.auditing.carrying import CarriedResult
-from cachebench.auditing.clients import Client, OutputLimit
+from cachebench.auditing.clients import KnownClient, OutputLimit
 from cachebench.simulator.cache_rules import FIVE_MINUTES, ONE_HOUR
 
 type ChangeKind = Literal[
@@ -67,7 +67,7 @@ def worth_showing(known: Mapping[Change, Effect]) -> list[Change]:
 
 
 def effects(
-    calls: Sequence[AuditedCall], results: Sequence[CarriedResult], client: Client, *, subagent: bool
+    calls: Sequence[AuditedCall], results: Sequence[CarriedResult], client: KnownClient, *, subagent: bool
 ) -> Iterator[tuple[Change, Effect]]:
     """Yield each change that applies to the conversation. A saving is negative if the change costs more."""
     short, long = _by_lifetime(calls)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from cachebench.analysis.comparison import Comparison, comparisons, differences
 from cachebench.analysis.report import CellReport, Report
-from cachebench.reports.commands import as_flags
+from cachebench.command_lines import as_flags
 from cachebench.reports.explain import needed_by
 from cachebench.reports.table import Table
 from cachebench.reports.wording import describe_settings

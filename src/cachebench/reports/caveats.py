@@ -7,10 +7,10 @@ from cachebench.analysis.decision import Doubt
 from cachebench.analysis.diagnostics import Diagnostic
 from cachebench.analysis.report import CellReport
 from cachebench.analysis.row import SEEDS_DISAGREE, Row
-from cachebench.english import counted
+from cachebench.english import counted, dollars, listed
 from cachebench.reports.doors import DIGEST, is_outside_framework, ships_anywhere
 from cachebench.reports.flags import FLAGS, flag_name, flags_of
-from cachebench.reports.wording import listed, name_of, names_of, usd
+from cachebench.reports.wording import name_of, names_of
 
 _OUR_STRATEGIES = (DIGEST, "deep_truncation")
 _MOST_KEPT_PCT = 75
@@ -70,10 +70,10 @@ def _on_memory(report: CellReport, row: Row) -> Iterator[str]:
 def _on_refetching(report: CellReport, row: Row) -> Iterator[str]:
     if not (extra := row.mean.refetch_usd):
         return
-    estimate = f"Fetching again what it lost would add about {usd(extra)} a conversation, which is not in its bill"
+    estimate = f"Fetching again what it lost would add about {dollars(extra)} a conversation, which is not in its bill"
     other = report.decision.winner_with_refetches if row is report.decision.winner else None
     if other is not None:
-        totals = f"{usd(other.cost + (other.mean.refetch_usd or 0))} against {usd(row.cost + extra)}"
+        totals = f"{dollars(other.cost + (other.mean.refetch_usd or 0))} against {dollars(row.cost + extra)}"
         yield f"{estimate}. That would change the verdict: {name_of(other)} would win, at {totals}."
     elif extra >= _REFETCHES_THAT_MATTER * row.cost:
         yield f"{estimate}."
@@ -89,7 +89,7 @@ def _on_trust(report: CellReport, row: Row) -> Iterator[str]:
 def _on_recorded_bill(report: CellReport) -> Iterator[str]:
     if (check := report.bill_check) is None:
         return
-    replayed, billed = usd(check.replayed_usd), usd(check.billed_usd)
+    replayed, billed = dollars(check.replayed_usd), dollars(check.billed_usd)
     totals = f"Without compaction the replay costs {replayed}; the recordings were billed {billed}."
     if check.compacted:
         totals += (

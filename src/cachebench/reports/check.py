@@ -6,34 +6,36 @@ from functools import cache
 
 from cachebench.analysis.comparison import conditions_of
 from cachebench.analysis.eligibility import Bar
-from cachebench.analysis.gate import Change, Limit, changes_since, limits_on
 from cachebench.analysis.reasons import NOTHING_TO_GAIN, Why
 from cachebench.analysis.report import CellReport, Report, build_report
 from cachebench.analysis.row import Row
+from cachebench.analysis.statistics import ROUNDING, CostRatio, Estimate, Interval
+from cachebench.english import dollars
 from cachebench.errors import InputError
 from cachebench.records.reading import Warn
 from cachebench.records.store import read_all
 from cachebench.reports.escaping import for_terminal
 from cachebench.reports.reading import read_report
 from cachebench.reports.reasons import reason_text
-from cachebench.reports.wording import titles_of, usd
+from cachebench.reports.wording import titles_of
 from cachebench.settings.base import flag
 from cachebench.settings.experiment import strategy_name
 from cachebench.settings.gate import CheckOptions, Gate
 
-_LIMIT_WORDING = {
-    "min_facts_pct": "keeps {:.1f}% of the facts; the minimum is {:g}%",
-    "min_passages_pct": "keeps {:.1f}% of the passages; the minimum is {:g}%",
-    "max_seed_usd": "costs ${:.4f} a conversation; the maximum is ${:g}",
-    "min_hit_pct": "reads {:.1f}% from cache; the minimum is {:g}%",
+# For each limit's setting: the figure that it limits, and the words for both.
+_LIMITS = {
+    "min_facts_pct": ("facts_pct", "keeps {:.1f}% of the facts; the minimum is {:g}%"),
+    "min_passages_pct": ("passages_pct", "keeps {:.1f}% of the passages; the minimum is {:g}%"),
+    "max_seed_usd": ("seed_usd", "costs ${:.4f} a conversation; the maximum is ${:g}"),
+    "min_hit_pct": ("seed_hit_pct", "reads {:.1f}% from cache; the minimum is {:g}%"),
 }
 
 
 @dataclass(frozen=True)
-class Finding:
+class Condition:
     """One condition in one cell. `name` is a limit's setting, a reason such as `over_window`, or a comparison.
 
-    A `doubtful` finding passes, but deserves a look. `value` was measured, and is held against `limit`.
+    A `doubtful` one passes, but deserves a look. `value` was measured, and is held against `limit`.
     """
 
     name: str
@@ -53,7 +55,7 @@ class CheckResult:
     """`str` gives what the command prints."""
 
     strategy: str
-    findings: list[Finding]
+    findings: list[Condition]
 
     @property
     def passed(self) -> bool:
@@ -75,7 +77,7 @@ def check(paths: Sequence[str], options: CheckOptions, warn: Warn) -> CheckResul
 def check_report(report: Report, gate: Gate, warn: Warn) -> CheckResult:
     """Check the strategy in every cell that has it."""
     name = strategy_name(gate.strategy or "")
-    for setting in _LIMIT_WORDING:
+    for setting in _LIMITS:
         if setting.endswith("_pct") and 0 < (limit := getattr(gate, setting) or 0) < 1:
             warn(
                 f"{flag(setting)} is a percentage, so {limit:g} means {limit:g}%; "
@@ -105,40 +107,47 @@ def _bar(cell: CellReport, gate: Gate) -> Bar:
     return Bar(correctness, passages_pct, gate.min_facts_pct)
 
 
-def _findings(cell: CellReport, row: Row, gate: Gate, warn: Warn) -> Iterator[Finding]:
-    limits = limits_on(row, gate) if row.by_seed else []
+def _findings(cell: CellReport, row: Row, gate: Gate, warn: Warn) -> Iterator[Condition]:
     # A limit that was asked for is reported under its flag, met or not.
     reported = {Why.LOW_FACTS, Why.TOO_FEW_SEEDS} | ({Why.LOW_PASSAGES} if gate.min_passages_pct else set())
     yield _completeness(cell, row)
     if row.eligible:
-        yield Finding("eligible", True, "is eligible: it fits the window, clears the bar and ran soundly")
+        yield Condition("eligible", True, "is eligible: it fits the window, clears the bar and ran soundly")
     for reason in row.reasons:
         if reason.why not in reported:
             harmless, text = reason.why in NOTHING_TO_GAIN, reason_text(cell, reason)
-            yield Finding(reason.why.name.lower(), harmless, text, harmless, reason.value, reason.limit)
-    yield from map(_limit_finding, limits)
-    if gate.baseline and row.by_seed:
-        yield from map(_change_finding, _against_baseline(cell, row, gate, warn))
+            yield Condition(reason.why.name.lower(), harmless, text, harmless, reason.value, reason.limit)
+    if row.by_seed:
+        yield from _limits(row, gate)
+    if row.by_seed and gate.baseline:
+        yield from _changes(cell, row, _baseline_row(cell, row, gate, warn), gate.tolerance_pct)
 
 
-def _completeness(cell: CellReport, row: Row) -> Finding:
+def _completeness(cell: CellReport, row: Row) -> Condition:
     """A check vouches for the whole run, so it needs every seed."""
     done, missing = len(row.results), len(cell.missing_seeds(row))
     gaps = [f"{len(row.failures)} that failed"] * bool(row.failures) + [f"{missing} not finished"] * bool(missing)
     text = f"has a result on {done} of {len(cell.seeds)} {cell.unit}s"
-    return Finding("complete", bool(done) and not gaps, ", and ".join([text, *gaps]), value=done, limit=len(cell.seeds))
+    return Condition(
+        "complete", bool(done) and not gaps, ", and ".join([text, *gaps]), value=done, limit=len(cell.seeds)
+    )
 
 
-def _limit_finding(limit: Limit) -> Finding:
-    if limit.value is None:
-        text = f"cannot meet {flag(limit.setting)}: the records do not have that figure"
-    else:
-        text = f"{_LIMIT_WORDING[limit.setting].format(limit.value, limit.limit)} ({flag(limit.setting)})"
-    return Finding(limit.setting, limit.met, text, value=limit.value, limit=limit.limit)
+def _limits(row: Row, gate: Gate) -> Iterator[Condition]:
+    for setting, (figure, wording) in _LIMITS.items():
+        value, limit = getattr(row.mean, figure), getattr(gate, setting)
+        if limit is None:
+            continue
+        if value is None:
+            met, text = False, f"cannot meet {flag(setting)}: the records do not have that figure"
+        else:
+            met = (limit - value if setting.startswith("max") else value - limit) > -ROUNDING
+            text = f"{wording.format(value, limit)} ({flag(setting)})"
+        yield Condition(setting, met, text, value=value, limit=limit)
 
 
-def _against_baseline(cell: CellReport, row: Row, gate: Gate, warn: Warn) -> list[Change]:
-    """Both are priced at today's rates, so that a change of price list is no regression."""
+def _baseline_row(cell: CellReport, row: Row, gate: Gate, warn: Warn) -> Row:
+    """Find the row in the baseline. It is priced at today's rates, so that a change of price list is no regression."""
     earlier = build_report(lambda: read_all([gate.baseline or ""], warn, for_measuring=True), priced_like=cell).cells
     same = [
         one for one in earlier if conditions_of(one.cell) == conditions_of(cell.cell) and one.row_named(row.strategy)
@@ -152,24 +161,31 @@ def _against_baseline(cell: CellReport, row: Row, gate: Gate, warn: Warn) -> lis
             f"{gate.baseline} has {len(closest)} cells with {row.strategy} on this model and workload: "
             f"{fix if rescored else 'give --baseline the cachebench records of exactly one'}."
         )
-    changes = list(changes_since(before, row, gate.tolerance_pct, by_total=not cell.seeds_are_alike))
-    if not changes:
+    return before
+
+
+def _changes(cell: CellReport, row: Row, before: Row, tolerance: float) -> Iterator[Condition]:
+    """Compare the rows seed by seed: in percent for cost, and in points for what is kept."""
+
+    def judged(figure: str, text: str, change: float, interval: Interval) -> Condition:
+        """It fails only if the whole interval is worse than the tolerance."""
+        worse_by, at_best = (change, interval.low) if figure == "cost" else (-change, -interval.high)
+        doubtful = at_best <= tolerance < worse_by
+        text += ": worse, but inside the noise; raise --repeats to tell" * doubtful
+        return Condition(f"baseline_{figure}", at_best <= tolerance, text, doubtful, change, tolerance)
+
+    costs = row.each("seed_usd"), before.each("seed_usd")
+    ratio = CostRatio.typical(*costs) if cell.seeds_are_alike else CostRatio.of_totals(*costs)
+    if ratio is None or ratio.interval is None:
         raise InputError("A regression can only be shown on two seeds or more that both runs have: raise --repeats.")
-    return changes
-
-
-def _change_finding(change: Change) -> Finding:
-    low, high = change.interval
-    if change.figure == "cost":
-        text = (
-            f"costs {usd(change.now)}, {change.change:+.1f}% on the baseline (95% interval {low:+.1f}% to {high:+.1f}%)"
-        )
-    else:
-        text = (
-            f"keeps {change.now:.1f}% of the {change.figure}, {change.change:+.1f} points on the baseline "
-            f"(95% interval {low:+.1f} to {high:+.1f})"
-        )
-    text += ": worse, but inside the noise; raise --repeats to tell" * change.doubtful
-    return Finding(
-        f"baseline_{change.figure}", not change.regressed, text, change.doubtful, change.change, change.tolerance
-    )
+    change, low, high = (100 * share for share in (ratio.change, *ratio.interval))
+    text = f"costs {dollars(row.mean.seed_usd or 0)}, {change:+.1f}% on the baseline"
+    yield judged("cost", f"{text} (95% interval {low:+.1f}% to {high:+.1f}%)", change, Interval(low, high))
+    for figure in ("facts", "passages"):
+        now, then = row.each(f"{figure}_pct"), before.each(f"{figure}_pct")
+        points = [now[seed] - then[seed] for seed in now.keys() & then.keys()]
+        if points and (interval := (estimate := Estimate.mean_of(points)).interval):
+            change, low, high = estimate.value, max(interval.low, -100), min(interval.high, 100)
+            kept = getattr(row.mean, f"{figure}_pct")
+            text = f"keeps {kept:.1f}% of the {figure}, {change:+.1f} points on the baseline"
+            yield judged(figure, f"{text} (95% interval {low:+.1f} to {high:+.1f})", change, Interval(low, high))

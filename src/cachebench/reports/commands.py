@@ -2,7 +2,7 @@
 
 import math
 import shlex
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
@@ -12,11 +12,11 @@ from cachebench.analysis.reasons import TUNABLE
 from cachebench.analysis.report import CellReport
 from cachebench.analysis.row import Row
 from cachebench.analysis.stand_in import CHOSEN_FROM_RECORDINGS, stand_in_for
+from cachebench.command_lines import as_flags, as_line, command_line
 from cachebench.pricing.rates import FROM_FLAGS, Prices, Tier
 from cachebench.records.schema import Cell, Origin
 from cachebench.reports.document import Command
 from cachebench.reports.wording import setting_text
-from cachebench.secrets import mask
 from cachebench.settings.base import flag
 from cachebench.settings.experiment import CellSettings
 from cachebench.settings.strategies import built_in_specs
@@ -52,7 +52,7 @@ def command_for(
     settings["min_correctness"] = None if bar.correctness == DEFAULT_BAR else bar.correctness
     settings["min_passages_pct"] = bar.passages_pct
     start = cell.origin.command or ("live", provider or cell.origin.provider or f"{cell.provider}:{cell.model}")
-    return _line([*start, *as_flags({"strategies": ",".join(strategies), **settings, **extra})])
+    return as_line([*start, *as_flags({"strategies": ",".join(strategies), **settings, **extra})])
 
 
 def next_step(report: CellReport) -> Command | None:
@@ -99,7 +99,7 @@ def explain_command(report: CellReport, row: Row, seed: int | None = None) -> st
         return None
     which = {"strategy": row.strategy, "seed": seed, "cell": report.cell.id if report.shares_store else None}
     prices = _price_flags(report.prices, always=True) if report.repriced else {}
-    return _line(["explain", *map(_as_argument, report.sources), *as_flags(which | prices)])
+    return command_line("explain", report.sources, which | prices)
 
 
 def measure_again(report: CellReport) -> str | None:
@@ -142,15 +142,6 @@ def sweeps_for(row: Row) -> dict[str, Sequence[object]]:
 def changed_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     fields = CellSettings.model_fields
     return {name: value for name, value in settings.items() if name in fields and value != fields[name].default}
-
-
-def as_flags(settings: Mapping[str, object]) -> Iterator[str]:
-    for name, value in settings.items():
-        if isinstance(value, bool):
-            yield flag(name if value else f"no_{name}")
-        elif value is not None:
-            text = f"{value:.10g}" if isinstance(value, float) else str(value)
-            yield from [f"{flag(name)}={text}"] if text.startswith("-") else [flag(name), text]
 
 
 def _confirm(report: CellReport) -> str:
@@ -199,7 +190,7 @@ def _sweep(report: CellReport) -> str | None:
     _, _, *words = shlex.split(_again(report, [row], provider=provider, **dict.fromkeys(sweeps), max_loss_pct=loss))
     for name, values in sweeps.items():
         words += ["--sweep", f"{flag(name).removeprefix('--')}={','.join(map(setting_text, values))}"]
-    return _line(["tune", *words])
+    return as_line(["tune", *words])
 
 
 def _cap_on_top(report: CellReport, forecast_usd: float) -> float:
@@ -258,11 +249,3 @@ def _price_flags(prices: Prices, *, always: bool) -> dict[str, object]:
 def _tier_flags(prefix: str, tier: Tier) -> dict[str, float | None]:
     rates = {"input": tier.input, "cached": tier.cached, "output": tier.output, "cache_write": tier.write}
     return {prefix + name: rate for name, rate in rates.items()}
-
-
-def _as_argument(path: str) -> str:
-    return f"./{path}" if path.startswith("-") else path
-
-
-def _line(words: Iterable[str]) -> str:
-    return shlex.join(["cachebench", *map(mask, words)])

@@ -3,13 +3,14 @@
 Those two can run one strategy only, Digest. docs/reference/proxy.md describes them.
 """
 
-import shlex
 from collections.abc import Iterator
 
 from cachebench.analysis.report import CellReport
 from cachebench.analysis.row import Row
+from cachebench.auditing.clients import client_named, upstream_for
+from cachebench.command_lines import command_line
 from cachebench.records.schema import Cell
-from cachebench.reports.commands import as_flags, changed_settings
+from cachebench.reports.commands import changed_settings
 from cachebench.reports.document import Code, Command
 from cachebench.settings.experiment import CellSettings
 
@@ -18,7 +19,6 @@ DIGEST = "digest"
 _FRAMEWORK = "agent-framework"
 # Programs that the user cannot hand a Python object to. A recording names its client by a format or a user agent.
 _NOT_PYTHON = ("claude-c", "codex", "gemini-cli", "opencode", "deepseek-harness", "vercel", "dotnet", "/js", "/go")
-_PROXY = "http://127.0.0.1:8787"
 
 
 def is_outside_framework(cell: Cell) -> bool:
@@ -40,7 +40,7 @@ def choice_outside_framework(report: CellReport) -> Row | None:
 def ways_to_ship(cell: Cell) -> Iterator[Code | Command]:
     """Say how to give Digest, as it was measured in `cell`, to the client that was recorded."""
     if not any(mark in client.lower() or client == "pi" for client in cell.workload["clients"] for mark in _NOT_PYTHON):
-        sdk, client = ("anthropic", "Anthropic") if _is_claude(cell) else ("openai", "OpenAI")
+        sdk, client = ("anthropic", "Anthropic") if "claude" in cell.model.lower() else ("openai", "OpenAI")
         lines = (
             "from cachebench_agent import Transport",
             f"client = {sdk}.{client}(http_client={sdk}.DefaultHttpxClient(transport={_transport(cell)}))",
@@ -77,16 +77,10 @@ def _transport(cell: Cell) -> str:
 
 
 def _proxy_command(cell: Cell) -> str:
-    known = "https://api.anthropic.com" if _is_claude(cell) else "https://api.openai.com"
-    upstream = known if _is_claude(cell) or cell.model.startswith(("gpt", "o1", "o3", "o4")) else "YOUR_PROVIDERS_URL"
-    return shlex.join(["cachebench", "proxy", *as_flags({"upstream": upstream, **_settings(cell)})])
+    return command_line("proxy", [], {"upstream": upstream_for(cell.model), **_settings(cell)})
 
 
 def _how_to_point(cell: Cell) -> str:
-    if any("codex" in client for client in cell.workload["clients"]):
-        return f"start Codex with -c openai_base_url={_PROXY}/v1"
-    return f"set ANTHROPIC_BASE_URL={_PROXY}" if _is_claude(cell) else f"set OPENAI_BASE_URL={_PROXY}/v1"
-
-
-def _is_claude(cell: Cell) -> bool:
-    return "claude" in cell.model.lower()
+    """Of several recorded clients, one that needs its own settings for the proxy is the one to describe."""
+    clients = map(client_named, cell.workload["clients"])
+    return max(clients, key=lambda client: bool(client.to_use_proxy)).how_to_point(cell.model)

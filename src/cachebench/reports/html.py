@@ -7,6 +7,7 @@ from markupsafe import Markup
 
 from cachebench.analysis.report import CellReport, Report
 from cachebench.analysis.row import Row
+from cachebench.english import listed, share
 from cachebench.reports.appendices import appendices_of
 from cachebench.reports.charts.drawing import Chart, as_svg
 from cachebench.reports.charts.survival import Survival
@@ -21,7 +22,7 @@ from cachebench.reports.reasons import reasons_of
 from cachebench.reports.stories import MOST_SEEDS_TOLD, packed, trials_of
 from cachebench.reports.table import Table
 from cachebench.reports.verdict import verdict_of
-from cachebench.reports.wording import describe_cell_prices, listed, setting_text, share, spent_sentence
+from cachebench.reports.wording import describe_cell_prices, setting_text, spent_sentence
 
 
 def render_html(

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from cachebench.analysis.diagnostics import Diagnostic
 from cachebench.analysis.ranking import Ranking
 from cachebench.analysis.report import CellReport
+from cachebench.english import dollars
 from cachebench.reports.caveats import token_scale_advice
-from cachebench.reports.wording import usd
 
 _FILL_TOLERANCE = 0.05
 _CHARGE_TOLERANCE = 0.02
@@ -69,7 +69,7 @@ def _charges(ranking: Ranking) -> Iterator[str]:
     charged, priced = sum(pair[0] for pair in pairs), sum(pair[1] for pair in pairs)
     if abs(charged - priced) > _CHARGE_TOLERANCE * priced:
         yield (
-            f"The provider charged {usd(charged)} for calls that these rates price at {usd(priced)}. "
+            f"The provider charged {dollars(charged)} for calls that these rates price at {dollars(priced)}. "
             "The table uses the rates, and the sum spent the charges: look for a fee, or another upstream's prices."
         )
 

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from cachebench.analysis.report import CellReport, Report
 from cachebench.analysis.row import Row
-from cachebench.english import counted
+from cachebench.english import counted, dollars, listed, share
 from cachebench.reports.columns import shown_columns
 from cachebench.reports.flags import FLAGS, flag_for, flag_name, flags_of
 from cachebench.reports.reasons import labels_of
 from cachebench.reports.table import Table
-from cachebench.reports.wording import listed, share, titles_of, usd
+from cachebench.reports.wording import titles_of
 
 
 def headings_of(report: Report) -> list[str]:
@@ -108,7 +108,7 @@ def _cost_compares(report: CellReport, row: Row) -> bool:
 def _cost(report: CellReport, row: Row) -> str | None:
     if not row.by_seed or not _cost_compares(report, row):
         return None
-    return f"{'<=' * row.cost_is_upper_bound}{usd(row.cost, like=report.rows[0].cost)}"
+    return f"{'<=' * row.cost_is_upper_bound}{dollars(row.cost, like=report.rows[0].cost)}"
 
 
 def _change(report: CellReport, row: Row) -> str | None:

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from functools import cache
 
 from cachebench.analysis.report import Report, build_report
+from cachebench.english import dollars
 from cachebench.errors import InputError
 from cachebench.records.journal import read_journals
 from cachebench.records.reading import Warn
 from cachebench.records.store import read_all
-from cachebench.reports.wording import usd
 from cachebench.settings.prices import Reading
 
 
@@ -21,7 +21,7 @@ def read_report(paths: Sequence[str], reading: Reading, warn: Warn, *, allow_emp
         billed=read_journals(paths),
     )
     if not report.cells and not allow_empty:
-        billed = f", though {usd(report.spent_usd)} was billed for trials that were killed" * bool(report.spent_usd)
+        billed = f", though {dollars(report.spent_usd)} was billed for trials that were killed" * bool(report.spent_usd)
         raise InputError(f"No records were found in {', '.join(paths)}{billed}: give .jsonl files, or folders of them.")
     for cell in report.cells:
         for warning in cell.prices.warnings():

@@ -6,9 +6,10 @@ from typing import Any
 from cachebench.analysis.decision import nearest_miss
 from cachebench.analysis.reasons import TUNABLE
 from cachebench.analysis.tuning import Candidate, Choice, Tuning, Winner
-from cachebench.english import counted
+from cachebench.command_lines import as_flags
+from cachebench.english import counted, dollars, listed, share
 from cachebench.reports.caveats import caveats_of, cell_caveats
-from cachebench.reports.commands import ANY_PROVIDER, as_flags, command_for, spend_cap, sweeps_for
+from cachebench.reports.commands import ANY_PROVIDER, command_for, spend_cap, sweeps_for
 from cachebench.reports.data import as_csv, tables_as_data
 from cachebench.reports.document import Block, Code, Command
 from cachebench.reports.flags import flags_of
@@ -18,7 +19,6 @@ from cachebench.reports.outline import how_to_ship
 from cachebench.reports.reasons import labels_of, reasons_of
 from cachebench.reports.table import Table
 from cachebench.reports.verdict import SIMULATED_SUMMARIES, nearest_miss_of, performance, what_to_sweep
-from cachebench.reports.wording import listed, share, usd
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ def candidates_table(tuning: Tuning) -> Table:
     shown = [
         {
             "strategy": one.row.strategy,
-            "cost per conversation": usd(one.row.cost, like=first.rows[0].cost) if one.row.by_seed else None,
+            "cost per conversation": dollars(one.row.cost, like=first.rows[0].cost) if one.row.by_seed else None,
             "facts kept": share(one.row.mean.facts_pct),
             "settings": " ".join(as_flags(one.settings)),
         }
@@ -92,7 +92,7 @@ def sections_of(tuning: Tuning) -> list[Block]:
         blocks.append(advice.text)
         if choice.winner and advice.command:
             where = "further conversations" if choice.winner.confirmation.provider else "a real model"
-            price = usd(choice.winner.confirmation.forecast_usd)
+            price = dollars(choice.winner.confirmation.forecast_usd)
             blocks.append(Code("To ship it:", choice.winner.python))
             blocks.append(Command(f"To confirm it on {where}, for about {price} at these rates:", advice.command))
     return blocks

@@ -11,13 +11,13 @@ from cachebench.analysis.reasons import NOTHING_TO_GAIN
 from cachebench.analysis.report import CellReport
 from cachebench.analysis.row import Row
 from cachebench.analysis.statistics import MOST_SEEDS
-from cachebench.english import counted
+from cachebench.english import counted, dollars, listed, share
 from cachebench.reports.caveats import caveats_of, cell_caveats
 from cachebench.reports.commands import next_step, sweeps_for, usd_for_seeds, with_worse_summarizer
 from cachebench.reports.document import Block, Bullets, Code, Command
 from cachebench.reports.doors import choice_outside_framework, is_outside_framework, ships_anywhere, ways_to_ship
 from cachebench.reports.reasons import reasons_of
-from cachebench.reports.wording import listed, more_or_less, name_of, names_of, share, usd
+from cachebench.reports.wording import name_of, names_of
 from cachebench.settings.base import flag
 
 SIMULATED_SUMMARIES = "it rests on summaries that the simulator wrote, and a real model's may be worse and dearer"
@@ -101,7 +101,7 @@ def performance(row: Row, comparison: str = "") -> str:
         kept.append(f"{round(mean.facts_kept or 0, 1):g} of {round(mean.facts_total, 1):g} facts")
     if mean.passages_pct is not None:
         kept.append(f"{share(mean.passages_pct)} of the passages")
-    cost = f"costs {'up to ' * row.cost_is_upper_bound}{usd(row.cost)} a conversation"
+    cost = f"costs {'up to ' * row.cost_is_upper_bound}{dollars(row.cost)} a conversation"
     if comparison:
         cost += f", {comparison}{',' * bool(kept)}"
     return f"{cost} and keeps {listed(kept)}" if kept else cost
@@ -137,15 +137,19 @@ def _effect(report: CellReport) -> str:
         miss = nearest_miss(report)
         return f"{uncompacted} {nearest_miss_of(report, miss)}" if miss else uncompacted
     if winner.is_control:
-        return f"The conversation fits the window and costs {usd(winner.cost)}{_why_not_compact(report, winner)}."
+        return f"The conversation fits the window and costs {dollars(winner.cost)}{_why_not_compact(report, winner)}."
     change = None if winner.cost_is_upper_bound else report.versus(winner, control).bill_change
     if report.eligibility.control_fits:
         subject = winner.strategy if is_outside_framework(report.cell) else "It"
         return (
-            f"{subject} {performance(winner, '' if change is None else f'{more_or_less(change)} than no compaction')}."
+            f"{subject} {performance(winner, '' if change is None else f'{_more_or_less(change)} than no compaction')}."
         )
-    comparison = "" if change is None else f"{more_or_less(change)} than no compaction would in a larger window"
+    comparison = "" if change is None else f"{_more_or_less(change)} than no compaction would in a larger window"
     return f"Without compaction the conversation does not fit; {winner.strategy} {performance(winner, comparison)}."
+
+
+def _more_or_less(change: float) -> str:
+    return f"{abs(change):.1%} {'less' if change < 0 else 'more'}"
 
 
 def _why_not_compact(report: CellReport, control: Row) -> str:
@@ -240,7 +244,7 @@ def _price_of_settling(report: CellReport, winner: Row) -> str:
     settle = f"about {seeds - len(winner.by_seed):,} more would settle it"
     if not report.seeds_are_alike:
         return settle
-    price = usd(usd_for_seeds(report, seeds))
+    price = dollars(usd_for_seeds(report, seeds))
     if report.cell.provider == "sim":
         return f"{settle}, free here and about {price} on a real model"
     return f"{settle}, for about {price}"

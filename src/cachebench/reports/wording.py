@@ -1,36 +1,13 @@
-"""Phrases that every report shares: dollars, prices, the name of a cell, and what was spent."""
+"""Phrases that every report shares: the names of rows and cells, prices, and what was spent."""
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
 
 from cachebench.analysis.comparison import differences
 from cachebench.analysis.report import CellReport, Report
 from cachebench.analysis.row import Row
+from cachebench.english import dollars, listed
 from cachebench.pricing.rates import Prices, Tier
 from cachebench.records.schema import Cell, Evidence
-
-_MOST_NAMED = 3
-
-
-def usd(amount: float, *, like: float | None = None) -> str:
-    """Write dollars with three significant digits, and at least cents. A column takes the digits that `like` needs."""
-    scale = like or amount
-    digits = 2 if scale <= 0 else min(max(2, 2 - math.floor(math.log10(scale))), 6)
-    return f"${amount:,.{digits}f}"
-
-
-def share(percent: float | None) -> str | None:
-    """Write a whole percentage. Only all is 100%, so that a loss is never rounded away."""
-    return None if percent is None else f"{min(percent, 99) if round(percent, 6) < 100 else percent:.0f}%"
-
-
-def more_or_less(change: float) -> str:
-    return f"{abs(change):.1%} {'less' if change < 0 else 'more'}"
-
-
-def listed(names: Iterable[str]) -> str:
-    *others, last = names
-    return f"{', '.join(others)} and {last}" if others else last
 
 
 def name_of(row: Row) -> str:
@@ -39,9 +16,7 @@ def name_of(row: Row) -> str:
 
 
 def names_of(rows: Sequence[Row]) -> str:
-    """Name the first few rows, and count the rest."""
-    more = [f"{len(rows) - _MOST_NAMED} more"] * (len(rows) > _MOST_NAMED)
-    return listed([*map(name_of, rows[:_MOST_NAMED]), *more])
+    return listed(map(name_of, rows), most=3)
 
 
 def title_of(cell: Cell) -> str:
@@ -115,9 +90,9 @@ def spent_sentence(report: Report, *, dry_run: bool = False) -> str:
         cells = [cell for cell in report.cells if cell.cell.evidence == evidence]
         other = sum(spend.usd for spend in report.other_spend if spend.evidence == evidence)
         bound = "at most " * any(row.cost_is_upper_bound for cell in cells for row in cell.rows)
-        unshown = f", of which {usd(other)} went on attempts not shown here: killed, or others in the same store"
+        unshown = f", of which {dollars(other)} went on attempts not shown here: killed, or others in the same store"
         if cells or other:
-            sentences.append(f"{opening} {bound}{usd(report.spent_on(evidence))}{unshown * bool(other)}.")
+            sentences.append(f"{opening} {bound}{dollars(report.spent_on(evidence))}{unshown * bool(other)}.")
     return " ".join(sentences)
 
 

@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from cachebench.analysis.report import Expected, Report, build_report
-from cachebench.english import counted
+from cachebench.english import counted, dollars
 from cachebench.errors import InputError, RunStopped
 from cachebench.records.schema import Record
-from cachebench.reports.wording import usd
 from cachebench.run.control import CAP_REACHED
 from cachebench.run.plan import CellPlan, Plan
 from cachebench.run.schedule import Scheduler
@@ -76,7 +75,7 @@ def status_of(scheduler: Scheduler) -> str:
 
 
 def _spend_so_far(plan: Plan) -> str:
-    return f"{usd(plan.billing.usd)} {'spent' if 'live' in plan.billing.evidence else 'simulated'}"
+    return f"{dollars(plan.billing.usd)} {'spent' if 'live' in plan.billing.evidence else 'simulated'}"
 
 
 def _stop(scheduler: Scheduler, cap_needed: float | None) -> str:
@@ -85,7 +84,7 @@ def _stop(scheduler: Scheduler, cap_needed: float | None) -> str:
     if cap_needed is None:
         return f"{opening}: {mask(scheduler.stop_reason or 'interrupted')}."
     unplanned = sum(spend.usd for spend in plan.billing.spends() if spend.trial not in plan.billing.location_of)
-    others = f" ({usd(unplanned)} of it on other trials in the same results)" if unplanned else ""
+    others = f" ({dollars(unplanned)} of it on other trials in the same results)" if unplanned else ""
     return (
         f"{opening}: with {_spend_so_far(plan)}{others}, the spend cap of ${plan.experiment.max_spend:g} leaves "
         f"too little to finish another. The rest needs --max-spend {cap_needed:g}."

@@ -11,8 +11,7 @@ from cachebench.auditing.conversation import AuditedConversation
 from cachebench.auditing.findings import Finding
 from cachebench.auditing.next_step import NextStep
 from cachebench.auditing.result import AuditResult
-from cachebench.auditing.wording import dollars, duration, percent
-from cachebench.english import counted
+from cachebench.english import counted, dollars, duration, listed, share_of
 from cachebench.pricing.rates import FROM_FLAGS
 
 _PARTS = {"reads": "cache reads", "writes": "cache writes", "fresh": "fresh input", "output": "output"}
@@ -20,7 +19,7 @@ _TOOLS_NAMED = 8
 _ABOUT_LENGTH = 32
 
 
-class Entry(NamedTuple):
+class Statement(NamedTuple):
     """A few sentences, with the text of a prompt before and after a change."""
 
     text: str
@@ -28,7 +27,7 @@ class Entry(NamedTuple):
     after: str = ""
 
 
-class Row(NamedTuple):
+class CostLine(NamedTuple):
     """`fraction` of the bill is the length of its bar. `assumes` is shown where there is room."""
 
     label: str
@@ -44,8 +43,8 @@ class Section(NamedTuple):
 
     id: str
     title: str
-    entries: Sequence[Entry] = ()
-    rows: Sequence[Row] = ()
+    entries: Sequence[Statement] = ()
+    rows: Sequence[CostLine] = ()
     steps: Sequence[NextStep] = ()
     remark: str = ""
     ranked: bool = False
@@ -57,7 +56,7 @@ class Outline(NamedTuple):
     headline: str
     scope: str
     advice: list[Section]
-    dearest: dict[str, Row]
+    dearest: dict[str, CostLine]
     """The model, day, project, conversation and tool that cost most, where the logs say."""
     breakdowns: list[Section]
     closing: list[Section]
@@ -68,14 +67,14 @@ def outline_of(audit: AuditResult) -> Outline:
     first = [_entry(one, f"{number}. ") for number, one in enumerate(audit.do_first, 1)]
     others = [_entry(one) for one in audit.findings if one not in audit.do_first]
     advice = [
-        Section("failures", "Failed", [Entry(failure) for failure in audit.failures]),
+        Section("failures", "Failed", [Statement(failure) for failure in audit.failures]),
         Section("baseline", "Against the baseline", list(_comparison(audit))),
         Section("first", "Do first", first),
         Section("findings", "What else broke the cache" if first else "What broke the cache", others, ranked=True),
     ]
     closing = [
         *_what_ifs(audit.what_if if usd and not has_many_mistakes(audit.findings) else [], usd),
-        Section("notes", "Notes", [Entry(note) for note in audit.notes]),
+        Section("notes", "Notes", [Statement(note) for note in audit.notes]),
         Section("next", "Next", steps=audit.next_steps),
     ]
     every = breakdowns_of(audit) if usd else []
@@ -92,15 +91,15 @@ def outline_of(audit: AuditResult) -> Outline:
 def breakdowns_of(audit: AuditResult) -> list[Section]:
     usd, prompts = _bill(audit), audit.prompt_costs
 
-    def row(label: str, amount: float, detail: str = "") -> Row:
-        return Row(label, dollars(amount, usd), percent(amount, usd), amount / (usd or 1), detail)
+    def row(label: str, amount: float, detail: str = "") -> CostLine:
+        return CostLine(label, dollars(amount, usd), share_of(amount, usd), amount / (usd or 1), detail)
 
     def ranked(id: str, title: str, shares: Sequence[Share], remark: str = "") -> Section:
         return Section(id, title, rows=[row(one.name, one.usd) for one in shares], remark=remark, ranked=True)
 
     costs = [(one.usd if audit.basis == "recorded" else one.predicted_usd, one) for one in audit.conversations]
     conversations = [
-        Row(one.name, UNKNOWN, "", 0.0) if cost is None else row(one.name, cost, _lost(one, usd))
+        CostLine(one.name, UNKNOWN, "", 0.0) if cost is None else row(one.name, cost, _lost(one, usd))
         for cost, one in sorted(costs, key=lambda pair: -(pair[0] or 0))
     ]
     results = [
@@ -141,10 +140,10 @@ def _filled(sections: list[Section]) -> list[Section]:
     return [section for section in sections if section.entries or section.rows or section.steps]
 
 
-def _entry(one: Finding | WhatIf, number: str = "") -> Entry:
+def _entry(one: Finding | WhatIf, number: str = "") -> Statement:
     if isinstance(one, Finding):
-        return Entry(f"{number}{one}", one.before, one.after)
-    return Entry(f"{number}{one}")
+        return Statement(f"{number}{one}", one.before, one.after)
+    return Statement(f"{number}{one}")
 
 
 def _headline(audit: AuditResult, usd: float) -> str:
@@ -156,7 +155,7 @@ def _headline(audit: AuditResult, usd: float) -> str:
     else:
         cost = f"These logs cost {'at least ' * partial}{dollars(usd)}"
     lost = sum(amount or 0.0 for amount in audit.lost_usd.values())
-    missed = f"{dollars(lost, usd)} of it ({percent(lost, usd)})" if lost > 0 else "none of it"
+    missed = f"{dollars(lost, usd)} of it ({share_of(lost, usd)})" if lost > 0 else "none of it"
     return f"{cost}, and {missed} was lost to cache misses."
 
 
@@ -182,10 +181,12 @@ def _scope(audit: AuditResult) -> str:
     return " ".join(sentences)
 
 
-def _comparison(audit: AuditResult) -> Iterator[Entry]:
-    def change(unit: str, before: float, after: float, change_pct: float, interval: list[float] | None) -> Entry:
+def _comparison(audit: AuditResult) -> Iterator[Statement]:
+    def change(unit: str, before: float, after: float, change_pct: float, interval: list[float] | None) -> Statement:
         noise = f" (95% interval {interval[0]:+.0f}% to {interval[1]:+.0f}%)" if interval else ""
-        return Entry(f"A {unit} costs {dollars(after, before)}, against {dollars(before)}: {change_pct:+.1f}%{noise}.")
+        return Statement(
+            f"A {unit} costs {dollars(after, before)}, against {dollars(before)}: {change_pct:+.1f}%{noise}."
+        )
 
     if (b := audit.baseline) is None:
         return
@@ -193,12 +194,12 @@ def _comparison(audit: AuditResult) -> Iterator[Entry]:
     means = f"Those are means over {counted(b.new_conversations, 'conversation')}, and {b.conversations:,} before."
     if b.new_conversations < len(audit.conversations):
         means += " A sub-agent counts as part of its caller, and a conversation with no known cost is left out."
-    yield Entry(means)
+    yield Statement(means)
     yield change("call", b.usd_per_call, b.new_usd_per_call, b.call_change_pct, b.call_interval_pct)
     if b.interval_pct is None:
-        yield Entry(f"To tell that from chance takes {FEWEST_FOR_AN_INTERVAL} conversations or more on each side.")
-    yield from (Entry(f"Gone: {one.what}") for one in b.gone_findings)
-    yield from (Entry(f"New: {one.what}") for one in b.new_findings)
+        yield Statement(f"To tell that from chance takes {FEWEST_FOR_AN_INTERVAL} conversations or more on each side.")
+    yield from (Statement(f"Gone: {one.what}") for one in b.gone_findings)
+    yield from (Statement(f"New: {one.what}") for one in b.new_findings)
 
 
 def _what_ifs(what_ifs: Sequence[WhatIf], usd: float) -> Iterator[Section]:
@@ -216,12 +217,12 @@ def _what_ifs(what_ifs: Sequence[WhatIf], usd: float) -> Iterator[Section]:
         )
 
 
-def _what_if(one: WhatIf, usd: float) -> Row:
+def _what_if(one: WhatIf, usd: float) -> CostLine:
     monthly = f" That is {dollars(abs(one.monthly_saving_usd))} a month." if one.monthly_saving_usd else ""
     setting = one.how or f"{one.client} has no setting for this."
     assumes = f"{one.assumes} It applies to {counted(one.conversations, 'conversation')}.{monthly}"
-    share = percent(abs(one.saving_usd), usd)
-    return Row(one.change, one.effect, share, one.saving_usd / usd, setting * (one.saving_usd > 0), assumes)
+    share = share_of(abs(one.saving_usd), usd)
+    return CostLine(one.change, one.effect, share, one.saving_usd / usd, setting * (one.saving_usd > 0), assumes)
 
 
 def _explained(audit: AuditResult, usd: float) -> str:
@@ -231,7 +232,7 @@ def _explained(audit: AuditResult, usd: float) -> str:
     parts = "Results, instructions and tool definitions" if prompts.opening else "Tool results"
     text = f"{parts}, sent once and again with each later call, explain {prompts.explained_pct:.0f}% of the bill."
     if hidden := prompts.hidden_opening_usd:
-        text += f" First prompts, whose contents the logs hide, cost another {percent(hidden, usd)}."
+        text += f" First prompts, whose contents the logs hide, cost another {share_of(hidden, usd)}."
     return text
 
 
@@ -240,6 +241,5 @@ def _never_called(audit: AuditResult, usd: float) -> str:
     unused = [one for one in audit.prompt_costs.opening if one.name in names]
     if not unused:
         return ""
-    listed = ", ".join(one.name for one in unused[:_TOOLS_NAMED])
-    more = f" and {len(unused) - _TOOLS_NAMED} more" * (len(unused) > _TOOLS_NAMED)
-    return f"Never called, and sent at a cost of {dollars(sum(one.usd for one in unused), usd)}: {listed}{more}."
+    cost, named = sum(one.usd for one in unused), listed((one.name for one in unused), most=_TOOLS_NAMED)
+    return f"Never called, and sent at a cost of {dollars(cost, usd)}: {named}."

@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from cachebench.auditing.bill import Timeline
 from cachebench.auditing.calls import AuditedCall
-from cachebench.auditing.wording import dollars, duration
-from cachebench.english import counted
+from cachebench.english import counted, dollars, duration
 
 _CAUSES = {
     "compaction": "after a compaction",

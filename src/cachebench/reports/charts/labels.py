@@ -9,7 +9,7 @@ _NEAREST, _RING_GAP, _DIRECTIONS = 14, 9, 16
 _LINE_STOPS_SHORT = 8
 
 
-class Label(NamedTuple):
+class LabelPosition(NamedTuple):
     """The label's centre in pixels, and where the line from its point ends."""
 
     x: float
@@ -18,7 +18,7 @@ class Label(NamedTuple):
     line_y: float
 
 
-def place_labels(points: Sequence[tuple[float, float]], width: int, height: int) -> list[Label]:
+def place_labels(points: Sequence[tuple[float, float]], width: int, height: int) -> list[LabelPosition]:
     taken, labels = list(points), []
     for point in points:
         around = list(_around(*point, furthest=max(width, height)))
@@ -33,10 +33,10 @@ def place_labels(points: Sequence[tuple[float, float]], width: int, height: int)
     return labels
 
 
-def _around(x: float, y: float, *, furthest: int) -> Iterator[Label]:
+def _around(x: float, y: float, *, furthest: int) -> Iterator[LabelPosition]:
     """Yield places on ever wider rings, each starting straight above the point."""
     for radius in range(_NEAREST, furthest, _RING_GAP):
         for step in range(_DIRECTIONS):
             angle, line = math.tau * step / _DIRECTIONS, radius - _LINE_STOPS_SHORT
             right, up = math.sin(angle), math.cos(angle)
-            yield Label(x + radius * right, y + radius * up, x + line * right, y + line * up)
+            yield LabelPosition(x + radius * right, y + radius * up, x + line * right, y + line * up)
