@@ -1,8 +1,10 @@
 """Run an audit: read the logs, add them up, and compare them with a baseline."""
 
+import gc
 import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
 import msgspec
@@ -27,6 +29,19 @@ from cachebench.traces.model import Trace
 from cachebench.traces.reading import Progress, read_traces
 
 
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """An audit keeps millions of small objects and makes no cycles, so each collection would walk them for nothing."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+@_without_garbage_collection()
 def audit_logs(
     paths: Sequence[str | os.PathLike[str]],
     settings: AuditSettings,

@@ -116,16 +116,11 @@ class AuditedBill:
         client, results = client_of(trace), carried_results(trace, calls)
         self.carrying.add_results(conversation.name, results)
         for change, effect in effects(calls, results, client, subagent=conversation.subagent):
-            self._add_effect(Option(client, change, effect), trace.file)
-
-    def _add_effect(self, option: Option, file: str) -> None:
-        client, change, effect = option
-        known = self.effects[client]
-        known[change] = effect.plus(known[change]) if change in known else effect
-        files = self.best_files[client, change]
-        files[file] = files.get(file, 0.0) + effect.saving_usd
-        if len(files) > _FILES_KEPT:
-            del files[min(files, key=files.__getitem__)]
+            known, files = self.effects[client], self.best_files[client, change]
+            known[change] = effect.plus(known[change]) if change in known else effect
+            files[trace.file] = files.get(trace.file, 0.0) + effect.saving_usd
+            if len(files) > _FILES_KEPT:
+                del files[min(files, key=files.__getitem__)]
 
     def per_month(self, conversations_per_month: int | None) -> float | None:
         """Return what turns this bill's dollars into a month's, if a volume is given or the dates allow."""

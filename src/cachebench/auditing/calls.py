@@ -1,6 +1,5 @@
 """Price each call of a conversation, and find what it failed to read from the cache, and why."""
 
-from functools import cache
 from itertools import pairwise
 from typing import Literal, get_args
 
@@ -75,41 +74,33 @@ class AuditedCall(Struct, gc=False):
         return self.rates.tier(tokens).input_usd(tokens, cached, written, self.written_1h * scale)
 
 
-class _Pricer:
-    """Prices a run of calls that have one model and one cache lifetime."""
-
-    def __init__(self, model: str, rules: CacheRules | None, *, recorded: bool) -> None:
-        self.model = model
-        self._rules = rules or _USUAL_RULES
-        self._has_rules = rules is not None
-        self._one_hour = self._rules.one_hour_writes
-        self._recorded = recorded
-
-    def price(self, number: int, call: TraceCall, price: CallPrice, stored: int, idle: float) -> AuditedCall | None:
-        """`stored` is the size of this model's last prompt, which was sent `idle` seconds ago."""
-        rates, usage = price.rates, call.usage
-        tokens, output = usage.input or 0, usage.output or 0
-        tier, predicted = rates.tier(tokens), None
-        output_usd = tier.output_usd(output) + price.extra_output_usd
-        if self._has_rules:
-            cached = predicted_read(self._rules, tokens, stored, idle)
-            written = self._rules.cacheable(tokens) - cached
-            written_1h = written if self._one_hour else 0
-            input_usd = tier.input_usd(tokens, cached, written, written_1h) + price.extra_input_usd
-            predicted = input_usd + output_usd
-        elif not self._recorded:
-            return None
-        if self._recorded:
-            cached = usage.cached or 0
-            written = tokens - cached if usage.written is None else usage.written
-            written_1h = written * self._one_hour if usage.written_1h is None else usage.written_1h
-            input_usd = tier.input_usd(tokens, cached, written, written_1h) + price.extra_input_usd
-        if tier.write is None:
-            written = written_1h = 0
-        return AuditedCall(
-            number, call.time, self.model, self._rules, rates, tier, tokens, cached, written, written_1h, output,
-            input_usd, input_usd + output_usd, predicted, price.unpriced, call.aside,
-        )  # fmt: skip
+def _priced(
+    number: int, call: TraceCall, price: CallPrice, rules: CacheRules | None, stored: int, idle: float, recorded: bool
+) -> AuditedCall | None:
+    """`stored` is the size of this model's last prompt, which was sent `idle` seconds ago."""
+    if rules is None and not recorded:
+        return None
+    rates, usage = price.rates, call.usage
+    tokens, output = usage.input or 0, usage.output or 0
+    tier, predicted = rates.tier(tokens), None
+    output_usd, one_hour = tier.output_usd(output) + price.extra_output_usd, rules is not None and rules.one_hour_writes
+    if rules is not None:
+        cached = predicted_read(rules, tokens, stored, idle)
+        written = rules.cacheable(tokens) - cached
+        written_1h = written if one_hour else 0
+        input_usd = tier.input_usd(tokens, cached, written, written_1h) + price.extra_input_usd
+        predicted = input_usd + output_usd
+    if recorded:
+        cached = usage.cached or 0
+        written = tokens - cached if usage.written is None else usage.written
+        written_1h = written * one_hour if usage.written_1h is None else usage.written_1h
+        input_usd = tier.input_usd(tokens, cached, written, written_1h) + price.extra_input_usd
+    if tier.write is None:
+        written = written_1h = 0
+    return AuditedCall(
+        number, call.time, call.model or "", rules or _USUAL_RULES, rates, tier, tokens, cached, written, written_1h,
+        output, input_usd, input_usd + output_usd, predicted, price.unpriced, call.aside,
+    )  # fmt: skip
 
 
 def reports_reads(trace: Trace) -> bool:
@@ -122,7 +113,6 @@ def audit_calls(trace: Trace, models: Models) -> list[AuditedCall]:
     recorded = reports_reads(trace)
     cache_used = not recorded or any(call.cached or call.written for call in trace.calls)
     only_pauses = all(_idle(*pair) > FIVE_MINUTES for pair in pairwise(trace.calls))
-    pricers = cache(lambda model, hour: _Pricer(model, models.rules(model, hour), recorded=recorded))
     # What a call can read has the lifetime of the writes before it.
     one_hour = next(
         (_wrote_for_an_hour(call) for call in trace.calls if call.written and call.written_1h is not None), None
@@ -137,11 +127,11 @@ def audit_calls(trace: Trace, models: Models) -> list[AuditedCall]:
         model = call.model or ""
         own, price = last_of.get(model), models.price(call)
         if call.aside:
-            if price is not None and (one := pricers(model, None).price(number, call, price, 0, 0.0)):
+            if price and (one := _priced(number, call, price, models.rules(model, None), 0, 0.0, recorded)):
                 audited.append(one)
             continue
         stored, idle = (0, 0.0) if own is None else (own.input or 0, _idle(own, call))
-        if price is not None and (one := pricers(model, one_hour).price(number, call, price, stored, idle)):
+        if price and (one := _priced(number, call, price, models.rules(model, one_hour), stored, idle, recorded)):
             audited.append(one)
             if last is not None:
                 # After a small side call to another model, the conversation goes on from its own last prompt.

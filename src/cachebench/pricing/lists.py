@@ -6,7 +6,6 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import lru_cache
-from importlib.metadata import version
 from itertools import starmap
 from typing import TYPE_CHECKING, Any
 
@@ -65,6 +64,7 @@ class Listing:
         }
 
     def _convert(self, listed: "ModelPrice", modifiers: Modifiers) -> Rates | None:
+        from genai_prices import __version__
         from genai_prices.types import TieredPrices
 
         prices = [vars(listed).get(field) for field in _GENAI_FIELDS]
@@ -77,7 +77,7 @@ class Listing:
         long = [price.tiers[0].price if isinstance(price, TieredPrices) else price for price in prices]
         entry = ", ".join((self.seller, self.id, *(value for _, value in modifiers)))
         return Rates(
-            source=f"genai-prices {version('genai-prices')} ({entry})",
+            source=f"genai-prices {__version__} ({entry})",
             base=_tier(base, float),
             long=_tier(long, float) if lines else None,
             long_above=lines[0] if lines else None,

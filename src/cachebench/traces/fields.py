@@ -47,11 +47,15 @@ class Keys:
     def __init__(self, **names: str) -> None:
         # The least trusted key comes first, so that a better one overwrites its value.
         self._keys = [(key, fact) for fact in names for key in reversed(spellings(tuple(names[fact].split())))]
-        self._among = lru_cache(maxsize=256)(lambda keys: [pair for pair in self._keys if pair[0] in keys])
+        self._among = lru_cache(maxsize=256)(self._present)
 
     def __call__(self, holder: Json) -> Json:
-        pairs = self._among(frozenset(holder))
+        pairs = self._among(*holder)
         return {fact: value for key, fact in pairs if (value := holder[key]) is not None and value != ""}
+
+    def _present(self, *keys: str) -> list[tuple[str, str]]:
+        present = set(keys)
+        return [pair for pair in self._keys if pair[0] in present]
 
 
 def inner(holder: Json, *keys: str) -> Json:
