@@ -16,7 +16,7 @@ from cachebench.prompts.prompt import Prompt
 from cachebench.prompts.tokens import Tokenizer, get_tokenizer
 from cachebench.settings.experiment import Experiment
 from cachebench.settings.traces import TraceSettings
-from cachebench.simulator.engine import Request, Simulator
+from cachebench.simulator.engine import CompletionRequest, Simulator
 from cachebench.simulator.model import Reply
 from cachebench.simulator.profile import Profile
 from cachebench.workloads.model import Step, Workload
@@ -78,7 +78,9 @@ class Bill:
         self._previous = prompt = Prompt(self._session.workload.tools, tuple(messages)).after(self._previous)
         reply, one_hour = Reply(step.reply.text, step.reply.calls), self._session.one_hour_cache
         billed = self._simulator.complete(
-            Request(prompt, clock=now, one_hour_cache=one_hour, scripted_reply=reply, output_tokens=step.output_tokens)
+            CompletionRequest(
+                prompt, clock=now, one_hour_cache=one_hour, scripted_reply=reply, output_tokens=step.output_tokens
+            )
         )
         counts = billed.input_tokens, billed.cached_tokens, billed.written_tokens, billed.written_1h_tokens
         tier = self._session.rates.tier(billed.input_tokens)

@@ -16,7 +16,7 @@ from pathlib import Path
 from cachebench.prompts.prompt import Prompt
 from cachebench.prompts.tokens import usual_token_scale
 from cachebench.settings.simulator import SimulatorSettings
-from cachebench.simulator.engine import Request, Simulator
+from cachebench.simulator.engine import CompletionRequest, Simulator
 from cachebench.simulator.model import Reply
 from cachebench.simulator.profile import profile_for
 from cachebench_agent.conversation import Message, ToolCall, ToolSpec, Usage
@@ -81,7 +81,9 @@ def converse(number: int, provider: Simulator, log: LogWriter, *, fixed: bool) -
 
     def send(instructions: str, reply: Reply) -> None:
         prompt = Prompt(TOOLS, (Message("system", instructions), *history), MODEL)
-        billed = provider.complete(Request(prompt, clock=now.timestamp(), marks_opening=False, scripted_reply=reply))
+        billed = provider.complete(
+            CompletionRequest(prompt, clock=now.timestamp(), marks_opening=False, scripted_reply=reply)
+        )
         usage = Usage(billed.input_tokens, billed.cached_tokens, billed.written_tokens, 0, billed.output_tokens)
         history.append(Message("assistant", reply.text, reply.calls))
         log.write(

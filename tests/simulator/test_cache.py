@@ -8,7 +8,7 @@ from cachebench.prompts.tokens import Tokenizer
 from cachebench.settings.simulator import SimulatorSettings
 from cachebench.simulator.cache import PromptCache
 from cachebench.simulator.cache_rules import rules_of
-from cachebench.simulator.engine import Request, Simulator
+from cachebench.simulator.engine import CompletionRequest, Simulator
 from cachebench.simulator.profile import profile_for
 from cachebench_agent.conversation import Message, ToolSpec
 
@@ -21,7 +21,7 @@ def simulator(model, **overrides):
 
 def send(provider, *texts, tools=(), **request):
     messages = (OPENING, *(Message("user", text) for text in texts))
-    return provider.complete(Request(Prompt(tools, messages), **request))
+    return provider.complete(CompletionRequest(Prompt(tools, messages), **request))
 
 
 def tokens(count, letter="a"):

@@ -22,13 +22,13 @@ from agent_framework import (
 
 from cachebench.prompts.tokens import usual_token_scale
 from cachebench.providers.routes import ROUTES, SIM, Target
+from cachebench.reference.media import messages_with_media
 from cachebench.run.plan import plan_cell
 from cachebench.run.shipping import code_to_ship
 from cachebench.settings.experiment import Experiment
 from cachebench.strategies import catalog
 from cachebench.strategies.requirements import why_unusable
 from cachebench.trial.controller import RunController
-from cachebench.trial.messages import messages_of
 from cachebench.trial.trial import run_trial
 from tests.support import COMPOSED, KEY, PRICES, ROOT, FixedCredential, error
 
@@ -141,7 +141,7 @@ def converse(code, client, workload, *, stream=False, **arguments):
 
     async def every_turn():
         for turn in workload.turns:
-            reply = agent.run(messages_of(turn), session=session, stream=stream)
+            reply = agent.run(messages_with_media(turn), session=session, stream=stream)
             await (reply.get_final_response() if stream else reply)
 
     asyncio.run(every_turn())
@@ -415,7 +415,9 @@ def test_the_imports_of_code_that_the_last_release_printed_still_work():
         rewrite_dropping_media,
         rewrite_sole_text,
     )
+    from cachebench.strategies.maf import media
 
+    assert media.PdfOnlyUserSummary is PdfOnlyUserSummary
     baselines = [RecentTurns, cue_word_notes, current_labelled_facts, every_labelled_fact]
     assert all(
         map(callable, [*baselines, PdfOnlyUserSummary, decline, describe, rewrite_dropping_media, rewrite_sole_text])

@@ -8,13 +8,13 @@ from agent_framework import EXCLUDED_KEY, ChatResponse, Content, Message, includ
 from cachebench.buffered_client import BufferedClient
 from cachebench.capabilities.outcome import Outcome
 from cachebench.prompts.tokens import get_tokenizer
+from cachebench.reference.media import media
 from cachebench.settings.capabilities import CapabilitySettings
 from cachebench.settings.experiment import CellSettings
 from cachebench.strategies import hooks
 from cachebench.strategies.context import context_for
 from cachebench.strategies.maf.library import maf
 from cachebench.strategies.maf.specs.user_summary import user_summary
-from cachebench.trial.messages import media
 from cachebench.workloads.filler import Writer
 from cachebench_agent.strategy import StrategyContext
 

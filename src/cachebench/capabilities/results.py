@@ -7,11 +7,11 @@ from agent_framework import Content, Message
 from cachebench.capabilities.outcome import Outcome
 from cachebench.prompts.prompt import flatten
 from cachebench.prompts.tokens import get_tokenizer
+from cachebench.reference.media import media
 from cachebench.settings.capabilities import CapabilitySettings
 from cachebench.settings.experiment import CellSettings
 from cachebench.strategies.context import context_for
 from cachebench.strategies.maf.specs.anchored import anchored
-from cachebench.trial.messages import media
 from cachebench.workloads.filler import Writer
 
 PROFILES = {"result_preserve": "none", "result_rewrite": "preserve", "result_invalid": "invalid"}

@@ -15,15 +15,16 @@ from agent_framework import (
 )
 
 from cachebench.capabilities.outcome import Outcome
+from cachebench.reference.history import ORIGINALS
 from cachebench.reference.session_store import SessionStore, StorageFault
-from cachebench.reference.sessions import StoredSessionRunner
+from cachebench.reference.sessions import ReferenceRunner
 from cachebench.settings.capabilities import CapabilitySettings
 from cachebench.settings.experiment import CellSettings
 from cachebench.strategies.context import context_for
 from cachebench.strategies.maf.bundle import bundle_for
 from cachebench.strategies.maf.specs.tool_summary import tool_summary
 from cachebench.trial.agent import build_agent
-from cachebench.trial.history import HISTORY, ORIGINALS, stored_messages
+from cachebench.trial.session import HISTORY, stored_messages
 
 _STRATEGY = "tool_summary_anchored"
 _REQUEST, _REPLY = "Please note this.", ("It is ", "noted.")
@@ -93,6 +94,12 @@ class _Model(FunctionInvocationLayer[Any], ChatMiddlewareLayer[Any], BaseChatCli
             raise ModelFailed("the model failed")
 
 
+class _LeavingEarly(ReferenceRunner):
+    async def read_stream(self, stream: Any) -> NoReturn:
+        await anext(stream)
+        raise ConsumerLeft("the consumer left after one update")
+
+
 async def run_storage(scenario: str, options: CapabilitySettings) -> Outcome:
     stream = options.stream or scenario == "interrupted_stream"
     modes = {"stream": stream, "session_mode": options.session_mode, "history_mode": options.history_mode}
@@ -100,8 +107,7 @@ async def run_storage(scenario: str, options: CapabilitySettings) -> Outcome:
     host = _planted_host(settings, SessionStore(scenario))
     before, error = host.session, None
     try:
-        consume = [_leave_early] if scenario == "interrupted_stream" else []
-        await host.say([Message("user", [_REQUEST])], {}, *consume)
+        await host.say([Message("user", [_REQUEST])], {})
     except Exception as raised:
         error = raised
     sizes = settings.model_dump(include={"context_window", "max_output_tokens"})
@@ -112,13 +118,13 @@ async def run_storage(scenario: str, options: CapabilitySettings) -> Outcome:
     )
 
 
-def _planted_host(settings: CellSettings, store: SessionStore) -> StoredSessionRunner:
+def _planted_host(settings: CellSettings, store: SessionStore) -> ReferenceRunner:
     model = _Model(store)
     context = context_for(settings, model)
-    host = StoredSessionRunner(
+    host = (_LeavingEarly if store.scenario == "interrupted_stream" else ReferenceRunner)(
         settings,
         lambda: bundle_for(tool_summary(context), context),
-        lambda bundle: build_agent(model, bundle, context, instructions="Be brief.", tools=[]),
+        lambda runner: build_agent(model, runner, context, instructions="Be brief.", tools=[]),
         store,
     )
     host.session.state["host"] = _HOST_VALUE
@@ -127,12 +133,7 @@ def _planted_host(settings: CellSettings, store: SessionStore) -> StoredSessionR
     return host
 
 
-async def _leave_early(stream: Any) -> NoReturn:
-    await anext(stream)
-    raise ConsumerLeft("the consumer left after one update")
-
-
-def _request_checks(host: StoredSessionRunner, scenario: str, stream: bool, error: Exception | None) -> dict[str, bool]:
+def _request_checks(host: ReferenceRunner, scenario: str, stream: bool, error: Exception | None) -> dict[str, bool]:
     expected, (request,) = EXPECTED[scenario], host.requests
     ending = ["stream_closed"] if stream else [] if expected.error is ModelFailed else ["response_finished"]
     between = [event for name in expected.events for event in (["model_request", *ending] if name == "M" else [name])]
@@ -151,7 +152,7 @@ def _request_checks(host: StoredSessionRunner, scenario: str, stream: bool, erro
 
 
 def _stored_checks(
-    host: StoredSessionRunner, scenario: str, before: AgentSession, settings: CellSettings
+    host: ReferenceRunner, scenario: str, before: AgentSession, settings: CellSettings
 ) -> dict[str, bool]:
     expected, (request,), store = EXPECTED[scenario], host.requests, host.store
     unchanged = store.get(request.source) == before.to_dict()

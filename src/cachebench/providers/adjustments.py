@@ -6,7 +6,7 @@ from typing import Any
 
 from agent_framework import ChatResponse, Message
 
-from cachebench.providers.clients import Client
+from cachebench.providers.clients import ProviderClient
 from cachebench.providers.options import as_adjusted, instructions_to_send
 from cachebench.providers.routes import SIM, Target
 from cachebench.providers.thinking import ThinkingFilter
@@ -38,7 +38,7 @@ _UNKNOWN_CAP = re.compile(r"unsupported|unknown|unrecogni|not (permitted|allowed
 class Adjustments:
     """`dropped` names each option that is no longer sent as the settings ask."""
 
-    def __init__(self, target: Target, client: Client) -> None:
+    def __init__(self, target: Target, client: ProviderClient) -> None:
         self.dropped = list(client.changed)
         self._thinking = ThinkingFilter()
         self._target = target

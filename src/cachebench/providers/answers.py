@@ -11,19 +11,19 @@ from agent_framework import ChatResponse, Content, FinishReason, Message, Respon
 from cachebench.providers.chat_messages import contents_of, keep_extra_fields, message_in
 from cachebench.providers.endings import Ending, ending_of
 from cachebench.providers.faults import Fault, fault_in, redact
-from cachebench.providers.response_recorder import Exchange
+from cachebench.providers.response_recorder import HttpExchange
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
 @dataclass(frozen=True)
-class Answer:
+class ModelAnswer:
     response: ChatResponse
     ending: Ending
 
 
-def read_answer(exchange: Exchange, response: ChatResponse | None, error: Exception | None) -> Answer | Fault:
+def read_answer(exchange: HttpExchange, response: ChatResponse | None, error: Exception | None) -> ModelAnswer | Fault:
     """Judge by the wire. `response` and `error` are what the framework's client made of it."""
     if fault := fault_in(exchange):
         return fault
@@ -49,7 +49,7 @@ def read_answer(exchange: Exchange, response: ChatResponse | None, error: Except
     for reply in response.messages:
         for content in reply.contents:
             _replace_lone_surrogates(content)
-    return Answer(response, ending or "finished")
+    return ModelAnswer(response, ending or "finished")
 
 
 def _has_text_or_call(message: Message) -> bool:

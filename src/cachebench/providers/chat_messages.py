@@ -11,7 +11,7 @@ from typing import Any
 
 from agent_framework import ChatResponse, Content, Message
 
-from cachebench.providers.response_recorder import Exchange
+from cachebench.providers.response_recorder import HttpExchange
 
 type Json = dict[str, Any]
 
@@ -27,7 +27,7 @@ _STREAMED_TEXT = frozenset(("content", "arguments", "text", "summary", "thinking
 _UNSIGNED = {"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}
 
 
-def message_in(exchange: Exchange) -> Json | None:
+def message_in(exchange: HttpExchange) -> Json | None:
     """Return the message of a Chat Completions body, or the one that a stream's pieces add up to."""
     message: Json | None = None
     for part in exchange.choices:

@@ -45,7 +45,7 @@ class ClientConfig:
 
 
 @dataclass(frozen=True)
-class Client:
+class ProviderClient:
     """A framework client, the recorder of its HTTP traffic, and the options that its route needs.
 
     `changed` names the options that are not as the settings ask. `extra_fields` is for Chat Completions only.
@@ -58,7 +58,7 @@ class Client:
     extra_fields: ExtraFields | None
 
 
-def build_client(config: ClientConfig) -> Client:
+def build_client(config: ClientConfig) -> ProviderClient:
     target = config.target
     recorder = ResponseRecorder(config.clock if target.simulator else None)
     chat: Any = _BUILDERS[target.provider](config, recorder)
@@ -70,7 +70,7 @@ def build_client(config: ClientConfig) -> Client:
     if hasattr(chat, "message_preparer"):
         chat.message_preparer = extra_fields = ExtraFields(signs_calls=target.is_gemini)
     changed = ("reasoning",) if turns_reasoning_off(target, config.settings) else ()
-    return Client(chat, recorder, options, changed, extra_fields)
+    return ProviderClient(chat, recorder, options, changed, extra_fields)
 
 
 def _sim(config: ClientConfig, recorder: ResponseRecorder) -> _Chat:

@@ -10,10 +10,10 @@ from agent_framework import ChatResponse, Message
 from cachebench.prompts.prompt import flatten
 from cachebench.prompts.tokens import get_tokenizer
 from cachebench.providers.adjustments import Adjustments
-from cachebench.providers.answers import Answer, read_answer
+from cachebench.providers.answers import ModelAnswer, read_answer
 from cachebench.providers.clients import ClientConfig, build_client
 from cachebench.providers.faults import Fault, fault_from
-from cachebench.providers.response_recorder import Exchange
+from cachebench.providers.response_recorder import HttpExchange
 from cachebench.providers.routes import token_scale
 from cachebench.simulator.client import WRITTEN_1H
 from cachebench.simulator.server import IDENTITY_HEADER
@@ -27,7 +27,7 @@ NO_USAGE = Usage()
 class Attempt:
     """A request that ends in a fault may be billed all the same."""
 
-    outcome: Answer | Fault
+    outcome: ModelAnswer | Fault
     usage: Usage = NO_USAGE
     upstream: str | None = None
 
@@ -59,21 +59,24 @@ class Connection:
             error = raised
         if recorder.last is not None:
             attempt = self._read(recorder.last, response, error, tokens)
-            if isinstance(attempt.outcome, Answer):
+            if isinstance(attempt.outcome, ModelAnswer):
                 self._adjustments.answered(attempt.outcome.response)
             return attempt
         if response is None:
             assert error is not None
             return Attempt(fault_from(error))
         return Attempt(
-            Answer(response, "cut" if response.finish_reason == "length" else "finished"), _simulated_usage(response)
+            ModelAnswer(response, "cut" if response.finish_reason == "length" else "finished"),
+            _simulated_usage(response),
         )
 
     def adjust(self, fault: Fault, options: Mapping[str, Any], *, keep: Sequence[str]) -> bool:
         """Change what `fault` objects to, if it can be spared. Return whether a resend would differ."""
         return self._adjustments.adjust(fault.message, options, keep)
 
-    def _read(self, exchange: Exchange, response: ChatResponse | None, error: Exception | None, tokens: int) -> Attempt:
+    def _read(
+        self, exchange: HttpExchange, response: ChatResponse | None, error: Exception | None, tokens: int
+    ) -> Attempt:
         if IDENTITY_HEADER in exchange.headers and not self.target.simulator:
             cause = "this endpoint is sim-server, but did not say so at the start; use its own address"
             return Attempt(Fault("fatal", cause))
@@ -84,13 +87,13 @@ class Connection:
             )
         outcome = read_answer(exchange, response, error)
         usage = self._usage(exchange)
-        if isinstance(outcome, Answer) and (usage.input is None or usage.output is None):
+        if isinstance(outcome, ModelAnswer) and (usage.input is None or usage.output is None):
             usage = self._estimated(usage, outcome.response, tokens)
         # A gateway such as OpenRouter names the upstream that it used.
         upstreams = (payload.get("provider") for payload in exchange.payloads)
         return Attempt(outcome, usage, next((name for name in upstreams if isinstance(name, str)), None))
 
-    def _usage(self, exchange: Exchange) -> Usage:
+    def _usage(self, exchange: HttpExchange) -> Usage:
         """Read the usage from the wire: the clients drop fields, and add up a stream's running totals."""
         route = self.target.route
         usage = stream_usage(exchange.payloads, cache_apart=route.input_leaves_cache_out)

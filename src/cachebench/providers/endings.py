@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Literal
 
-from cachebench.providers.response_recorder import Exchange
+from cachebench.providers.response_recorder import HttpExchange
 
 type Ending = Literal["finished", "cut", "overflow", "filtered", "refused", "other"]
 
@@ -18,7 +18,7 @@ _ENDINGS: tuple[tuple[Ending, re.Pattern[str]], ...] = (
 )
 
 
-def ending_of(exchange: Exchange) -> Ending | None:
+def ending_of(exchange: HttpExchange) -> Ending | None:
     """Return the worst reason that the response gives, or None if it gives none. An unknown one is `other`."""
     found = {_ending(reason.lower()) for reason in _reasons(exchange)}
     worst_first: tuple[Ending, ...] = ("overflow", "refused", "filtered", "cut", "other", "finished")
@@ -29,7 +29,7 @@ def _ending(reason: str) -> Ending:
     return next((ending for ending, pattern in _ENDINGS if pattern.search(reason)), "other")
 
 
-def _reasons(exchange: Exchange) -> Iterator[str]:
+def _reasons(exchange: HttpExchange) -> Iterator[str]:
     for part in exchange.parts:
         # vLLM puts the stop string that it matched in `stop_reason`, beside a `finish_reason`.
         reason = next((part[name] for name in _REASON_FIELDS if name in part), None)

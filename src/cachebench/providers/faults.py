@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Any, Literal
 
-from cachebench.providers.response_recorder import Exchange
+from cachebench.providers.response_recorder import HttpExchange
 from cachebench.secrets import mask
 
 type Kind = Literal["throttled", "failed", "unreachable", "overflow", "rejected", "fatal"]
@@ -50,7 +50,7 @@ class Fault:
     retry_after: float | None = None
 
 
-def fault_in(exchange: Exchange) -> Fault | None:
+def fault_in(exchange: HttpExchange) -> Fault | None:
     """Classify the error that a response reports, by its status or in its body."""
     reported = _reported_error(exchange)
     if reported is None and exchange.status >= 400:
@@ -63,7 +63,7 @@ def redact(text: str) -> str:
     return " ".join(mask(text).split()).encode(errors="replace").decode()[:400]
 
 
-def _from_response(exchange: Exchange, reported: Any) -> Fault:
+def _from_response(exchange: HttpExchange, reported: Any) -> Fault:
     details = reported if isinstance(reported, Mapping) else {"message": reported}
     code = str(details.get("code"))
     status = int(code) if exchange.status < 400 and re.fullmatch(r"[45]\d\d", code) else exchange.status
@@ -103,7 +103,7 @@ def _said(error: Any, depth: int = 4) -> str:
     return f"{said} ({param})" if isinstance(param, str) and param not in said else said
 
 
-def _reported_error(exchange: Exchange) -> Any:
+def _reported_error(exchange: HttpExchange) -> Any:
     """Return the last error in the body, wherever this wire format puts it."""
     found = None
     for payload in exchange.payloads:

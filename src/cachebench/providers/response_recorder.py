@@ -23,7 +23,7 @@ _TITLE = re.compile(r"<(?:title|h1)[^<>]*>([^<]*)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Exchange:
+class HttpExchange:
     """A response: its JSON body, or each JSON event of its stream."""
 
     status: int
@@ -69,7 +69,7 @@ class ResponseRecorder:
     """httpx event hooks for one client, whose calls never overlap."""
 
     def __init__(self, clock: Callable[[], float] | None) -> None:
-        self.last: Exchange | None = None
+        self.last: HttpExchange | None = None
         self._clock = clock
 
     @property
@@ -82,7 +82,7 @@ class ResponseRecorder:
 
     async def _on_response(self, response: Any) -> None:
         text = (await response.aread()).decode(errors="replace")
-        self.last = Exchange(response.status_code, response.headers, _payloads(text), text)
+        self.last = HttpExchange(response.status_code, response.headers, _payloads(text), text)
 
 
 def _payloads(text: str) -> list[dict[str, Any]]:

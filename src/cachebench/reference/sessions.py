@@ -1,29 +1,39 @@
-"""maf-cachebench's session modes: a session that is stored between requests, or a history that is sent again."""
+"""Run a session as maf-cachebench can: stored between requests, with its history sent again, or with media.
+
+A trial meets all of this in one place, `runner_for`.
+"""
 
 import uuid
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from agent_framework import Agent, AgentResponse, AgentSession
+from agent_framework import Agent, AgentResponse, AgentSession, Content, HistoryProvider
 from agent_framework import Message as FrameworkMessage
 
 from cachebench.records.schema import Persistence
+from cachebench.reference.history import ArchivingHistory, take_for_replay
+from cachebench.reference.media import messages_with_media, rich_result
 from cachebench.reference.session_store import SessionStore
 from cachebench.settings.experiment import CellSettings
-from cachebench.trial.history import take_for_replay
-from cachebench.trial.session import Consumer, SessionRunner, to_the_end
+from cachebench.trial.session import SessionRunner
+from cachebench.workloads.model import Turn
 from cachebench_agent.strategy import StrategyBundle
 
 
-class StoredSessionRunner(SessionRunner):
+def runner_for(settings: CellSettings) -> type[SessionRunner]:
+    modes = (settings.session_mode, settings.history_mode, settings.media_profile, settings.result_rewrite_profile)
+    return SessionRunner if modes == ("memory", "incremental", "none", "none") else ReferenceRunner
+
+
+class ReferenceRunner(SessionRunner):
     """Between requests, `--session-mode` can pass the session through JSON, and also rebuild the agent."""
 
     def __init__(
         self,
         settings: CellSettings,
         build_bundle: Callable[[], StrategyBundle],
-        assemble: Callable[[StrategyBundle], Agent[Any]],
+        assemble: Callable[[SessionRunner], Agent[Any]],
         store: SessionStore | None = None,
     ) -> None:
         super().__init__(settings, build_bundle, assemble)
@@ -31,19 +41,26 @@ class StoredSessionRunner(SessionRunner):
         self._build_bundle = build_bundle
         self._assemble = assemble
 
-    async def say(
-        self, messages: list[FrameworkMessage], options: dict[str, Any], consume: Consumer = to_the_end
-    ) -> AgentResponse[Any]:
+    def history_provider(self) -> HistoryProvider | None:
+        return ArchivingHistory(self.bundle.transient_key) if self._settings.history_mode == "replay" else None
+
+    def messages_of(self, turn: Turn) -> list[FrameworkMessage]:
+        return messages_with_media(turn)
+
+    def lookup_result(self, text: str) -> str | list[Content]:
+        return text if self._settings.result_rewrite_profile == "none" else rich_result(text)
+
+    async def say(self, messages: list[FrameworkMessage], options: dict[str, Any]) -> AgentResponse[Any]:
         mode = self._settings.session_mode
         if mode == "restart":
             state, self.bundle = self.bundle.state(), self._build_bundle()
-            self._agent = self._assemble(self.bundle)
+            self._agent = self._assemble(self)
             self.bundle.restore(state)
         if mode != "memory" and self.bundle.persists_itself:
             with self.tally.counting(self.bundle):
-                return await self._say_persisted(messages, options, consume)
+                return await self._say_persisted(messages, options)
         self._round_trip()
-        response = await super().say(messages, options, consume)
+        response = await super().say(messages, options)
         self._round_trip()
         return response
 
@@ -56,9 +73,7 @@ class StoredSessionRunner(SessionRunner):
             self.store.put(self.session.session_id, self.session.to_dict())
             self.session = AgentSession.from_dict(self.store.get(self.session.session_id))
 
-    async def _say_persisted(
-        self, messages: list[FrameworkMessage], options: dict[str, Any], consume: Consumer
-    ) -> AgentResponse[Any]:
+    async def _say_persisted(self, messages: list[FrameworkMessage], options: dict[str, Any]) -> AgentResponse[Any]:
         from cachebench.strategies.maf.persistence import PersistedRequest
 
         store, source = self.store, self.session.session_id
@@ -69,7 +84,7 @@ class StoredSessionRunner(SessionRunner):
         start, error = partial(self._run, messages=messages, options=options), None
         try:
             if self._settings.stream:
-                return await request.stream(start, save_as, consume)
+                return await request.stream(start, save_as, self.read_stream)
             return await request.run(start, save_as)
         except Exception as raised:
             error = type(raised).__name__

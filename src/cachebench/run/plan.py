@@ -22,7 +22,8 @@ from cachebench.run.placement import placed
 from cachebench.secrets import mask
 from cachebench.settings.experiment import CONTROL, CellSettings, Experiment
 from cachebench.settings.strategies import StrategySpec
-from cachebench.strategies import catalog
+from cachebench.strategies import catalog, maf
+from cachebench.strategies.requirements import why_unusable
 from cachebench.trial.agent import check_strategies
 from cachebench.trial.setup import Setup
 from cachebench.workloads.model import WorkloadSource
@@ -121,6 +122,8 @@ def plan_cell(
     entries = catalog.choose(experiment.strategies, labelled=experiment.workload == "memory")
     if experiment.server_history and len(entries) > 1:
         raise InputError("--server-history leaves nothing here to compact: use it with --strategies none alone.")
+    if experiment.media_profile != "none" and (reason := why_unusable(maf.DISTRIBUTION)):
+        raise InputError(f"--media-profile cannot be used here: {reason}.")
     setup = _set_up_or_resume(experiment, source, run_id, offline)
     if origin is not None:
         setup = replace(setup, cell=setup.cell.model_copy(update={"origin": origin}))

@@ -8,7 +8,7 @@ from agent_framework import ChatResponse, Content, FinishReason, Message, UsageD
 
 from cachebench.buffered_client import BufferedClient
 from cachebench.prompts.prompt import Prompt
-from cachebench.simulator.engine import Completion, Request, Simulator
+from cachebench.simulator.engine import Completion, CompletionRequest, Simulator
 from cachebench.simulator.model import AUTO, Reply
 
 # Options with which a recorded reply, its recorded size and its cache read are billed in place of the model's own.
@@ -31,7 +31,7 @@ class SimulatorClient(BufferedClient):
         choice = options.get("tool_choice") or AUTO
         if isinstance(choice, Mapping):
             choice = choice.get("required_function_name") or choice["mode"]
-        request = Request(
+        request = CompletionRequest(
             options.get(PROMPT) or Prompt.of(messages, options),
             choice,
             options.get("max_tokens"),

@@ -12,7 +12,7 @@ from cachebench.simulator.profile import Profile
 
 
 @dataclass(frozen=True)
-class Request:
+class CompletionRequest:
     """The last three fields replay a recorded call.
 
     A `scripted_reply` is given in place of the model's own, `output_tokens` is billed in place of its count, and the
@@ -58,7 +58,7 @@ class Simulator:
         self._model = Model(profile.habits, self.tokenizer)
         self._lock = threading.Lock()
 
-    def complete(self, request: Request) -> Completion:
+    def complete(self, request: CompletionRequest) -> Completion:
         lifetime = ONE_HOUR if request.one_hour_cache and self.profile.cache.sells_one_hour else None
         rules = self.profile.cache.lasting(lifetime)
         if request.use_cache:

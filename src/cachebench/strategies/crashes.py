@@ -10,7 +10,7 @@ from cachebench.errors import CachebenchError, SeedFailed
 from cachebench_agent.strategy import StrategyBundle
 
 # What these raise is never the strategy's fault, although its middleware is further up the stack.
-_HARNESS = ("cachebench.trial.", "cachebench.providers.", "cachebench.simulator.")
+_HARNESS = ("cachebench.trial.", "cachebench.reference.", "cachebench.providers.", "cachebench.simulator.")
 
 
 class StrategyCrashed(SeedFailed):

@@ -12,17 +12,15 @@ from cachebench.errors import InputError
 from cachebench.providers.routes import SIM
 from cachebench.settings.strategies import StrategySpec
 from cachebench.simulator.cache_rules import ONE_HOUR, rules_of
-from cachebench.strategies import maf
 from cachebench.strategies.catalog import build_bundle
 from cachebench.strategies.context import context_for
 from cachebench.strategies.crashes import StrategyCrashed
-from cachebench.strategies.requirements import why_unusable
-from cachebench.trial.history import ArchivingHistory
 from cachebench.trial.meter import Meter
+from cachebench.trial.session import SessionRunner
 from cachebench.trial.setup import Setup
 from cachebench.trial.summarizer import SummarizerClient
 from cachebench_agent.agent_framework.wiring import add_compaction
-from cachebench_agent.strategy import StrategyBundle, StrategyContext
+from cachebench_agent.strategy import StrategyContext
 
 # The harness's own features would add tools and instructions that the workload does not have.
 _BARE_HARNESS = dict.fromkeys(("disable_todo", "disable_mode", "disable_file_memory", "disable_web_search"), True)
@@ -30,7 +28,7 @@ _BARE_HARNESS = dict.fromkeys(("disable_todo", "disable_mode", "disable_file_mem
 
 def build_agent(
     client: SupportsChatGetResponse[Any],
-    bundle: StrategyBundle,
+    runner: SessionRunner,
     context: StrategyContext,
     *,
     instructions: str,
@@ -41,9 +39,9 @@ def build_agent(
     agent: Agent[Any] = new_agent(context.settings, client, instructions, tools=list(tools), middleware=list(outermost))
     # Every row stores its history in the same way, whether or not its strategy needs that.
     agent.require_per_service_call_history_persistence = True
-    if context.settings["history_mode"] == "replay":
-        agent.context_providers = [ArchivingHistory(bundle.transient_key)]
-    return add_compaction(agent, bundle, tokenizer=context.tokenizer)
+    if history := runner.history_provider():
+        agent.context_providers = [history]
+    return add_compaction(agent, runner.bundle, tokenizer=context.tokenizer)
 
 
 def new_agent(
@@ -77,8 +75,6 @@ def build_context(
 
 def check_strategies(setup: Setup, specs: Sequence[StrategySpec]) -> None:
     """Build each strategy once, so that settings which it refuses are an InputError before anything is spent."""
-    if setup.settings.media_profile != "none" and (reason := why_unusable(maf.DISTRIBUTION)):
-        raise InputError(f"--media-profile cannot be used here: {reason}.")
     context = build_context(setup.for_seed(None))
     for spec in specs:
         # A builder that raises anything else crashes its own trials, before their first call.

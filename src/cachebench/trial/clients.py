@@ -1,5 +1,6 @@
 """The chat client that the agent is given. It plays scripted replies, and sends the rest through the meter."""
 
+import uuid
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -20,7 +21,6 @@ from cachebench.simulator.client import SCRIPTED_OUTPUT_TOKENS, SCRIPTED_REPLY
 from cachebench.trial.ledger import Ledger
 from cachebench.trial.messages import as_message
 from cachebench.trial.meter import Meter, ModelRequest
-from cachebench.trial.replies import normalise_reply
 from cachebench.trial.script import ScriptedTurnMiddleware
 from cachebench.workloads.model import Step, Workload
 
@@ -71,7 +71,7 @@ class AgentClient(FunctionInvocationLayer[Any], ChatMiddlewareLayer[Any], _Below
         else:
             response = await self._send(request)
         for message in response.messages:
-            normalise_reply(message, place=f"{self._context.ledger.turn}/{len(messages)}")
+            _fix_call_ids(message, place=f"{self._context.ledger.turn}/{len(messages)}")
         for reply in () if for_recall else flatten(response.messages):
             script.live_turn.arrive(reply)
         return response
@@ -112,3 +112,10 @@ class AgentClient(FunctionInvocationLayer[Any], ChatMiddlewareLayer[Any], _Below
         reply = [as_message(step.reply)] if step.reply.text or step.reply.calls else []
         finish_reason = FinishReason("tool_calls" if step.reply.calls else "stop")
         return ChatResponse(messages=reply, finish_reason=finish_reason, usage_details=usage)
+
+
+def _fix_call_ids(reply: Message, place: str) -> None:
+    """Strategies count a tool call's id as text, so a random one would change the measurement."""
+    for index, content in enumerate(reply.contents):
+        if content.type == "function_call":
+            content.id = f"af-call-{uuid.uuid5(uuid.NAMESPACE_OID, f'{place}/{index}/{content.call_id}').hex}"

@@ -9,14 +9,13 @@ from cachebench.scoring.answers import Answer, score_answers, score_memory
 from cachebench.scoring.facts import Held
 from cachebench.trial.clients import TrialContext
 from cachebench.trial.direct import DirectPlayer, needs_no_agent
-from cachebench.trial.messages import messages_of
-from cachebench.trial.session import SessionRunner, Snapshot
+from cachebench.trial.session import SessionRunner, SessionSnapshot
 from cachebench.trial.setup import Setup
 from cachebench.workloads.model import Question, Turn
 from cachebench_agent.conversation import Message
 
 
-class Conversation:
+class ConversationPlayer:
     """Its public attributes hold what has been learnt so far, for the record of a trial that ends early."""
 
     def __init__(self, setup: Setup, context: TrialContext, runner: SessionRunner) -> None:
@@ -30,7 +29,7 @@ class Conversation:
         self._checkpoints: dict[int, tuple[Held, int]] = {}
         self._answers: list[Answer] = []
         self._reader = context.ledger.tracker.reader
-        is_direct = needs_no_agent(setup, context.workload, runner.bundle)
+        is_direct = needs_no_agent(setup, context.workload, runner)
         self._direct = DirectPlayer(context, runner.bundle) if is_direct else None
         self._before_probes: dict[str, int] | None = None
 
@@ -79,12 +78,12 @@ class Conversation:
             with self.runner.tally.counting(self.runner.bundle):
                 await self._direct.play(turn)
         else:
-            await self._say(messages_of(turn), self._setup.settings.max_output_tokens)
+            await self._say(self.runner.messages_of(turn), self._setup.settings.max_output_tokens)
         self.turns_done += 1
         if any(point.turn == self.turns_done for point in self._workload.checkpoints):
             self._checkpoints[self.turns_done] = self._ledger.last_diff.held, self._ledger.last_diff.tokens
 
-    async def _probe(self, snapshot: Snapshot, question: Question, repeat: int) -> Answer:
+    async def _probe(self, snapshot: SessionSnapshot, question: Question, repeat: int) -> Answer:
         self.runner.restore(snapshot)
         self._script.live_turn.mark_read()
         self._script.live_turn.begin(question.text, [Message("user", question.text)])

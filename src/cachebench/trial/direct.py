@@ -8,16 +8,17 @@ from cachebench.prompts.prompt import Prompt
 from cachebench.providers.routes import SIM
 from cachebench.trial.clients import AgentClient, TrialContext
 from cachebench.trial.meter import ModelRequest
+from cachebench.trial.session import SessionRunner
 from cachebench.trial.setup import Setup
 from cachebench.workloads.model import Step, Turn, Workload
 from cachebench_agent.conversation import Usage
 from cachebench_agent.strategy import StrategyBundle
 
 
-def needs_no_agent(setup: Setup, workload: Workload, bundle: StrategyBundle) -> bool:
+def needs_no_agent(setup: Setup, workload: Workload, runner: SessionRunner) -> bool:
     """Whether no setting, model or strategy needs the framework's agent."""
-    settings = setup.settings
-    modes = (settings.agent, settings.stream, settings.session_mode, settings.history_mode, settings.media_profile)
+    settings, bundle = setup.settings, runner.bundle
+    is_plain = settings.agent == "plain" and not settings.stream and type(runner) is SessionRunner
     is_scripted = not workload.questions and all(
         turn.script and not turn.lookup and all(step.billing != "model" for step in turn.script)
         for turn in workload.turns
@@ -25,7 +26,7 @@ def needs_no_agent(setup: Setup, workload: Workload, bundle: StrategyBundle) -> 
     has_no_parts = bundle.strategy is None and not bundle.middleware
     return (
         setup.agent.provider == SIM
-        and modes == ("plain", False, "memory", "incremental", "none")
+        and is_plain
         and is_scripted
         and not (bundle.tools or bundle.request_options)
         and (has_no_parts or bundle.without_framework is not None)

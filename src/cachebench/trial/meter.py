@@ -15,7 +15,7 @@ from agent_framework.exceptions import ChatClientException
 
 from cachebench.errors import CachebenchError, SeedFailed, TransientFailure
 from cachebench.prompts.prompt import Prompt, flatten
-from cachebench.providers.answers import Answer
+from cachebench.providers.answers import ModelAnswer
 from cachebench.providers.connection import NO_USAGE, Attempt, Connection
 from cachebench.providers.endings import Ending
 from cachebench.providers.faults import Fault
@@ -100,7 +100,7 @@ class Meter:
             finally:
                 # Without an attempt, a strategy's time limit or an interrupt cancelled the request.
                 self._log_call(request, diff, attempt, start=start, waited=waited)
-            if isinstance(attempt.outcome, Answer):
+            if isinstance(attempt.outcome, ModelAnswer):
                 return self._accept(request.role, diff, attempt.outcome.response)
             fault = attempt.outcome
             if fault.kind == "rejected" and self.connection.adjust(fault, options, keep=request.keep):
@@ -158,7 +158,7 @@ class Meter:
         # The library asks for its record in words once an error names `tool_choice`, in just that spelling.
         return ChatClientException(re.sub(r"(?i)tool.?choice", "tool_choice", fault.message))
 
-    def _ending(self, request: ModelRequest, answer: Answer) -> Ending:
+    def _ending(self, request: ModelRequest, answer: ModelAnswer) -> Ending:
         if request.discarded:
             return "finished"
         is_probe = request.role == "agent" and self._ledger.phase == "probe"
@@ -174,7 +174,7 @@ class Meter:
         ledger = self._ledger
         usage, outcome = (attempt.usage, attempt.outcome) if attempt else (NO_USAGE, None)
         fault = outcome if isinstance(outcome, Fault) else None
-        ending = self._ending(request, outcome) if isinstance(outcome, Answer) else None
+        ending = self._ending(request, outcome) if isinstance(outcome, ModelAnswer) else None
         ledger.add(
             Call(
                 phase="probe" if request.overhead else ledger.phase,

@@ -12,7 +12,6 @@ from cachebench.scoring.live_turn import LiveTurn
 from cachebench.scoring.needs import NeedsScorer
 from cachebench.trial.edits import with_edits
 from cachebench.trial.ledger import Ledger
-from cachebench.trial.messages import rich_result
 from cachebench.trial.setup import Setup
 from cachebench.workloads.model import Lookup, Step, Turn, Workload
 from cachebench.workloads.script_sizes import edited, prompts_of
@@ -73,8 +72,10 @@ class ScriptedTurnMiddleware(ChatMiddleware):
                 self._ledger.tracker.note_given(message.text)
             self.fetched.update(call.name for message in turn.after for call in message.calls)
 
-    def tools(self) -> list[FunctionTool]:
-        return [*map(self._lookup_tool, self._workload.lookups), *map(self._playback_tool, self._workload.tools)]
+    def tools(self, as_result: Callable[[str], str | list[Content]]) -> list[FunctionTool]:
+        """`as_result` turns a lookup's text into what its tool returns."""
+        lookups = (self._lookup_tool(lookup, as_result) for lookup in self._workload.lookups)
+        return [*lookups, *map(self._playback_tool, self._workload.tools)]
 
     async def process(self, context: ChatContext, call_next: Callable[[], Awaitable[None]]) -> None:
         options = dict(context.options or {})
@@ -153,15 +154,14 @@ class ScriptedTurnMiddleware(ChatMiddleware):
             return "auto"
         return {"mode": "required", "required_function_name": self._due.tool}
 
-    def _lookup_tool(self, lookup: Lookup) -> FunctionTool:
+    def _lookup_tool(self, lookup: Lookup, as_result: Callable[[str], str | list[Content]]) -> FunctionTool:
         async def fetch() -> str | list[Content]:
             # A model that could fetch a result again would hide what the strategy lost.
             if self._due is not lookup:
                 return _NOT_NOW
             self._due = None
             self.fetched.add(lookup.tool)
-            result = self._deliver(Message("tool", lookup.result))
-            return result if self._setup.settings.result_rewrite_profile == "none" else rich_result(result)
+            return as_result(self._deliver(Message("tool", lookup.result)))
 
         schema = {"type": "object", "properties": {}}
         return FunctionTool(name=lookup.tool, description=lookup.description, func=fetch, input_model=schema)

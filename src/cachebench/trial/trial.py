@@ -16,7 +16,7 @@ from cachebench.providers.clients import ClientConfig
 from cachebench.providers.connection import Connection
 from cachebench.providers.routes import SIM, Target
 from cachebench.records.schema import FORMAT, RECORD_TYPE, Call, Record, Scores, Status
-from cachebench.reference.sessions import StoredSessionRunner
+from cachebench.reference.sessions import runner_for
 from cachebench.secrets import mask, masked
 from cachebench.settings.experiment import CONTROL
 from cachebench.settings.strategies import StrategySpec
@@ -26,7 +26,7 @@ from cachebench.strategies.plugins import Plugin
 from cachebench.trial.agent import build_agent, build_context, largest_request_tokens
 from cachebench.trial.clients import AgentClient, TrialContext
 from cachebench.trial.controller import RunController
-from cachebench.trial.conversation import Conversation
+from cachebench.trial.conversation import ConversationPlayer
 from cachebench.trial.ledger import Ledger, Overflow
 from cachebench.trial.meter import Meter
 from cachebench.trial.salt import new_salt
@@ -41,14 +41,14 @@ _VERSION = version("cachebench")
 
 
 @dataclass(frozen=True)
-class Result:
+class TrialResult:
     """`error` is why the trial has no result, if it has none."""
 
     record: Record = field(repr=False)  # asyncio.run takes the repr of its result.
     error: CachebenchError | None
 
 
-def run_trial(setup: Setup, strategy: StrategySpec, seed: int, controller: RunController) -> Result:
+def run_trial(setup: Setup, strategy: StrategySpec, seed: int, controller: RunController) -> TrialResult:
     """Make one attempt, from a cold cache. Clients are built inside, since they die with their event loop."""
     own = setup.as_recorded(seed) if strategy.name == CONTROL else setup.for_seed(seed)
     return asyncio.run(_Trial(own, strategy, seed, controller).run())
@@ -67,36 +67,36 @@ class _Trial:
         self._script = ScriptedTurnMiddleware(setup, self._workload, self._ledger)
         self._closing = AsyncExitStack()
         self._meters: list[Meter] = []
-        self._conversation: Conversation | None = None
+        self._conversation: ConversationPlayer | None = None
 
-    async def run(self) -> Result:
+    async def run(self) -> TrialResult:
         controller = self._ledger.controller
         try:
             async with self._closing:
                 self._conversation = self._assemble()
                 scores = await controller.unless_interrupted(asyncio.create_task(self._conversation.run()))
         except RunStopped as stop:
-            return Result(self._record("stopped", error=str(stop)), controller.stop(str(stop)))
+            return TrialResult(self._record("stopped", error=str(stop)), controller.stop(str(stop)))
         except Exception as error:  # Whatever broke, the calls were paid for and must be stored.
             return self._ended_by(error)
-        return Result(self._record("completed", scores=scores), None)
+        return TrialResult(self._record("completed", scores=scores), None)
 
-    def _ended_by(self, error: Exception) -> Result:
+    def _ended_by(self, error: Exception) -> TrialResult:
         bundle = self._conversation.runner.bundle if self._conversation else StrategyBundle(None)
         if isinstance(error, (Overflow, *bundle.overflow_errors)):
-            return Result(self._record("overflowed", error=str(error)), None)
+            return TrialResult(self._record("overflowed", error=str(error)), None)
         if isinstance(error, SeedFailed):
             failure = error
         else:
             failure = (StrategyCrashed if raised_by(bundle, error) else SeedFailed)(self._describe(error))
         status: Status = "crashed" if isinstance(failure, StrategyCrashed) else "failed"
-        return Result(self._record(status, error=str(failure)), failure)
+        return TrialResult(self._record(status, error=str(failure)), failure)
 
     def _describe(self, error: Exception) -> str:
         named = str(error) if isinstance(error, CachebenchError) else f"{type(error).__name__}: {error}"
         return mask(named + (build.place_of(error) if isinstance(build := self._strategy.build, Plugin) else ""))
 
-    def _assemble(self) -> Conversation:
+    def _assemble(self) -> ConversationPlayer:
         setup = self._setup
         summary_meter = cache(lambda: self._meter(setup.summarizer))
         real_writer = setup.agent.provider == SIM and setup.summarizer.provider != SIM and not self._workload.questions
@@ -105,21 +105,19 @@ class _Trial:
         summarizer = SummarizerClient(summary_meter, setup.temperature, setup.settings.summary_max_tokens)
         context = build_context(setup, summarizer, self._clock)
 
-        def new_agent(bundle: StrategyBundle) -> Agent[Any]:
+        def new_agent(runner: SessionRunner) -> Agent[Any]:
+            bundle = runner.bundle
             return build_agent(
                 AgentClient(shared, lambda: bundle.asking_for_record),
-                bundle,
+                runner,
                 context,
                 instructions=self._workload.instructions,
-                tools=self._script.tools(),
+                tools=self._script.tools(runner.lookup_result),
                 outermost=[self._script, *([ToolErrors(bundle, self._tool_crashed)] if bundle.tools else [])],
             )
 
-        in_memory = (setup.settings.session_mode, setup.settings.history_mode) == ("memory", "incremental")
-        runner = (SessionRunner if in_memory else StoredSessionRunner)(
-            setup.settings, lambda: build_bundle(self._strategy, context), new_agent
-        )
-        return Conversation(setup, shared, runner)
+        runner = runner_for(setup.settings)(setup.settings, lambda: build_bundle(self._strategy, context), new_agent)
+        return ConversationPlayer(setup, shared, runner)
 
     def _clock(self) -> float:
         """The simulator's cache knows only the skipped time, so a strategy must see the same."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from cachebench.prompts.prompt import Prompt
-from cachebench.simulator.engine import Completion, Request
+from cachebench.simulator.engine import Completion, CompletionRequest
 from cachebench.simulator.server.dialect import (
     THOUGHT,
     Dialect,
@@ -109,7 +109,7 @@ def _thinks(incoming: Incoming) -> bool:
     return bool(thinking["type"] != "disabled") if thinking else incoming.family.thinks
 
 
-def _read(incoming: Incoming) -> Request:
+def _read(incoming: Incoming) -> CompletionRequest:
     body = incoming.body
     _check_options(incoming)
     messages = tuple(_History(incoming).messages)
@@ -119,7 +119,7 @@ def _read(incoming: Incoming) -> Request:
             f"Expected `thinking` or `redacted_thinking`, but found `{opening['type']}`. "
             "When `thinking` is enabled, a final `assistant` message must start with a thinking block."
         )
-    request = Request(Prompt(tools_of(body), messages), tool_choice_of(body), body["max_tokens"])
+    request = CompletionRequest(Prompt(tools_of(body), messages), tool_choice_of(body), body["max_tokens"])
     return with_claudes_cache(request, body)
 
 

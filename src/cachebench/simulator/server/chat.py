@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from cachebench.prompts.prompt import Prompt
-from cachebench.simulator.engine import Completion, Request
+from cachebench.simulator.engine import Completion, CompletionRequest
 from cachebench.simulator.server.dialect import (
     THOUGHT,
     Dialect,
@@ -51,7 +51,7 @@ def _thinks(incoming: Incoming) -> bool:
     return incoming.family.thinks if effort is None or _service(incoming) == "gemini" else effort != "none"
 
 
-def _read(incoming: Incoming) -> Request:
+def _read(incoming: Incoming) -> CompletionRequest:
     body = incoming.body
     messages = tuple(
         Message(
@@ -69,7 +69,7 @@ def _read(incoming: Incoming) -> Request:
     if check := _CHECKS.get(_service(incoming)):
         check(incoming, messages)
     max_tokens = body.get("max_completion_tokens") or body.get("max_tokens")
-    request = Request(Prompt(tools_of(body), messages), tool_choice_of(body), max_tokens)
+    request = CompletionRequest(Prompt(tools_of(body), messages), tool_choice_of(body), max_tokens)
     return with_claudes_cache(request, body) if incoming.family.vendor == "anthropic" else request
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from zlib import crc32
 
-from cachebench.simulator.engine import Completion, Request
+from cachebench.simulator.engine import Completion, CompletionRequest
 from cachebench.simulator.server.anthropic import ANTHROPIC
 from cachebench.simulator.server.dialect import Dialect, Incoming, Json, Refusal, chunks
 from cachebench_agent.conversation import arguments_text
@@ -15,7 +15,7 @@ _DEFAULT_MAX_TOKENS = 4096
 _STRING_HEADER = 7
 
 
-def _read(incoming: Incoming) -> Request:
+def _read(incoming: Incoming) -> CompletionRequest:
     body = incoming.body
     for position, message in enumerate(body["messages"]):
         if message["role"] != ("user", "assistant")[position % 2]:

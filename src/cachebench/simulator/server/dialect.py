@@ -11,7 +11,7 @@ from itertools import pairwise
 from typing import Any
 from urllib.parse import unquote
 
-from cachebench.simulator.engine import Completion, Request
+from cachebench.simulator.engine import Completion, CompletionRequest
 from cachebench.simulator.server.families import Family, family_of
 from cachebench_agent.conversation import Message, ToolSpec
 
@@ -73,7 +73,7 @@ def server_sent_events(events: list[Json]) -> str:
 class Dialect:
     """`read` parses a request or raises a Refusal, which `error` words. `whole` and `stream` answer it."""
 
-    read: Callable[[Incoming], Request]
+    read: Callable[[Incoming], CompletionRequest]
     thinks: Callable[[Incoming], bool]
     whole: Callable[[Completion, Incoming], Json]
     stream: Callable[[Completion, Incoming], Iterator[Json]]
@@ -96,7 +96,7 @@ def check_results_follow_calls(messages: Sequence[Message]) -> None:
         waiting += len(message.calls) - (message.role == "tool")
 
 
-def with_claudes_cache(request: Request, body: Json) -> Request:
+def with_claudes_cache(request: CompletionRequest, body: Json) -> CompletionRequest:
     """Claude caches only what `cache_control` asks for: on the request, or on its blocks."""
     system = [message.get("content") for message in body["messages"] if message["role"] == "system"]
     others = [message.get("content") for message in body["messages"] if message["role"] != "system"]

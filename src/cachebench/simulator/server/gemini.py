@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from cachebench.prompts.prompt import Prompt
-from cachebench.simulator.engine import Completion, Request
+from cachebench.simulator.engine import Completion, CompletionRequest
 from cachebench.simulator.server.dialect import (
     Dialect,
     Incoming,
@@ -50,7 +50,7 @@ def _thinks(incoming: Incoming) -> bool:
     return incoming.family.thinks
 
 
-def _read(incoming: Incoming) -> Request:
+def _read(incoming: Incoming) -> CompletionRequest:
     body = incoming.body
     instructions = text_of((body.get("systemInstruction") or {}).get("parts"))
     messages = [Message("system", instructions)] if instructions else []
@@ -82,7 +82,7 @@ def _read(incoming: Incoming) -> Request:
         for one in tool.get("functionDeclarations") or ()
     )
     cap = (body.get("generationConfig") or {}).get("maxOutputTokens")
-    return Request(Prompt(tools, tuple(messages)), _tool_choice(body), cap)
+    return CompletionRequest(Prompt(tools, tuple(messages)), _tool_choice(body), cap)
 
 
 def _check_current_turn(contents: list[Json]) -> None:

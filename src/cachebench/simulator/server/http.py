@@ -13,7 +13,7 @@ from cachebench.errors import InputError
 from cachebench.pricing.lists import listed_window
 from cachebench.pricing.rates import Rates
 from cachebench.prompts.prompt import Prompt, unpaired_calls
-from cachebench.simulator.engine import Completion, Request, Simulator
+from cachebench.simulator.engine import Completion, CompletionRequest, Simulator
 from cachebench.simulator.profile import Profile
 from cachebench.simulator.server import CLOCK_HEADER, IDENTITY_HEADER, IDENTITY_PATH
 from cachebench.simulator.server.anthropic import ANTHROPIC
@@ -124,7 +124,7 @@ class Handler(BaseHTTPRequestHandler):
         self.server.usage.bill(completion)
         self._send_completion(dialect, incoming, request, completion)
 
-    def _with_history(self, request: Request, body: Json) -> Request:
+    def _with_history(self, request: CompletionRequest, body: Json) -> CompletionRequest:
         if not request.prompt.messages:
             raise ValueError("no messages")
         if previous := body.get("previous_response_id"):
@@ -158,7 +158,9 @@ class Handler(BaseHTTPRequestHandler):
         else:
             self._send_error(status, "server_error", "The server had an error.")
 
-    def _send_completion(self, dialect: Dialect, incoming: Incoming, request: Request, completion: Completion) -> None:
+    def _send_completion(
+        self, dialect: Dialect, incoming: Incoming, request: CompletionRequest, completion: Completion
+    ) -> None:
         body = incoming.body
         if incoming.streams:
             events = list(dialect.stream(completion, incoming))

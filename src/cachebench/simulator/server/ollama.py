@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 
 from cachebench.prompts.prompt import Prompt
-from cachebench.simulator.engine import Completion, Request
+from cachebench.simulator.engine import Completion, CompletionRequest
 from cachebench.simulator.server.dialect import (
     THOUGHT,
     Dialect,
@@ -22,7 +22,7 @@ def _thinks(incoming: Incoming) -> bool:
     return bool(incoming.body.get("think"))
 
 
-def _read(incoming: Incoming) -> Request:
+def _read(incoming: Incoming) -> CompletionRequest:
     body = incoming.body
     messages = []
     for message in body["messages"]:
@@ -31,7 +31,7 @@ def _read(incoming: Incoming) -> Request:
         text = text_of(message.get("content"))
         messages.append(Message(message["role"], text, calls, message.get("tool_name") or ""))
     max_tokens = (body.get("options") or {}).get("num_predict")
-    return Request(Prompt(tools_of(body), tuple(messages)), max_tokens=max_tokens)
+    return CompletionRequest(Prompt(tools_of(body), tuple(messages)), max_tokens=max_tokens)
 
 
 def _whole(completion: Completion, incoming: Incoming) -> Json:

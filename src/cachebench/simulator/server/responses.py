@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Iterator
 
 from cachebench.prompts.prompt import Prompt
-from cachebench.simulator.engine import Completion, Request
+from cachebench.simulator.engine import Completion, CompletionRequest
 from cachebench.simulator.server.dialect import (
     Dialect,
     Incoming,
@@ -32,7 +32,7 @@ def _thinks(incoming: Incoming) -> bool:
     return incoming.family.thinks if effort is None else effort != "none"
 
 
-def _read(incoming: Incoming) -> Request:
+def _read(incoming: Incoming) -> CompletionRequest:
     body = incoming.body
     given = body["input"]
     items: list[Json] = [{"role": "user", "content": given}] if isinstance(given, str) else given
@@ -53,7 +53,7 @@ def _read(incoming: Incoming) -> Request:
     cap = body.get("max_output_tokens")
     if incoming.family.vendor == "openai" and cap is not None and cap < _SMALLEST_CAP:
         raise Refusal(f"Invalid 'max_output_tokens': expected a value >= {_SMALLEST_CAP}.", param="max_output_tokens")
-    return Request(Prompt(tools_of(body), tuple(messages)), tool_choice_of(body), cap)
+    return CompletionRequest(Prompt(tools_of(body), tuple(messages)), tool_choice_of(body), cap)
 
 
 def _check_reasoning(item: Json, *, stored: bool) -> None:

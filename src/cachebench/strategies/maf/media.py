@@ -1,4 +1,7 @@
-"""What --media-profile needs of maf-compaction: counting attachments, and describing only PDFs."""
+"""What --media-profile needs of maf-compaction: counting attachments, and describing only PDFs.
+
+Printed code imports `PdfOnlyUserSummary` from this module, so it must stay here.
+"""
 
 from typing import Any
 

@@ -26,7 +26,7 @@ _STATEMENTS = (
 
 
 @dataclass(frozen=True)
-class Line:
+class OutputLine:
     """A line of a tool's output, and the value in it that an agent could go on to use."""
 
     text: str
@@ -66,35 +66,35 @@ class Codebase:
         system, state, thing, verb = (self._chance.choice(SLOTS[slot]) for slot in ("system", "state", "thing", "act"))
         return f"    # the {system} must {verb} its {state} {thing} first".lower()
 
-    def source(self) -> Iterator[Line]:
+    def source(self) -> Iterator[OutputLine]:
         """Yield a file's lines without end. Each line's value is the function that it belongs to."""
         while True:
             name = self.function()
-            yield Line(f"def {name}(client, settings, {self._chance.choice(_THINGS)}):", name)
+            yield OutputLine(f"def {name}(client, settings, {self._chance.choice(_THINGS)}):", name)
             for _ in range(self._chance.randint(3, 9)):
-                yield Line(self.statement(), name)
+                yield OutputLine(self.statement(), name)
 
-    def matches(self, pattern: str) -> Iterator[Line]:
+    def matches(self, pattern: str) -> Iterator[OutputLine]:
         while True:
             path, row = self.path(), 0
             for _ in range(self._chance.randint(1, 4)):
                 row += self._chance.randint(1, 60)
-                yield Line(f"{path}:{row}:    result = {pattern}(client, {self._chance.choice(_THINGS)})", path)
+                yield OutputLine(f"{path}:{row}:    result = {pattern}(client, {self._chance.choice(_THINGS)})", path)
 
-    def test_results(self) -> Iterator[Line]:
+    def test_results(self) -> Iterator[OutputLine]:
         while True:
             name, passed = f"test_{self.function()}", self._chance.random() < 0.8
-            yield Line(f"{name} {'PASSED' if passed else 'FAILED'} in {self._chance.randint(2, 90)} ms", name)
+            yield OutputLine(f"{name} {'PASSED' if passed else 'FAILED'} in {self._chance.randint(2, 90)} ms", name)
 
-    def commits(self) -> Iterator[Line]:
+    def commits(self) -> Iterator[OutputLine]:
         pick = self._chance.choice
         while True:
             commit = f"{self._chance.randint(1, 9)}{self._chance.getrandbits(32):08x}"
             subject = f"{pick(SLOTS['fix']).capitalize()} in the {pick(SLOTS['system'])}"
-            yield Line(f"commit {commit} {subject} ({self.ticket()})", commit)
+            yield OutputLine(f"commit {commit} {subject} ({self.ticket()})", commit)
 
-    def builds(self) -> Iterator[Line]:
+    def builds(self) -> Iterator[OutputLine]:
         pick = self._chance.choice
         for number in count(self._chance.randint(100_001, 900_000), 7):
             outcome = pick(("succeeded", "succeeded", f"failed with {pick(SLOTS['fault'])}"))
-            yield Line(f"build run-{number} of the {pick(SLOTS['system'])} {outcome}", f"run-{number}")
+            yield OutputLine(f"build run-{number} of the {pick(SLOTS['system'])} {outcome}", f"run-{number}")

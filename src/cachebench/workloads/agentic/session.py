@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from cachebench.prompts.tokens import Tokenizer
 from cachebench.workloads.agentic import shape
-from cachebench.workloads.agentic.codebase import Codebase, Line
+from cachebench.workloads.agentic.codebase import Codebase, OutputLine
 from cachebench.workloads.filler import Writer
 from cachebench.workloads.model import Step, Turn
 from cachebench_agent.conversation import Message, ToolCall, ToolSpec
@@ -137,7 +137,7 @@ class SessionWriter:
         return _ToolUse("edit", arguments, f"{path} was changed from line {start + 1}.")
 
     def _write(self) -> _ToolUse:
-        path, comments = self._codebase.path(), (Line(self._codebase.comment(), "") for _ in count())
+        path, comments = self._codebase.path(), (OutputLine(self._codebase.comment(), "") for _ in count())
         text = "\n".join(line.text for line in self._take(comments, shape.WRITTEN_FILE_TOKENS))
         return _ToolUse("write", {"path": path, "text": text}, f"{path} was created.")
 
@@ -153,13 +153,13 @@ class SessionWriter:
         arguments = {"command": command, "purpose": self._say(shape.PURPOSE_TOKENS)}
         return _ToolUse("shell", arguments, "\n".join(self._output("shell", kind, lines())))
 
-    def _output(self, tool: str, kind: str, endless: Iterable[Line]) -> list[str]:
+    def _output(self, tool: str, kind: str, endless: Iterable[OutputLine]) -> list[str]:
         """Take a result's worth of lines, and note the values that they show."""
         lines = self._take(endless, self._phase.result_tokens[tool])
         self._shown[kind].append([line.value for line in lines])
         return [line.text for line in lines]
 
-    def _take(self, endless: Iterable[Line], size: shape.LogNormal) -> list[Line]:
+    def _take(self, endless: Iterable[OutputLine], size: shape.LogNormal) -> list[OutputLine]:
         room = min(size.draw(self._chance), self._largest_result, self._room)
         lines = []
         for line in endless:

@@ -1,4 +1,4 @@
-"""Read the agent's stored history, and for `--history-mode replay` keep a copy of each message as it first was."""
+"""For `--history-mode replay`: keep a copy of each message as it first was, to send it again with every turn."""
 
 import copy
 from collections.abc import Sequence
@@ -6,7 +6,8 @@ from typing import Any
 
 from agent_framework import AgentSession, InMemoryHistoryProvider, Message
 
-HISTORY = InMemoryHistoryProvider.DEFAULT_SOURCE_ID
+from cachebench.trial.session import HISTORY
+
 ORIGINALS = "originals"
 
 
@@ -36,10 +37,6 @@ class ArchivingHistory(InMemoryHistoryProvider):
         for message in messages:
             if message.message_id not in archived and self._transient_key not in message.additional_properties:
                 originals.append(self._uncompacted.get(message.message_id) or copy.deepcopy(message))
-
-
-def stored_messages(session: AgentSession) -> list[Message]:
-    return list(session.state.get(HISTORY, {}).get("messages", []))
 
 
 def take_for_replay(session: AgentSession) -> list[Message]:
