@@ -86,10 +86,10 @@ def serve(monkeypatch):
 @pytest.fixture(scope="session")
 def prefect_api(_isolated_from_this_machine):
     """One Prefect server for all the tests of this process."""
-    from cachebench_cli.prefect_server import temporary_server
+    from cachebench_cli.prefect_server import TemporaryServer
 
-    with temporary_server() as url:
-        yield url
+    with TemporaryServer(keeps_history=True) as server:
+        yield server.wait()
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from cachebench.auditing.period import EmptyPeriodError
 from cachebench.errors import CachebenchError
 from cachebench.reports.audit.rendered import Audit
 from cachebench.run.audit_history import AuditHistory
-from cachebench.run.plan import DEFAULT_FOLDER
+from cachebench.run.cell import DEFAULT_FOLDER
 from cachebench.secrets import mask
 from cachebench.settings.audit import AuditSettings
 from cachebench.settings.verdict import Percent

@@ -5,21 +5,14 @@ from typing import Annotated, Any
 from prefect import flow
 from pydantic import Field
 
-from cachebench.run.execution import RunResult
+from cachebench.run.conclusion import RunResult
 from cachebench.run.plan import plan_cell
 from cachebench.settings.base import Positive
 from cachebench.settings.experiment import DEFAULT_STRATEGIES, Concurrency, Experiment, Repeats, Runner, SpendCap
 from cachebench.settings.workload import Fill
-from cachebench_flows.deployed import ContinueRun, check_earlier_attempts, identify_run
+from cachebench_flows.deployed import ContinueRun, identify_run
 from cachebench_flows.form import OTHER_SETTINGS, Form, Results, SettingValues, described
-from cachebench_flows.trials import (
-    CHECK_PARAMETERS,
-    BenchmarkFailed,
-    Check,
-    Strategies,
-    plan_trials,
-    run_trials,
-)
+from cachebench_flows.trials import CHECK_PARAMETERS, BenchmarkFailed, Check, Strategies, measure_cells
 
 __all__ = ["BenchmarkFailed", "benchmark", "parameters_for"]
 
@@ -72,9 +65,8 @@ def benchmark(
         }
         run_id, values = identify_run(values, continue_run)
         experiments = [Experiment.parse(values | {"fill": fill}) for fill in dict.fromkeys(fills)]
-        plan = plan_trials(experiments[0], [plan_cell(experiment, run_id) for experiment in experiments], check)
-        check_earlier_attempts(plan)
-        return run_trials(plan, check, _FORM.reword)
+        cells = [plan_cell(experiment, run_id) for experiment in experiments]
+        return measure_cells(experiments[0], cells, check, _FORM.reword)
 
 
 def parameters_for(experiment: Experiment) -> dict[str, Any]:

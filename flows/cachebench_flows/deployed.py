@@ -15,8 +15,7 @@ from pydantic import Field
 
 from cachebench.errors import InputError, RunStopped
 from cachebench.records.store import Store
-from cachebench.run.execution import RunResult
-from cachebench.run.placement import calls_a_server
+from cachebench.run.conclusion import RunResult
 from cachebench.run.plan import Plan
 from cachebench.secrets import mask
 from cachebench.settings.experiment import Operation
@@ -83,7 +82,7 @@ def check_earlier_attempts(plan: Plan) -> None:
             f"The run {first_id} in continue_run measured something else, so every trial would be bought. Copy that "
             "run and keep its other parameters, or clear continue_run to start afresh."
         )
-    if any(calls_a_server(cell.setup) for cell in plan.cells) and _has_completed_trials(first_id):
+    if any(cell.setup.calls_a_server for cell in plan.cells) and _has_completed_trials(first_id):
         raise RunStopped(
             f"The first attempt completed trials, but this worker finds none in {place}, and would pay for them "
             "again. Keep its other parameters, and run on the first worker or give `results` a place that all "

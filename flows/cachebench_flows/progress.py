@@ -8,7 +8,6 @@ from prefect.artifacts import create_progress_artifact, update_progress_artifact
 from prefect.runtime import flow_run
 
 from cachebench.run.background import repeating
-from cachebench.run.execution import status_of
 from cachebench.run.schedule import Scheduler
 
 _UPDATE_SECONDS = 2.0
@@ -24,7 +23,7 @@ def in_the_ui(scheduler: Scheduler) -> Iterator[None]:
     def show() -> None:
         nonlocal artifact
         done = scheduler.succeeded
-        description = f"Attempt {attempt}: {done} of {total} done, {status_of(scheduler)}"
+        description = f"Attempt {attempt}: {done} of {total} done, {scheduler.status}"
         with suppress(Exception):
             if artifact is None:
                 artifact = create_progress_artifact(100 * done / total, key="progress", description=description)

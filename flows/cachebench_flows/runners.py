@@ -23,7 +23,6 @@ from cachebench_tasks.trial import with_retries
 class TaskExecutor:
     runner: TaskRunner[Any]
     task: Task[[Job], Record]
-    capacity: int
 
     def submit(self, job: Job) -> PrefectFuture[Any]:
         future: PrefectFuture[Any] = self.runner.submit(self.task, {"job": job})
@@ -41,7 +40,7 @@ class TaskExecutor:
 def task_executor(plan: Plan) -> Iterator[TaskExecutor]:
     at_once = min(plan.experiment.concurrency, len(plan.jobs))
     with _task_runner(plan.experiment, at_once) as runner:
-        yield TaskExecutor(runner, with_retries(plan.jobs[0]), at_once)
+        yield TaskExecutor(runner, with_retries(plan.jobs[0]))
 
 
 def dask_setup(worker: object) -> None:

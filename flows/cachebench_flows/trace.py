@@ -6,16 +6,16 @@ from prefect import flow, get_run_logger
 from pydantic import Field
 
 from cachebench.auditing.period import EmptyPeriodError
-from cachebench.run.execution import RunResult
+from cachebench.run.conclusion import RunResult
 from cachebench.run.tracing import Traces
 from cachebench.secrets import mask
 from cachebench.settings.base import Positive
 from cachebench.settings.experiment import Experiment, SpendCap
 from cachebench.settings.traces import FROM_THE_RECORDINGS, NOT_FOR_TRACES, TraceExperiment
-from cachebench_flows.deployed import ContinueRun, check_earlier_attempts, identify_run
+from cachebench_flows.deployed import ContinueRun, identify_run
 from cachebench_flows.form import OTHER_SETTINGS, Form, Results, SettingValues, described
 from cachebench_flows.logs import Days, Logs, Until, note_empty_period, paths_of, period_of
-from cachebench_flows.trials import CHECK_PARAMETERS, Check, Strategies, plan_trials, run_trials
+from cachebench_flows.trials import CHECK_PARAMETERS, Check, Strategies, measure_cells
 
 _FORM = Form(
     TraceExperiment,
@@ -64,6 +64,4 @@ def trace(
             return None
         for choice in traces.choices:
             logger.info("%s", _FORM.reword(choice))
-        plan = plan_trials(traces.experiment, [traces.plan(traces.experiment, run_id)], check)
-        check_earlier_attempts(plan)
-        return run_trials(plan, check, _FORM.reword)
+        return measure_cells(traces.experiment, [traces.plan(traces.experiment, run_id)], check, _FORM.reword)

@@ -11,16 +11,16 @@ from prefect.utilities.annotations import quote
 from pydantic import Field
 
 from cachebench.errors import CachebenchError, InputError
-from cachebench.run.execution import RunResult
-from cachebench.run.placement import check_runner
-from cachebench.run.plan import UNSAVED_FOLDER, CellPlan, Plan, plan_run
+from cachebench.run.cell import CellPlan
+from cachebench.run.conclusion import RunResult
+from cachebench.run.plan import UNSAVED_FOLDER, Plan, check_runner, plan_run
 from cachebench.run.progress import in_the_terminal
 from cachebench.run.schedule import Scheduler
 from cachebench.secrets import mask
 from cachebench.settings.experiment import Experiment, strategy_name
 from cachebench.settings.gate import Gate
 from cachebench.settings.strategies import built_in_specs
-from cachebench_flows.deployed import advice_for, in_home_folder
+from cachebench_flows.deployed import advice_for, check_earlier_attempts, in_home_folder
 from cachebench_flows.progress import in_the_ui
 from cachebench_flows.runners import task_executor
 from cachebench_tasks.summary import summary
@@ -64,19 +64,23 @@ class Planned:
 @flow(name="trials", persist_result=False, validate_parameters=False)
 def trials(planned: Planned) -> RunResult:
     """Run the trials that a command has planned, such as one round of `cachebench tune`."""
-    return run_trials(planned.plan)
+    return _run_trials(planned.plan)
 
 
-def plan_trials(experiment: Experiment, cells: Sequence[CellPlan], check: Gate | None) -> Plan:
+def measure_cells(
+    experiment: Experiment, cells: Sequence[CellPlan], check: Gate | None, reword: Callable[[str], str]
+) -> RunResult:
     check_runner(experiment, prefect=True)
     if check and check != Gate() and strategy_name(check.strategy or "") not in cells[0].strategies:
         choices = f"check.strategy must be one of this run's strategies: {', '.join(cells[0].strategies)}."
         raise InputError(" ".join([choices, *cells[0].left_out]))
     unsaved_folder = in_home_folder(UNSAVED_FOLDER) if deployment.id else UNSAVED_FOLDER
-    return plan_run(experiment, cells, prefect=True, unsaved_folder=unsaved_folder)
+    plan = plan_run(experiment, cells, prefect=True, unsaved_folder=unsaved_folder)
+    check_earlier_attempts(plan)
+    return _run_trials(plan, check, reword)
 
 
-def run_trials(plan: Plan, check: Gate | None = None, reword: Callable[[str], str] = str) -> RunResult:
+def _run_trials(plan: Plan, check: Gate | None = None, reword: Callable[[str], str] = str) -> RunResult:
     """Make a task of each missing trial, as the cap and the concurrency allow, and end with the summary."""
     logger, scheduler, has_ui = get_run_logger(), Scheduler(plan), NO_UI_TAG not in flow_run.tags
     for warning in plan.warnings:

@@ -55,7 +55,7 @@ def trace(*paths: Location, fact: str | Iterable[str] = (), **settings: Any) -> 
     launcher = Launcher(traces.experiment, _warn)
     plan = traces.plan(traces.experiment, launcher.run_id)
     run = launcher.carry_out([plan])
-    tables = replay_tables(traces.source.replays, plan.stored(lambda _: None), show_facts=options.show_facts)
+    tables = replay_tables(traces.source.replays, plan.stored(), show_facts=options.show_facts)
     return results_of(run.report, run.problem, tables, code_for_winner(plan, run.report))
 
 

@@ -9,8 +9,9 @@ from cachebench.reports.table import Table
 from cachebench.reports.wording import describe_prices
 from cachebench.run.billing import Billing
 from cachebench.run.budget import MARGIN, rounded_up
+from cachebench.run.cell import CellPlan
 from cachebench.run.forecast import Forecast, forecast
-from cachebench.run.plan import CellPlan, billing_of, warnings_about
+from cachebench.run.plan import billing_of, warnings_about
 from cachebench.settings.experiment import Experiment
 from cachebench.settings.output import Output
 from cachebench_cli.console import warn

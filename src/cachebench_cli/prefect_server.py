@@ -122,13 +122,6 @@ def prefect_server(*imports: str) -> Iterator[None]:
                 flush()
 
 
-@contextmanager
-def temporary_server() -> Iterator[str]:
-    """Yield the address of a server that can be asked about its runs."""
-    with TemporaryServer(keeps_history=True) as server:
-        yield server.wait()
-
-
 def is_configured() -> bool:
     """Whether the user has a server. Importing Prefect takes seconds, so it is asked only if it has settings."""
     if os.environ.get("PREFECT_API_URL"):

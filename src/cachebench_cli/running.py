@@ -5,19 +5,23 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
+from cachebench.analysis.report import Report
 from cachebench.english import counted
 from cachebench.errors import CachebenchError, RunStopped
 from cachebench.providers.routes import SIM
 from cachebench.records.schema import Record
-from cachebench.run.execution import RunResult, conclude
-from cachebench.run.launcher import Launcher
-from cachebench.run.placement import calls_a_server, needs_prefect
-from cachebench.run.plan import CellPlan, Plan, plan_run
-from cachebench.run.pool import pool_executor
+from cachebench.run.cell import CellPlan
+from cachebench.run.conclusion import RunResult, conclude
+from cachebench.run.launcher import Launcher, pool_executor
+from cachebench.run.plan import Plan, needs_prefect, plan_run
 from cachebench.run.progress import in_the_terminal
 from cachebench.run.schedule import Scheduler
+from cachebench.run.shipping import code_for_winner
 from cachebench.settings.experiment import Experiment
 from cachebench_cli.console import say, warn
+from cachebench_cli.dry_run import print_forecast
+from cachebench_cli.flags import RunOptions
+from cachebench_cli.output import check_destinations, print_report, show_texts
 from cachebench_cli.prefect_server import is_configured, is_temporary, prefect_server
 
 # A function, because Prefect may be imported only once its settings are in place.
@@ -41,7 +45,7 @@ class CommandLauncher(Launcher, ExitStack):
     def _uses_prefect(self, cells: Sequence[CellPlan]) -> bool:
         if self._prefect is not None:
             return self._prefect
-        return any(calls_a_server(cell.setup) for cell in cells) or needs_prefect(self._experiment) or is_configured()
+        return any(cell.setup.calls_a_server for cell in cells) or needs_prefect(self._experiment) or is_configured()
 
     def _execute(self, plan: Plan) -> RunResult:
         stored, places = plan.trials - len(plan.jobs), list(dict.fromkeys(cell.results for cell in plan.cells))
@@ -89,10 +93,38 @@ class CommandLauncher(Launcher, ExitStack):
         return result
 
 
+def measure_cell(
+    options: RunOptions,
+    plan: Callable[[str], CellPlan],
+    *,
+    show: Callable[[CellPlan, Report], None] | None = None,
+    advice: str = "",
+    flow: FlowCall | None = None,
+) -> int:
+    """Plan one cell, then forecast it or run it.
+
+    `plan` is given the run's id. `advice` follows the reason, if the run is incomplete.
+    """
+    with CommandLauncher(options.experiment, prefect=options.prefect, flow=flow) as launcher:
+        cell = plan(launcher.run_id)
+        if options.dry_run:
+            print_forecast(cell, options.experiment, options)
+            return 0
+        check_destinations(options)
+        result = launcher.carry_out([cell])
+    (cell,) = result.cells
+    show_texts(stored_records([cell]), options)
+    if show:
+        show(cell, result.report)
+    else:
+        print_report(result.report, options, code=code_for_winner(cell, result.report))
+    return exit_status(result.problem, advice * result.incomplete)
+
+
 def stored_records(cells: Sequence[CellPlan]) -> Iterator[Record]:
     """Yield each trial's result, or else its last attempt, in the order of the plan."""
     for cell in cells:
-        attempts = sorted(cell.stored(lambda _: None), key=lambda record: (record.done, record.started))
+        attempts = sorted(cell.stored(), key=lambda record: (record.done, record.started))
         best = {(record.strategy, record.seed): record for record in attempts}
         yield from (best[name, seed] for name in cell.strategies for seed in cell.seeds if (name, seed) in best)
 

@@ -19,7 +19,7 @@ from cachebench.reports.outline import render_markdown
 from cachebench.reports.ranking import ranking_table
 from cachebench.reports.verdict import verdict_of
 from cachebench.reports.wording import title_of
-from cachebench.run.execution import RunResult, conclude
+from cachebench.run.conclusion import RunResult, conclude
 from cachebench.run.schedule import Scheduler
 from cachebench.settings.gate import Gate
 

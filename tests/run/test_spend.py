@@ -10,7 +10,7 @@ from cachebench import benchmark, read_results
 from cachebench.records.costs import cost_of
 from cachebench.records.journal import Claims, Journal, Spend
 from cachebench.records.store import Store
-from cachebench.run import budget, control
+from cachebench.run import budget, claims
 from cachebench.run.plan import plan_cell, warnings_about
 from cachebench.settings.experiment import Experiment
 from tests.support import COMPOSED, PRICES, SHORT, SMALL, TINY, records, run_cell
@@ -113,7 +113,7 @@ def test_the_claim_of_a_run_on_another_machine_is_respected_until_it_lapses_and_
     (trial,) = plan_cell(Experiment.parse(SETTINGS | TINY), "here").trials
     journal, lapses = Journal(Store("results")), time.time() + 1
     journal.write_claims(
-        Claims("away", "away", ("simulated",), lapses - control.LAPSE_SECONDS, (trial,), 0, None, False)
+        Claims("away", "away", ("simulated",), lapses - claims.LAPSE_SECONDS, (trial,), 0, None, False)
     )
     journal.write_spend(Spend("killed", "away", trial.cell, "simulated", *trial[1:], calls=3, usd=0.5))
     results = run_cell(**TINY).results

@@ -82,14 +82,19 @@ class Store:
                 return False
             return True
 
-    def read(
-        self, warn: Warn, *, trial: tuple[str, str, int] | None = None, for_measuring: bool = False
-    ) -> Iterator[AnyRecord]:
-        """Yield every record. Given a `trial` (cell, strategy, seed), others may be left out.
+    def read(self, warn: Warn, *, for_measuring: bool = False) -> Iterator[AnyRecord]:
+        """Yield every record. Those read `for_measuring` come quicker, but cannot be copied or written again."""
+        yield from self._read_files(self._record_files(""), warn, for_measuring)
 
-        Records read `for_measuring` come quicker, but cannot be copied or written again.
+    def own_records(
+        self, *, trial: tuple[str, str, int] | None = None, for_measuring: bool = False
+    ) -> Iterator[Record]:
+        """Yield the records that were not imported, with no warnings, since planning a run has given those.
+
+        Given a `trial` (cell, strategy, seed), others may be left out.
         """
-        yield from self._read_files(self._record_files(f"{_trial_name(*trial)}-" if trial else ""), warn, for_measuring)
+        paths = self._record_files(f"{_trial_name(*trial)}-" if trial else "")
+        yield from (one for one in self._read_files(paths, lambda _: None, for_measuring) if isinstance(one, Record))
 
     def follow(self, warn: Warn) -> Iterator[AnyRecord]:
         """Yield every record for measuring, and let `read_added` go on from here."""

@@ -3,7 +3,8 @@
 from cachebench.errors import UnlistedPrice
 from cachebench.reference.scripted import ScriptedSource
 from cachebench.reference.transcript import TranscriptSource
-from cachebench.run.plan import CellPlan, plan_cell
+from cachebench.run.cell import CellPlan
+from cachebench.run.plan import plan_cell
 from cachebench.settings.experiment import Experiment
 from cachebench.workloads.model import WorkloadSource
 

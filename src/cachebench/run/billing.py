@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 
+from cachebench.english import dollars
 from cachebench.records.journal import Spend, TrialKey, read_journals
 from cachebench.records.reading import AnyRecord, Warn
 from cachebench.records.schema import Evidence, Record
@@ -42,6 +43,10 @@ class Billing:
         self._by_cell: dict[str, dict[str, Spend]] = defaultdict(dict)
         self._next_listing: dict[str, float] = defaultdict(float)
         self._lock = threading.RLock()
+
+    @property
+    def in_words(self) -> str:
+        return f"{dollars(self.usd)} {'spent' if 'live' in self.evidence else 'simulated'}"
 
     def counts(self, run: str, evidence: Collection[Evidence]) -> bool:
         """Whether the spend of `run` goes against this run's cap."""

@@ -10,9 +10,9 @@ from collections.abc import Collection, Sequence
 
 from cachebench.records.journal import Spend, TrialKey
 from cachebench.run.billing import Billing
+from cachebench.run.cell import CellPlan
 from cachebench.run.forecast import TrialForecast, forecast_trial
-from cachebench.run.placement import calls_a_server
-from cachebench.run.plan import CellPlan, Job
+from cachebench.run.plan import Job
 from cachebench.settings.experiment import Experiment
 
 # A trial starts only if the cap leaves this many times its expected cost.
@@ -70,12 +70,12 @@ class Budget:
 
     def note_completed(self, job: Job) -> None:
         spend = self._billing.completed.get(job.trial)
-        if spend and spend.usd and self._cap < math.inf and not calls_a_server(job.cell.setup):
+        if spend and spend.usd and self._cap < math.inf and not job.cell.setup.calls_a_server:
             self._free_share_of_ceiling = max(self._free_share_of_ceiling, spend.usd / self._ceiling(job))
 
     def cap_needed(self, jobs: Sequence[Job]) -> float:
         """Return a cap under which all of `jobs` will be admitted, rounded up to three digits."""
-        paid = any(calls_a_server(job.cell.setup) for job in jobs)
+        paid = any(job.cell.setup.calls_a_server for job in jobs)
         last = len(self._forecasts) + _FORECASTS_FOR_THE_REST["paid" if paid else "free"]
         by_strategy: dict[TrialKey, float] = {}
         known, known_ceilings, other_ceilings = 0.0, 0.0, 0.0
@@ -100,7 +100,7 @@ class Budget:
 
     def _with_margin(self, job: Job) -> float:
         attempts, expected = self._billing.spends(job.trial.cell), self.expected(job)
-        if not calls_a_server(job.cell.setup) or any(map(self._is_completed, self._like(job, attempts))):
+        if not job.cell.setup.calls_a_server or any(map(self._is_completed, self._like(job, attempts))):
             return MARGIN * expected
         if any(map(self._is_completed, attempts)):
             return _MARGIN_IN_A_MEASURED_CELL * expected
@@ -112,7 +112,7 @@ class Budget:
 
         Once a simulated trial has finished, the share of its ceiling that it used tightens the estimate for the others.
         """
-        is_learnt = self._free_share_of_ceiling and not calls_a_server(job.cell.setup)
+        is_learnt = self._free_share_of_ceiling and not job.cell.setup.calls_a_server
         return self._ceiling(job) * (_MARGIN_IN_A_NEW_CELL * self._free_share_of_ceiling if is_learnt else 1)
 
     def _ceiling(self, job: Job) -> float:
@@ -135,7 +135,7 @@ class Budget:
 
     def _correction(self, cell: CellPlan, attempts: Sequence[Spend]) -> float:
         """Return real cost over forecast cost for the dearest attempts. An unfinished one counts its calls so far."""
-        if not calls_a_server(cell.setup):
+        if not cell.setup.calls_a_server:
             return 1.0
         strategies = {(entry.name, entry.fingerprint) for entry in cell.entries}
         planned = (spend for spend in attempts if (spend.strategy, spend.source) in strategies and spend.calls)

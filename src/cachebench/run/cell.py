@@ -1,11 +1,14 @@
-"""Turn an experiment into a cell: resolve providers and prices, and work out its identity."""
+"""Turn an experiment into a cell: resolve providers and prices, and work out its identity and its results' place."""
 
 import hashlib
 import json
+import re
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
 
 from cachebench import scoring
 from cachebench.errors import InputError, RunStopped
@@ -21,16 +24,55 @@ from cachebench.providers.routes import (
     simulator_profile,
     token_scale,
 )
-from cachebench.records.schema import Cell, Origin
+from cachebench.records.journal import TrialKey
+from cachebench.records.schema import Cell, Origin, Record
+from cachebench.records.store import Store
 from cachebench.settings.experiment import CellSettings, Experiment, Operation
 from cachebench.settings.simulator import SimulatorSettings
+from cachebench.settings.strategies import StrategySpec
 from cachebench.settings.verdict import DEFAULT_BAR
 from cachebench.simulator.profile import Profile
 from cachebench.trial.setup import Setup
 from cachebench.workloads.model import WorkloadSource
 
+DEFAULT_FOLDER = "runs"
+
 _LIBRARIES = ("agent-framework-core", "maf-compaction")
 _PRICE_FLAGS = "--{0}price-input, --{0}price-cached and --{0}price-output"
+
+
+@dataclass(frozen=True)
+class CellPlan:
+    """The trials of one cell. `left_out` says why strategies that were asked for cannot run here."""
+
+    setup: Setup
+    entries: tuple[StrategySpec, ...]
+    seeds: tuple[int, ...]
+    results: str
+    left_out: tuple[str, ...] = ()
+
+    @property
+    def strategies(self) -> tuple[str, ...]:
+        return tuple(entry.name for entry in self.entries)
+
+    @property
+    def trials(self) -> list[TrialKey]:
+        cell = self.setup.cell.id
+        return [TrialKey(cell, entry.name, entry.fingerprint, seed) for seed in self.seeds for entry in self.entries]
+
+    def wants(self, record: Record) -> bool:
+        """Whether `record` is an attempt at one of this plan's trials."""
+        return (
+            record.cell.id == self.setup.cell.id
+            and any(
+                (entry.name, entry.fingerprint) == (record.strategy, record.strategy_source) for entry in self.entries
+            )
+            and record.seed in self.seeds
+            and (record.run == self.setup.run_id or not self.setup.operation.fresh)
+        )
+
+    def stored(self) -> Iterator[Record]:
+        return filter(self.wants, Store(self.results).own_records())
 
 
 def set_up(experiment: Experiment, source: WorkloadSource, run_id: str, *, offline: bool = False) -> Setup:
@@ -56,15 +98,9 @@ def set_up(experiment: Experiment, source: WorkloadSource, run_id: str, *, offli
     )
 
 
-def as_first_release(setup: Setup) -> Setup:
-    """Return the cell that cachebench 0.1 made of the same settings: it had the first scorer and no token scale."""
-    cell = setup.cell.model_copy(update={"scorer": None, "token_scale": None})
-    return replace(setup, cell=_identified(cell, setup.settings), token_scale=1.0)
-
-
-def as_second_release(setup: Setup) -> Setup:
-    """Return the cell as it was named before steps, the plan and misleading prompts were scored."""
-    return replace(setup, cell=_identified(setup.cell.model_copy(update={"scorer": 2}), setup.settings))
+def results_location(experiment: Experiment, cell: Cell) -> str:
+    folder = re.sub(r"[^\w.]+", "-", f"{cell.provider}-{cell.model[-60:]}-{cell.id}", flags=re.ASCII)
+    return experiment.results or str(Path(DEFAULT_FOLDER, folder))
 
 
 def _summarizer_spec(experiment: Experiment) -> str:
@@ -123,10 +159,10 @@ def _cell(experiment: Experiment, source: WorkloadSource, agent: Target, summari
         versions=_library_versions(),
         origin=_origin(experiment, agent),
     )
-    return _identified(cell, settings, simulator)
+    return identified(cell, settings, simulator)
 
 
-def _identified(cell: Cell, settings: CellSettings, simulator: Profile | None = None) -> Cell:
+def identified(cell: Cell, settings: CellSettings, simulator: Profile | None = None) -> Cell:
     # Defaults are left out, so that a setting added later does not rename the cells that lack it.
     identity = cell.model_dump(mode="json", exclude={"id", "origin"}, exclude_none=True)
     identity["settings"] = settings.model_dump(mode="json", exclude_defaults=True)

@@ -1,24 +1,31 @@
-"""Find trials that an earlier version paid a real summarizer for, so that an upgrade does not buy them again.
+"""Find the trials that an earlier version paid for, so that an upgrade does not buy them again.
 
-Their cell's id hashes a simulator and a scorer that are gone, so it cannot be worked out. The cell is recognised by
-what it measured instead. No trial is added to it, since old and new measurements must not pool.
+A cell on a real model goes on as it was, since its old id can be worked out. A simulated cell with a real summarizer
+cannot: its id hashes a simulator and a scorer that are gone. It is recognised by what it measured instead, and no trial
+is added to it, since old and new measurements must not pool.
 """
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
-from cachebench.records.reading import AnyRecord
+from cachebench.errors import InputError
+from cachebench.providers.routes import SIM, parse_target, token_scale
 from cachebench.records.schema import Cell, Record
+from cachebench.records.store import Store
 from cachebench.run.billing import is_result
+from cachebench.run.cell import DEFAULT_FOLDER, CellPlan, identified, results_location, set_up
 from cachebench.secrets import mask
-from cachebench.settings.experiment import CellSettings
+from cachebench.settings.experiment import CellSettings, Experiment
 from cachebench.trial.setup import Setup
+from cachebench.workloads.model import WorkloadSource
 from cachebench.workloads.script_sizes import billed_steps, history_of
+from cachebench.workloads.sources import source_for
 
 
 @dataclass(frozen=True)
-class EarlierCell:
-    """`records` are its results."""
+class _EarlierCell:
+    """The results of one cell that an earlier version measured."""
 
     records: tuple[Record, ...]
 
@@ -32,15 +39,71 @@ class EarlierCell:
         return {(record.strategy, record.strategy_source, record.seed) for record in chosen}
 
 
-def earlier_cell(setup: Setup, stored: Iterable[AnyRecord], chosen: Collection[str]) -> EarlierCell | None:
+def set_up_or_resume(experiment: Experiment, source: WorkloadSource | None, run_id: str, offline: bool) -> Setup:
+    """A paid cell that an earlier release began goes on as it was, so that an upgrade buys nothing again."""
+    agent, settings = parse_target(experiment.provider), experiment.cell_settings
+
+    def set_up_with(scale: float) -> Setup:
+        return set_up(experiment, source or source_for(settings, scale), run_id, offline=offline)
+
+    def has_records(setup: Setup) -> bool:
+        found = Store(results_location(experiment, setup.cell)).own_records()
+        return any(one.cell.id == setup.cell.id and (one.run == run_id or not experiment.fresh) for one in found)
+
+    scale = token_scale(agent, experiment)
+    if agent.provider == SIM or not Store(experiment.results or DEFAULT_FOLDER).exists():
+        return set_up_with(scale)
+    unscaled = set_up_with(1.0)
+    if unscaled.cell.evidence != "live":
+        return set_up_with(scale)
+    candidates = [_as_first_release(unscaled)]
+    with suppress(InputError):  # The workload may not fit its window once it is scaled.
+        current = unscaled if scale == 1 else set_up_with(scale)
+        candidates = [current, _as_second_release(current), *candidates]
+    return next(filter(has_records, candidates), None) or set_up_with(scale)
+
+
+def without_earlier_purchases(plan: CellPlan, experiment: Experiment, chosen: Collection[str]) -> CellPlan:
+    """Show an earlier version's cell if it has every trial of `plan`. Otherwise leave out the rows that it paid for."""
+    store = Store(experiment.results or DEFAULT_FOLDER)
+    earlier = _earlier_cell(plan.setup, store.own_records(), chosen) if store.exists() else None
+    if earlier is None:
+        return plan
+    cell, results = earlier.cell, results_location(experiment, earlier.cell)
+    wanted = {(entry.name, entry.fingerprint, seed) for entry in plan.entries for seed in plan.seeds}
+    advice = "To pay for a new measurement with today's simulator and scorer, add --fresh."
+    if wanted <= earlier.trials():
+        known = {name: value for name, value in cell.settings.items() if name in CellSettings.model_fields}
+        setup = replace(plan.setup, cell=cell, settings=CellSettings.parse(known), prices=earlier.records[0].prices)
+        note = f"An earlier version paid for these trials, so its results are shown, at its settings. {advice}"
+        return replace(plan, setup=setup, results=results, left_out=(*plan.left_out, note))
+    paid = sorted({strategy for strategy, _, _ in wanted & earlier.trials(paid=True)})
+    notes = (
+        f"{name} is left out, since an earlier version paid for it: see `cachebench report {mask(results)}`. {advice}"
+        for name in paid
+    )
+    entries = tuple(entry for entry in plan.entries if entry.name not in paid)
+    return replace(plan, entries=entries, left_out=(*plan.left_out, *notes))
+
+
+def _as_first_release(setup: Setup) -> Setup:
+    """Return the cell that cachebench 0.1 made of the same settings: it had the first scorer and no token scale."""
+    cell = setup.cell.model_copy(update={"scorer": None, "token_scale": None})
+    return replace(setup, cell=identified(cell, setup.settings), token_scale=1.0)
+
+
+def _as_second_release(setup: Setup) -> Setup:
+    """Return the cell as it was named before steps, the plan and misleading prompts were scored."""
+    return replace(setup, cell=identified(setup.cell.model_copy(update={"scorer": 2}), setup.settings))
+
+
+def _earlier_cell(setup: Setup, stored: Iterable[Record], chosen: Collection[str]) -> _EarlierCell | None:
     """Return the newest cell in which an earlier version paid for what `setup` measures, unless today's has begun.
 
     `chosen` names the settings that the user left to the recordings, which each version chooses in its own way.
     """
     cells: dict[str, list[Record]] = {}
-    for record in stored:
-        if not isinstance(record, Record) or not is_result(record):
-            continue
+    for record in filter(is_result, stored):
         if record.cell.id == setup.cell.id and _was_paid_for(record):
             return None
         if _revisions(record.cell) != _revisions(setup.cell) and _has_same_settings(record.cell, setup.cell, chosen):
@@ -50,7 +113,7 @@ def earlier_cell(setup: Setup, stored: Iterable[AnyRecord], chosen: Collection[s
         for records in cells.values()
         if any(map(_was_paid_for, records)) and all(_has_same_conversation(record, setup) for record in records)
     ]
-    return EarlierCell(tuple(max(matching, key=lambda records: records[0].started))) if matching else None
+    return _EarlierCell(tuple(max(matching, key=lambda records: records[0].started))) if matching else None
 
 
 def _was_paid_for(record: Record) -> bool:

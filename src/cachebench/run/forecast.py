@@ -8,7 +8,7 @@ from itertools import accumulate
 from cachebench.providers.routes import SIM, Target, simulator_profile
 from cachebench.records.costs import cost_of
 from cachebench.records.journal import TrialKey
-from cachebench.run.plan import CellPlan
+from cachebench.run.cell import CellPlan
 from cachebench.settings.experiment import Experiment
 from cachebench.settings.strategies import StrategySpec
 from cachebench.simulator.cache_rules import rules_of

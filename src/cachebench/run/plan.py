@@ -1,72 +1,37 @@
-"""Check everything that can be checked for free, and find the trials that the store lacks."""
+"""Check everything that can be checked for free, find the trials that the store lacks, and decide where they run."""
 
-import re
+import importlib.util
+import os
 import uuid
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from cachebench import scoring
 from cachebench.errors import InputError
 from cachebench.providers.options import option_warnings
-from cachebench.providers.routes import SIM, parse_target, token_scale, upstream_order
+from cachebench.providers.routes import SIM, upstream_order
 from cachebench.records.journal import Spend, TrialKey
 from cachebench.records.reading import Warn
-from cachebench.records.schema import Cell, Origin, Record
+from cachebench.records.schema import Origin
 from cachebench.records.store import Store
 from cachebench.run.billing import Billing
-from cachebench.run.cell import as_first_release, as_second_release, set_up
-from cachebench.run.earlier import earlier_cell
-from cachebench.run.placement import placed
+from cachebench.run.cell import DEFAULT_FOLDER, CellPlan, results_location
+from cachebench.run.earlier import set_up_or_resume, without_earlier_purchases
 from cachebench.secrets import mask
-from cachebench.settings.experiment import CONTROL, CellSettings, Experiment
+from cachebench.settings.experiment import CONTROL, Experiment
 from cachebench.settings.strategies import StrategySpec
 from cachebench.strategies import catalog, maf
 from cachebench.strategies.requirements import why_unusable
 from cachebench.trial.agent import check_strategies
 from cachebench.trial.setup import Setup
 from cachebench.workloads.model import WorkloadSource
-from cachebench.workloads.sources import source_for
 
-DEFAULT_FOLDER = "runs"
 UNSAVED_FOLDER = f"{DEFAULT_FOLDER}/unsaved"
 _MOST_PROBES = 20_000
-
-
-@dataclass(frozen=True)
-class CellPlan:
-    """The trials of one cell. `left_out` says why strategies that were asked for cannot run here."""
-
-    setup: Setup
-    entries: tuple[StrategySpec, ...]
-    seeds: tuple[int, ...]
-    results: str
-    left_out: tuple[str, ...] = ()
-
-    @property
-    def strategies(self) -> tuple[str, ...]:
-        return tuple(entry.name for entry in self.entries)
-
-    @property
-    def trials(self) -> list[TrialKey]:
-        cell = self.setup.cell.id
-        return [TrialKey(cell, entry.name, entry.fingerprint, seed) for seed in self.seeds for entry in self.entries]
-
-    def wants(self, record: Record) -> bool:
-        """Whether `record` is an attempt at one of this plan's trials."""
-        return (
-            record.cell.id == self.setup.cell.id
-            and any(
-                (entry.name, entry.fingerprint) == (record.strategy, record.strategy_source) for entry in self.entries
-            )
-            and record.seed in self.seeds
-            and (record.run == self.setup.run_id or not self.setup.operation.fresh)
-        )
-
-    def stored(self, warn: Warn) -> Iterator[Record]:
-        found = Store(self.results).read(warn)
-        return (record for record in found if isinstance(record, Record) and self.wants(record))
+# Processes take seconds to start, and Prefect's take longer. They are used only if the conversations of all trials
+# add up to this many tokens. Simulating a million takes about 7 s.
+_WORTH_PROCESSES = 2_000_000
+_WORTH_PREFECTS_PROCESSES = 10_000_000
 
 
 @dataclass(frozen=True)
@@ -124,16 +89,16 @@ def plan_cell(
         raise InputError("--server-history leaves nothing here to compact: use it with --strategies none alone.")
     if experiment.media_profile != "none" and (reason := why_unusable(maf.DISTRIBUTION)):
         raise InputError(f"--media-profile cannot be used here: {reason}.")
-    setup = _set_up_or_resume(experiment, source, run_id, offline)
+    setup = set_up_or_resume(experiment, source, run_id, offline)
     if origin is not None:
         setup = replace(setup, cell=setup.cell.model_copy(update={"origin": origin}))
     seeds = tuple(range(experiment.seed_offset + 1, experiment.seed_offset + 1 + experiment.repeats))
     _check_probes(setup, seeds[0])
     check_strategies(setup, entries)
-    results = _results_of(experiment, setup.cell)
+    results = results_location(experiment, setup.cell)
     plan = CellPlan(setup, tuple(entries), seeds, results, tuple(catalog.left_out(experiment.strategies)))
     pays_for_summaries = setup.agent.provider == SIM and setup.summarizer.provider != SIM
-    return _without_earlier_purchases(plan, experiment, chosen) if pays_for_summaries and not experiment.fresh else plan
+    return without_earlier_purchases(plan, experiment, chosen) if pays_for_summaries and not experiment.fresh else plan
 
 
 def plan_run(
@@ -154,7 +119,7 @@ def plan_run(
     portable = [replace(cell, results=_anywhere(cell.results)) for cell in cells]
     jobs = tuple(job for cell in portable for job in _missing_jobs(cell, billing, launch))
     shared = all(store.is_shared for store in billing.stores.values())
-    experiment = placed(experiment, [job.cell.setup for job in jobs], prefect=prefect, store_is_shared=shared)
+    experiment = _placed(experiment, [job.cell.setup for job in jobs], prefect=prefect, store_is_shared=shared)
     if experiment.runner != "threads" and not shared:
         raise InputError(f"Other processes cannot reach {mask(cells[0].results)}: change --results or --runner.")
     return Plan(experiment, launch, tuple(cells), jobs, tuple(dict.fromkeys(warnings)), billing)
@@ -184,52 +149,37 @@ def _missing_jobs(cell: CellPlan, billing: Billing, launch: Launch) -> Iterator[
     return (job for job in jobs if job.trial not in billing.done)
 
 
-def _set_up_or_resume(experiment: Experiment, source: WorkloadSource | None, run_id: str, offline: bool) -> Setup:
-    """A paid cell that an earlier release began goes on as it was, so that an upgrade buys nothing again."""
-    agent, settings = parse_target(experiment.provider), experiment.cell_settings
-
-    def set_up_with(scale: float) -> Setup:
-        return set_up(experiment, source or source_for(settings, scale), run_id, offline=offline)
-
-    def has_records(setup: Setup) -> bool:
-        found = Store(_results_of(experiment, setup.cell)).read(lambda _: None)
-        in_cell = (record for record in found if isinstance(record, Record) and record.cell.id == setup.cell.id)
-        return any(record.run == run_id or not experiment.fresh for record in in_cell)
-
-    scale = token_scale(agent, experiment)
-    if agent.provider == SIM or not Store(experiment.results or DEFAULT_FOLDER).exists():
-        return set_up_with(scale)
-    unscaled = set_up_with(1.0)
-    if unscaled.cell.evidence != "live":
-        return set_up_with(scale)
-    candidates = [as_first_release(unscaled)]
-    with suppress(InputError):  # The workload may not fit its window once it is scaled.
-        current = unscaled if scale == 1 else set_up_with(scale)
-        candidates = [current, as_second_release(current), *candidates]
-    return next(filter(has_records, candidates), None) or set_up_with(scale)
+def needs_prefect(experiment: Experiment) -> bool:
+    return experiment.runner == "dask" or bool(experiment.concurrency_limit)
 
 
-def _without_earlier_purchases(plan: CellPlan, experiment: Experiment, chosen: Collection[str]) -> CellPlan:
-    """Show an earlier version's cell if it has every trial of `plan`. Otherwise leave out the rows that it paid for."""
-    store = Store(experiment.results or DEFAULT_FOLDER)
-    earlier = earlier_cell(plan.setup, store.read(lambda _: None), chosen) if store.exists() else None
-    if earlier is None:
-        return plan
-    cell, results = earlier.cell, _results_of(experiment, earlier.cell)
-    wanted = {(entry.name, entry.fingerprint, seed) for entry in plan.entries for seed in plan.seeds}
-    advice = "To pay for a new measurement with today's simulator and scorer, add --fresh."
-    if wanted <= earlier.trials():
-        known = {name: value for name, value in cell.settings.items() if name in CellSettings.model_fields}
-        setup = replace(plan.setup, cell=cell, settings=CellSettings.parse(known), prices=earlier.records[0].prices)
-        note = f"An earlier version paid for these trials, so its results are shown, at its settings. {advice}"
-        return replace(plan, setup=setup, results=results, left_out=(*plan.left_out, note))
-    paid = sorted({strategy for strategy, _, _ in wanted & earlier.trials(paid=True)})
-    notes = (
-        f"{name} is left out, since an earlier version paid for it: see `cachebench report {mask(results)}`. {advice}"
-        for name in paid
+def check_runner(experiment: Experiment, *, prefect: bool) -> None:
+    if not prefect and needs_prefect(experiment):
+        raise InputError("--runner dask and --concurrency-limit are Prefect's, so they do not go with --no-prefect.")
+    if experiment.runner == "dask" and importlib.util.find_spec("prefect_dask") is None:
+        raise InputError("--runner dask needs an extra: in the checkout, run pip install '.[dask]'.")
+    if experiment.dask_address and experiment.runner != "dask":
+        raise InputError("--dask-address needs --runner dask too.")
+
+
+def _placed(experiment: Experiment, trials: Sequence[Setup], *, prefect: bool, store_is_shared: bool) -> Experiment:
+    """Return `experiment` with its runner and its concurrency settled."""
+    is_offline = not any(trial.calls_a_server for trial in trials)
+    if experiment.runner == "auto":
+        cores = min(_usable_cores(), experiment.concurrency, len(trials))
+        tokens = sum(trial.cell.context_window * (trial.cell.fill or 1) for trial in trials)
+        large = tokens >= (_WORTH_PREFECTS_PROCESSES if prefect else _WORTH_PROCESSES)
+        if large and cores > 1 and store_is_shared and is_offline:
+            return experiment.model_copy(update={"runner": "processes", "concurrency": cores})
+    elif experiment.runner != "threads":
+        return experiment
+    return experiment.model_copy(
+        update={"runner": "threads", "concurrency": 1 if is_offline else experiment.concurrency}
     )
-    entries = tuple(entry for entry in plan.entries if entry.name not in paid)
-    return replace(plan, entries=entries, left_out=(*plan.left_out, *notes))
+
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _check_probes(setup: Setup, seed: int) -> None:
@@ -238,10 +188,6 @@ def _check_probes(setup: Setup, seed: int) -> None:
             f"A trial would ask {probes:,} closing questions, over the limit of {_MOST_PROBES:,}: "
             "lower --probe-repeats or --tool-turns."
         )
-
-
-def _results_of(experiment: Experiment, cell: Cell) -> str:
-    return experiment.results or str(Path(DEFAULT_FOLDER, _folder_name(cell)))
 
 
 def _anywhere(results: str) -> str:
@@ -277,7 +223,3 @@ def warnings_about(cell: CellPlan) -> Iterator[str]:
             f"Lookups are scripted: on {setup.agent.name}, pinning them with tool_choice would fail "
             "or break the cache that is being measured."
         )
-
-
-def _folder_name(cell: Cell) -> str:
-    return re.sub(r"[^\w.]+", "-", f"{cell.provider}-{cell.model[-60:]}-{cell.id}", flags=re.ASCII)

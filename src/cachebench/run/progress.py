@@ -9,7 +9,6 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from cachebench.run.background import repeating
-from cachebench.run.execution import status_of
 from cachebench.run.schedule import Scheduler
 from cachebench.run.worker import stop_trials_on_signals
 
@@ -35,10 +34,10 @@ def _drawing(scheduler: Scheduler) -> Iterator[None]:
     console, total = Console(stderr=True), scheduler.plan.trials
 
     def print_line() -> None:
-        print(f"{scheduler.succeeded}/{total} trials, {status_of(scheduler)}", file=sys.stderr, flush=True)
+        print(f"{scheduler.succeeded}/{total} trials, {scheduler.status}", file=sys.stderr, flush=True)
 
     def redraw() -> None:
-        bar.update(task, completed=scheduler.succeeded, description=status_of(scheduler))
+        bar.update(task, completed=scheduler.succeeded, description=scheduler.status)
 
     columns = BarColumn(), MofNCompleteColumn(), TextColumn("trials, {task.description}"), TimeElapsedColumn()
     # A record that cannot be saved is printed on stderr. If rich handled stderr, it would wrap that line of JSON.

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 from cachebench.errors import RunStopped, StoreError
 from cachebench.records.schema import Record
 from cachebench.run.budget import Budget
-from cachebench.run.control import CAP_REACHED, SharedRunState
+from cachebench.run.claims import CAP_REACHED, SharedRunState
 from cachebench.run.plan import Job, Plan
 from cachebench.run.worker import GRACE_SECONDS, RecordNotSaved, WorkerState, scheduling_here
 from cachebench.secrets import mask
@@ -26,10 +26,6 @@ class Future(Protocol):
 
 class Executor(Protocol):
     """Where jobs run: Prefect's task runner, or a plain pool. It retries transient failures."""
-
-    @property
-    def capacity(self) -> int:
-        """How many jobs it takes at once."""
 
     def submit(self, job: Job) -> Future: ...
 
@@ -68,8 +64,11 @@ class Scheduler:
         return [job for job in self.plan.jobs if job.trial not in self.plan.billing.done]
 
     @property
-    def is_waiting_for_another_run(self) -> bool:
-        return not self._running and bool(self._state.other_runs)
+    def status(self) -> str:
+        """What follows the count of trials in a line of progress."""
+        is_waiting = not self._running and bool(self._state.other_runs)
+        failed, waiting = f"{self.failed} failed, ", ", waiting for another run on the same results"
+        return failed * bool(self.failed) + self.plan.billing.in_words + waiting * is_waiting
 
     def run(
         self,
@@ -85,7 +84,8 @@ class Scheduler:
                 if on_start:
                     on_start()
                 while (self._running or self._can_start) and not self._grace_is_over():
-                    if not (self._can_start and len(self._running) < executor.capacity and self._start_one(executor)):
+                    has_room = len(self._running) < self.plan.experiment.concurrency
+                    if not (self._can_start and has_room and self._start_one(executor)):
                         self._collect(executor)
             except BaseException as error:  # Prefect raises here when the run is cancelled.
                 self._controller.stop(

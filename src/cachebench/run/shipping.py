@@ -3,7 +3,7 @@
 from cachebench.analysis.report import Report
 from cachebench.providers.routes import SIM
 from cachebench.reports.doors import choice_outside_framework, is_outside_framework, ships_anywhere, transport_code
-from cachebench.run.plan import CellPlan
+from cachebench.run.cell import CellPlan
 from cachebench.strategies.catalog import find
 from cachebench.trial.agent_code import agent_code
 
@@ -15,7 +15,7 @@ def code_to_ship(plan: CellPlan, strategy: str, *, outside_framework: str | None
     strategy named as `outside_framework`.
     """
     spec = next((spec for spec in plan.entries if spec.name == strategy), None) or find(strategy)
-    records = () if plan.setup.agent.provider == SIM else plan.stored(lambda warning: None)
+    records = () if plan.setup.agent.provider == SIM else plan.stored()
     dropped = {option for record in records if record.strategy == strategy for option in record.dropped_options}
     cell = plan.setup.cell
     if not is_outside_framework(cell):

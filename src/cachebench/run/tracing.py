@@ -13,9 +13,9 @@ from cachebench.errors import InputError
 from cachebench.providers.routes import SIM, parse_target
 from cachebench.records.reading import Warn
 from cachebench.records.schema import Origin
-from cachebench.run.cell import set_up
+from cachebench.run.cell import CellPlan, set_up
 from cachebench.run.conversations import conversation_of
-from cachebench.run.plan import CellPlan, plan_cell
+from cachebench.run.plan import plan_cell
 from cachebench.secrets import mask
 from cachebench.settings.base import flag
 from cachebench.settings.experiment import Experiment

@@ -10,9 +10,10 @@ from cachebench.analysis.tuning import Candidate, Choice, Confirmation, Point, T
 from cachebench.errors import InputError
 from cachebench.records.reading import Warn
 from cachebench.records.schema import Origin
+from cachebench.run.cell import CellPlan
 from cachebench.run.forecast import forecast
 from cachebench.run.launcher import Launcher
-from cachebench.run.plan import CellPlan, plan_cell
+from cachebench.run.plan import plan_cell
 from cachebench.run.shipping import code_to_ship
 from cachebench.run.sweeps import Sweeps, circumstances_of, experiment_at, points_of
 from cachebench.run.tracing import Traces

@@ -126,8 +126,8 @@ def _run_and_store(job: Job, state: WorkerState, store: Store) -> Record:
 def _already_done(job: Job, store: Store) -> Record | None:
     """Return the job's stored result, if any. Dask runs a task again if its worker died, even after it was stored."""
     only = replace(job.cell, entries=(job.strategy,), seeds=(job.seed,))
-    found = store.read(lambda _: None, trial=(job.trial.cell, job.strategy.name, job.seed))
-    return next((one for one in found if isinstance(one, Record) and is_result(one) and only.wants(one)), None)
+    found = store.own_records(trial=(job.trial.cell, job.strategy.name, job.seed))
+    return next((one for one in found if is_result(one) and only.wants(one)), None)
 
 
 def _save(record: Record, store: Store, job: Job) -> None:

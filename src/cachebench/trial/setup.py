@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from cachebench.pricing.rates import Prices
 from cachebench.prompts.tokens import Tokenizer, get_tokenizer
-from cachebench.providers.routes import Target
+from cachebench.providers.routes import SIM, Target
 from cachebench.records.schema import Bill, Call, Cell
 from cachebench.settings.experiment import CellSettings, Operation
 from cachebench.workloads.model import WorkloadSource
@@ -84,6 +84,11 @@ class Setup:
     def tokenizer(self) -> Tokenizer:
         """Counts as the agent's provider is expected to."""
         return get_tokenizer(self.settings.tokenizer, self.token_scale)
+
+    @property
+    def calls_a_server(self) -> bool:
+        """If a trial does not, it is free and bound by the CPU, so threads do not speed it up."""
+        return self.agent.provider != SIM or self.summarizer.provider != SIM
 
     @property
     def scripts_tools(self) -> bool:

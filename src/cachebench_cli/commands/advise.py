@@ -28,8 +28,8 @@ def command(provider: Provider = None, **flags: Any) -> int:
     """Replay the transcript on one model, and say whether compacting saves money. Facts are shown beside cost."""
     from cachebench.reference.plans import plan_transcript
     from cachebench.reference.transcript import TranscriptSource
-    from cachebench.run.plan import CellPlan
-    from cachebench_cli.one_cell import measure_cell
+    from cachebench.run.cell import CellPlan
+    from cachebench_cli.running import measure_cell
 
     options = AdviseOptions.parse(_DEFAULTS | with_provider(flags, provider))
     refuse_unscripted(options.strategies)

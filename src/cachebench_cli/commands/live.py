@@ -38,8 +38,7 @@ def command(
 
     with starting_early() if options.prefect and not options.dry_run else nullcontext():
         from cachebench.run.plan import plan_cell
-        from cachebench_cli.one_cell import measure_cell
-        from cachebench_cli.running import how_to_resume
+        from cachebench_cli.running import how_to_resume, measure_cell
 
         plan = partial(plan_cell, options.experiment, offline=options.dry_run)
         return measure_cell(

@@ -16,10 +16,9 @@ def command(provider: Provider = None, **flags: Any) -> int:
     from cachebench.reference.plans import plan_scripted
     from cachebench.reference.tables import recall_table
     from cachebench.reports.wording import spent_if_priced, title_of
-    from cachebench.run.plan import CellPlan
-    from cachebench_cli.one_cell import measure_cell
+    from cachebench.run.cell import CellPlan
     from cachebench_cli.output import print_tables
-    from cachebench_cli.running import stored_records
+    from cachebench_cli.running import measure_cell, stored_records
 
     options = RunOptions.parse(_DEFAULTS | with_provider(flags, provider))
     refuse_unscripted(options.strategies)

@@ -17,7 +17,7 @@ _DEFAULTS = DEFAULTS | {"filler_turns": 9, "filler_tokens": 5000, "context_windo
 def command(provider: Provider = None, **flags: Any) -> int:
     """Send every turn of a scripted conversation, ask once for everything, and weigh cost against correctness."""
     from cachebench.reference.plans import plan_scripted
-    from cachebench_cli.one_cell import measure_cell
+    from cachebench_cli.running import measure_cell
 
     options = RunOptions.parse(_DEFAULTS | with_provider(flags, provider))
     refuse_unscripted(options.strategies)

@@ -1,6 +1,5 @@
 """cachebench trace"""
 
-from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -13,8 +12,7 @@ from cachebench_cli.flags import Config, RunOptions, takes_settings
 
 if TYPE_CHECKING:
     from cachebench.analysis.report import Report
-    from cachebench.run.plan import CellPlan
-    from cachebench.run.tracing import Traces
+    from cachebench.run.cell import CellPlan
 
 Facts = Annotated[
     list[str] | None,
@@ -42,25 +40,21 @@ def command(
     """Replay recorded conversations under each strategy. Nothing leaves this machine unless you name a summarizer."""
     from cachebench.reports.replays import replay_tables
     from cachebench.run.shipping import code_for_winner
-    from cachebench_cli.one_cell import measure_cell
+    from cachebench.run.tracing import Traces
     from cachebench_cli.output import print_report
-    from cachebench_cli.running import how_to_resume
+    from cachebench_cli.running import how_to_resume, measure_cell
 
-    traces, options = read_traces(files, fact or [], load_settings(TraceOptions, config, flags, _DEFAULTS))
+    options = load_settings(TraceOptions, config, flags, _DEFAULTS)
+    traces = Traces.read(
+        files, options.experiment, options, facts=fact or [], given=options.model_fields_set, warn=warn
+    )
+    for choice in traces.choices:
+        say(choice)
+    options = TraceOptions.parse(options.model_dump() | traces.experiment.model_dump())
 
     def show(cell: "CellPlan", report: "Report") -> None:
-        tables = replay_tables(traces.source.replays, cell.stored(lambda _: None), show_facts=options.show_facts)
+        tables = replay_tables(traces.source.replays, cell.stored(), show_facts=options.show_facts)
         print_report(report, options, tables, code_for_winner(cell, report))
 
     plan = partial(traces.plan, options.experiment, offline=options.dry_run)
     return measure_cell(options, plan, show=show, advice=how_to_resume(options.experiment))
-
-
-def read_traces[T: TraceOptions](files: Sequence[str], facts: Sequence[str], options: T) -> tuple["Traces", T]:
-    """Read the conversations, and fill in the settings that depend on them."""
-    from cachebench.run.tracing import Traces
-
-    traces = Traces.read(files, options.experiment, options, facts=facts, given=options.model_fields_set, warn=warn)
-    for choice in traces.choices:
-        say(choice)
-    return traces, options.parse(options.model_dump() | traces.experiment.model_dump())

@@ -1,4 +1,4 @@
-"""Say how a run is going and how it ended, and build its report."""
+"""Say how a run ended, and build its report."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,8 +7,9 @@ from cachebench.analysis.report import Expected, Report, build_report
 from cachebench.english import counted, dollars
 from cachebench.errors import InputError, RunStopped
 from cachebench.records.schema import Record
-from cachebench.run.control import CAP_REACHED
-from cachebench.run.plan import CellPlan, Plan
+from cachebench.run.cell import CellPlan
+from cachebench.run.claims import CAP_REACHED
+from cachebench.run.plan import Plan
 from cachebench.run.schedule import Scheduler
 from cachebench.secrets import mask
 
@@ -35,9 +36,9 @@ def _report_on(plan: Plan) -> Report:
 
     def records() -> Iterator[Record]:
         for location, store in plan.billing.stores.items():
-            for record in store.read(lambda _: None, for_measuring=True):
+            for record in store.own_records(for_measuring=True):
                 cell = cells.get(record.cell.id)
-                if isinstance(record, Record) and cell and cell.results == location and cell.wants(record):
+                if cell and cell.results == location and cell.wants(record):
                     yield record
 
     expected = {
@@ -65,17 +66,10 @@ def conclude(scheduler: Scheduler) -> RunResult:
         return RunResult(_report_on(scheduler.plan), scheduler.plan.cells, problem, bool(missing), cap_needed)
     except (InputError, OSError) as error:
         # The store went away during the run, which is no fault of the input.
-        lost = f"The results could not be read back ({mask(str(error)).rstrip('.')}); {_spend_so_far(scheduler.plan)}."
+        lost = (
+            f"The results could not be read back ({mask(str(error)).rstrip('.')}); {scheduler.plan.billing.in_words}."
+        )
         raise RunStopped(f"{lost} {problem or ''}".rstrip()) from None
-
-
-def status_of(scheduler: Scheduler) -> str:
-    waiting = ", waiting for another run on the same results" * scheduler.is_waiting_for_another_run
-    return f"{scheduler.failed} failed, " * bool(scheduler.failed) + _spend_so_far(scheduler.plan) + waiting
-
-
-def _spend_so_far(plan: Plan) -> str:
-    return f"{dollars(plan.billing.usd)} {'spent' if 'live' in plan.billing.evidence else 'simulated'}"
 
 
 def _stop(scheduler: Scheduler, cap_needed: float | None) -> str:
@@ -86,7 +80,7 @@ def _stop(scheduler: Scheduler, cap_needed: float | None) -> str:
     unplanned = sum(spend.usd for spend in plan.billing.spends() if spend.trial not in plan.billing.location_of)
     others = f" ({dollars(unplanned)} of it on other trials in the same results)" if unplanned else ""
     return (
-        f"{opening}: with {_spend_so_far(plan)}{others}, the spend cap of ${plan.experiment.max_spend:g} leaves "
+        f"{opening}: with {plan.billing.in_words}{others}, the spend cap of ${plan.experiment.max_spend:g} leaves "
         f"too little to finish another. The rest needs --max-spend {cap_needed:g}."
     )
 
