@@ -7,6 +7,8 @@ EXTRAS := anthropic,mistral,ollama,dask,s3,parquet
 OFFLINE := unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' --
 export TIKTOKEN_CACHE_DIR ?= $(CURDIR)/.cache/tiktoken
 export DO_NOT_TRACK := 1
+# Container images often set this, and then every process that a test starts compiles our source again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: help install demo stack test test-ops test-newest test-real test-clients check format docs constraints
 .PHONY: bench-demo bench-fidelity bench-speed bench-bills bench-agentic bench-miner bench-audit bench-strategies bench-proxy

@@ -1,6 +1,6 @@
 import pytest
 
-from cachebench.scoring.actions import actions_in
+from cachebench.scoring.actions import actions_in, texts_of
 from cachebench.scoring.index import Index
 from cachebench.scoring.misleading import MisleadingReader
 from tests.scoring.histories import did, masked, summary, user
@@ -10,7 +10,8 @@ LATER = user("And the invoices?") + did("list_invoices", "[]")
 
 def kinds(history, prompt):
     history = [*history, *LATER]
-    found = MisleadingReader(history, actions_in(history), Index(history)).find([*prompt, *LATER], len(history))
+    index = Index("\n".join(texts_of(message)) for message in history)
+    found = MisleadingReader(history, actions_in(history), index).find([*prompt, *LATER], len(history))
     return [each.kind for each in found]
 
 

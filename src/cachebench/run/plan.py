@@ -167,7 +167,7 @@ def _placed(experiment: Experiment, trials: Sequence[Setup], *, prefect: bool, s
     is_offline = not any(trial.calls_a_server for trial in trials)
     if experiment.runner == "auto":
         cores = min(_usable_cores(), experiment.concurrency, len(trials))
-        tokens = sum(trial.cell.context_window * (trial.cell.fill or 1) for trial in trials)
+        tokens = sum(trial.source.largest_prompt_tokens for trial in trials)
         large = tokens >= (_WORTH_PREFECTS_PROCESSES if prefect else _WORTH_PROCESSES)
         if large and cores > 1 and store_is_shared and is_offline:
             return experiment.model_copy(update={"runner": "processes", "concurrency": cores})

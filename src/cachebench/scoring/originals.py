@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
+from cachebench.scoring.index import Index
 from cachebench.scoring.text import plain
 from cachebench.scoring.words import FIELD, FUNCTION_WORDS, TOKEN, stem_of, stems_in
 from cachebench.workloads.model import Step, Workload
@@ -38,6 +39,7 @@ class Originals:
         for original in self.texts:
             if original.call:
                 self.calls[original.call.name].add(original.call.arguments)
+        self._quoted: dict[str, bool] = {}
 
     @cached_property
     def fields(self) -> dict[str, set[str]]:
@@ -53,7 +55,9 @@ class Originals:
 
     def has_text(self, text: str) -> bool:
         """Whether some original has `text`, but for its spacing."""
-        return " ".join(text.split()) in self._squeezed
+        if text not in self._quoted:
+            self._quoted[text] = any(self._index.counts(" ".join(text.split())))
+        return self._quoted[text]
 
     def is_jumbled(self, text: str) -> bool:
         """Whether `text` is the conversation's own words in an order that is not theirs.
@@ -88,8 +92,8 @@ class Originals:
         return [plain(text) for text in dict.fromkeys(original.text for original in self.texts)]
 
     @cached_property
-    def _squeezed(self) -> str:
-        return "\n".join(" ".join(text.split()) for text in self._distinct)
+    def _index(self) -> Index:
+        return Index(dict.fromkeys(original.text for original in self.texts))
 
     @cached_property
     def _language(self) -> tuple[set[str], set[int]]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from cachebench.scoring.actions import actions_in
+from cachebench.scoring.actions import actions_in, texts_of
 from cachebench.scoring.facts import FactReader, Held
 from cachebench.scoring.index import Index
 from cachebench.scoring.misleading import Misleading, MisleadingReader
@@ -23,7 +23,7 @@ class Script:
         played = list(history_of(reader.workload))
         self.history = [message for message, _ in played]
         self.texts = Texts()
-        actions, index = actions_in(self.history), Index(self.history)
+        actions, index = actions_in(self.history), Index("\n".join(texts_of(message)) for message in self.history)
         self.steps = needs_of_steps(played, actions, reader, self.texts, index)
         self.misleading = MisleadingReader(self.history, actions, index)
         self._plans = plans_in(self.history, actions)
