@@ -79,7 +79,7 @@ def test_a_gap_inside_the_noise_is_not_supported_and_says_what_would_settle_it()
     verdict = result.cell["verdict"]
     assert (result.outcome, verdict["ties"]) == (("close", False), ["none"])
     assert verdict["text"].startswith("Confirm close before you ship it.")
-    assert "about 10 more would settle it, for about $21.40" in verdict["text"]
+    assert "About 10 more conversations would settle it, for about $21.40" in verdict["text"]
     assert "--repeats 13" in verdict["next_command"]
     assert "--max-spend 55.6" in verdict["next_command"]
 
@@ -146,8 +146,8 @@ def test_the_total_bill_decides_though_most_conversations_say_otherwise():
     assert result.outcome == ("none", False)
     assert result.rows["x"]["vs_reference_pct"] < 0 < result.rows["x"]["bill_vs_reference_pct"]
     assert result.rows["x"]["bill_vs_reference_pct"] == pytest.approx(100 * (112.8 / 87 - 1))
-    assert "too noisy for a useful interval" in result.verdict
-    assert "on the total bill, although x is cheaper in a typical conversation" in result.verdict
+    assert "95% interval" not in result.verdict
+    assert "on the total bill: x is cheaper in a typical conversation" in result.verdict
 
 
 def test_a_saving_must_show_in_the_total_to_be_supported():
@@ -225,5 +225,7 @@ def test_a_winner_on_simulated_summaries_carries_that_caveat_and_a_fallback():
     calls = (call(input=10, output=500_000), call(role="summarizer", input=10, output=10))
     rows = row("none", 1, 1, **simulated), row("x", 1, 1, calls=calls, **simulated), row("y", 0.7, 0.7, **simulated)
     verdict = judge(*rows).cell["verdict"]
-    assert all(words in verdict["text"] for words in ("the simulator wrote", "without them is y", "cachebench trace"))
+    assert all(
+        words in verdict["text"] for words in ("the simulator wrote", "the best choice is y", "cachebench trace")
+    )
     assert "--sim-record-share 0.8" in verdict["worse_summarizer_command"]

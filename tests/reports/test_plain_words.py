@@ -5,7 +5,7 @@ import re
 import pytest
 
 from cachebench.records.schema import Origin
-from tests.made_records import cell, judge, row
+from tests.made_records import cell, judge, record, row
 from tests.support import SHORT, records, run_cell
 
 CONTROL = row("none", 1.0, 1.1, 1.2)
@@ -23,25 +23,25 @@ def sentences(result):
         (
             (CONTROL, row("x", 0.5, 0.55, 0.6, acc=0.96)),
             "Use x.",
-            "It costs $0.550 a conversation, 50.0% less than no compaction, and keeps 48 of 50 facts.",
-            "That is clear from 3 conversations: it saves 50.0% against no compaction",
+            "It costs $0.550 a conversation, 50.0% less than no compaction, and keeps 96% of the facts.",
+            "That is clear from 3 conversations: the saving against no compaction is 50.0% (95%",
         ),
         (
             (CONTROL, row("x", 0.9, 1.12, 1.1)),
             "Confirm x before you ship it.",
             "It costs $1.04 a conversation, 5.5% less than no compaction",
-            "That is not proven by 3 conversations",
+            "That is not proven by 3 conversations: the saving against no compaction is 5.5% (95%",
         ),
         (
             (CONTROL, row("x", 2, 2.2, 2.4)),
             "Do not compact.",
             "The conversation fits the window and costs $1.10",
-            "That is clear from 3 conversations: not compacting saves 50.0% against the runner-up, x",
+            "That is clear from 3 conversations: the saving against x is 50.0%",
         ),
         (
             (TOO_LONG, row("x", 2, 2.2, 2.4)),
             "Use x.",
-            "Without compaction the conversation does not fit; x costs $2.20 a conversation, 100.0% more",
+            "It costs $2.20 a conversation, 100.0% more than no compaction (which does not fit), and keeps 100% of",
             "That is clear from 3 conversations: nothing else qualifies.",
         ),
     ],
@@ -56,11 +56,19 @@ def test_a_verdict_says_what_to_do_what_that_saves_and_loses_and_how_sure_it_is(
     ]
 
 
-def test_only_the_second_cheapest_row_is_called_the_runner_up():
+def test_the_winner_is_held_against_a_row_that_it_does_not_beat_even_if_that_is_not_the_runner_up():
     result = judge(TOO_LONG, row("best", 2, 2.2, 2.4), row("second", 2.2, 2.42, 2.64), row("erratic", 1, 2, 5))
     assert result.cell["verdict"]["runner_up"] == "second"
     assert "against erratic" in result.verdict
-    assert "runner-up" not in result.verdict
+
+
+def test_further_doubts_follow_the_three_sentences():
+    wavering = [record("x", seed, usd=usd, acc=acc) for seed, usd, acc in ((1, 0.9, 1), (2, 1.12, 1), (3, 1.1, 0.72))]
+    result = judge(CONTROL, wavering)
+    assert sentences(result)[2:] == [
+        "That is not proven by 3 conversations: it may forget too much, as it did in 1 of 3."
+    ]
+    assert "\n- Also, the saving against no compaction is 5.5%" in result.text
 
 
 def test_the_change_is_against_no_compaction_even_if_that_does_not_fit():

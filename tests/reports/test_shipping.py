@@ -67,9 +67,9 @@ def test_the_verdict_ships_digest_the_way_that_the_recorded_client_can_take_it(c
 @pytest.mark.parametrize(
     ("others", "instead"),
     [
-        ({"digest": 0.7}, "in any other agent, choose digest"),
-        ({"digest": 2}, "in any other agent, do not compact"),
-        ({"digest": 0.7, "settings": {"digest_fetch": True}}, "in any other agent, do not compact"),
+        ({"digest": 0.7}, "In any other agent, choose digest"),
+        ({"digest": 2}, "In any other agent, do not compact"),
+        ({"digest": 0.7, "settings": {"digest_fetch": True}}, "In any other agent, do not compact"),
         ({}, "add it to --strategies"),
     ],
 )

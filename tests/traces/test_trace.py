@@ -178,7 +178,7 @@ def test_digest_is_told_the_write_price_of_the_cache_in_use(lifetime, price):
     name = save("t.json", billed(support_call(8, size=1000), model="claude-sonnet-4-5"))
     (table,) = trace(name, strategies="digest", cache_lifetime=lifetime, context_window=6000, min_correctness=0).tables
     assert f"write_price={price}" in table.python
-    assert "than no compaction would in a larger window" in table.verdict
+    assert "than no compaction (which does not fit)" in table.verdict
 
 
 def test_rows_on_different_conversations_are_not_compared_by_their_means():

@@ -1,13 +1,13 @@
 """Put a decision into three sentences: what to do, what that saves and loses, and how sure it is.
 
-Warnings that could change the reader's mind are in caveats.py.
+Whatever else bears on the decision follows them, a sentence each. The warnings among those are in caveats.py.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from cachebench.analysis.decision import Doubt, Obstacle, nearest_miss
-from cachebench.analysis.reasons import NOTHING_TO_GAIN
+from cachebench.analysis.reasons import NOTHING_TO_GAIN, Why
 from cachebench.analysis.report import CellReport
 from cachebench.analysis.row import Row
 from cachebench.analysis.statistics import MOST_SEEDS
@@ -73,12 +73,13 @@ def verdict_of(report: CellReport) -> Verdict:
     decision = report.decision
     winner = None if decision.obstacle else decision.winner
     portable = choice_outside_framework(report) if winner and is_outside_framework(report.cell) else None
+    on_winner = [*_elsewhere(report, winner), *_evidence(report, winner), *caveats_of(report, winner)] if winner else []
     return Verdict(
         first=next((finding["text"] for finding in report.cell.origin.findings), ""),
         action=_action(report),
         effect=_effect(report),
         confidence=_confidence(report, winner) if winner else "",
-        caveats=[*(caveats_of(report, winner) if winner else ()), *cell_caveats(report)],
+        caveats=[*on_winner, *cell_caveats(report)],
         next_step=next_step(report),
         worse_summarizer=with_worse_summarizer(report),
         shipping=list(ways_to_ship(report.cell)) if portable and not portable.is_control else [],
@@ -86,7 +87,7 @@ def verdict_of(report: CellReport) -> Verdict:
 
 
 def nearest_miss_of(report: CellReport, row: Row) -> str:
-    return f"The nearest miss is {row.strategy}: it {performance(row)}, but {listed(reasons_of(report, row))}."
+    return f"The nearest miss is {row.strategy}, which {_costs(row)} but {listed(reasons_of(report, row))}."
 
 
 def what_to_sweep(row: Row) -> str:
@@ -96,15 +97,14 @@ def what_to_sweep(row: Row) -> str:
 
 def performance(row: Row, comparison: str = "") -> str:
     """Say what a row costs and keeps. `comparison` follows the cost, between commas."""
-    mean, kept = row.mean, []
-    if mean.facts_total:
-        kept.append(f"{round(mean.facts_kept or 0, 1):g} of {round(mean.facts_total, 1):g} facts")
-    if mean.passages_pct is not None:
-        kept.append(f"{share(mean.passages_pct)} of the passages")
-    cost = f"costs {'up to ' * row.cost_is_upper_bound}{dollars(row.cost)} a conversation"
-    if comparison:
-        cost += f", {comparison}{',' * bool(kept)}"
+    shares = {"facts": row.mean.facts_pct, "passages": row.mean.passages_pct}
+    kept = [f"{share(percent)} of the {name}" for name, percent in shares.items() if percent is not None]
+    cost = f"{_costs(row)}, {comparison}{',' * bool(kept)}" if comparison else _costs(row)
     return f"{cost} and keeps {listed(kept)}" if kept else cost
+
+
+def _costs(row: Row) -> str:
+    return f"costs {'up to ' * row.cost_is_upper_bound}{dollars(row.cost)} a conversation"
 
 
 def _action(report: CellReport) -> str:
@@ -117,14 +117,23 @@ def _action(report: CellReport) -> str:
         return f"No strategy qualifies: {advice}." if advice else "No strategy qualifies."
     if winner.is_control:
         return "Do not compact." if decision.supported else "Do not compact for now."
-    action = f"Use {winner.strategy}" if decision.supported else f"Confirm {winner.strategy} before you ship it"
-    if not is_outside_framework(report.cell) or ships_anywhere(report.cell, winner.strategy):
-        return f"{action}."
-    other = choice_outside_framework(report)
-    if other is None:
-        return f"{action}, but only in Agent Framework: nothing here that qualifies can ship to another agent."
-    instead = "do not compact" if other.is_control else f"choose {other.strategy}"
-    return f"{action}, but only in Agent Framework: in any other agent, {instead}."
+    if decision.supported:
+        return f"Use {winner.strategy}{', but only in Agent Framework' * _cannot_ship(report, winner)}."
+    return f"Confirm {winner.strategy} before you ship it{' in Agent Framework' * _cannot_ship(report, winner)}."
+
+
+def _cannot_ship(report: CellReport, winner: Row) -> bool:
+    """Whether the winner needs Agent Framework, and the recorded agent is not known to use it."""
+    return is_outside_framework(report.cell) and not (winner.is_control or ships_anywhere(report.cell, winner.strategy))
+
+
+def _elsewhere(report: CellReport, winner: Row) -> Iterator[str]:
+    if not _cannot_ship(report, winner):
+        return
+    if (other := choice_outside_framework(report)) is None:
+        yield "Nothing here that qualifies can ship to any other agent."
+    else:
+        yield f"In any other agent, {'do not compact' if other.is_control else f'choose {other.strategy}'}."
 
 
 def _effect(report: CellReport) -> str:
@@ -133,23 +142,20 @@ def _effect(report: CellReport) -> str:
         return _OBSTACLES[decision.obstacle].format(accuracy=report.eligibility.control_accuracy)
     assert control is not None
     if winner is None:
-        uncompacted = f"With no compaction, the agent {listed(reasons_of(report, control))}."
+        if control.whys == {Why.OVER_WINDOW}:
+            uncompacted = "The conversation does not fit without compaction."
+        else:
+            uncompacted = f"With no compaction, the agent {listed(reasons_of(report, control))}."
         miss = nearest_miss(report)
         return f"{uncompacted} {nearest_miss_of(report, miss)}" if miss else uncompacted
     if winner.is_control:
         return f"The conversation fits the window and costs {dollars(winner.cost)}{_why_not_compact(report, winner)}."
     change = None if winner.cost_is_upper_bound else report.versus(winner, control).bill_change
-    if report.eligibility.control_fits:
-        subject = winner.strategy if is_outside_framework(report.cell) else "It"
-        return (
-            f"{subject} {performance(winner, '' if change is None else f'{_more_or_less(change)} than no compaction')}."
-        )
-    comparison = "" if change is None else f"{_more_or_less(change)} than no compaction would in a larger window"
-    return f"Without compaction the conversation does not fit; {winner.strategy} {performance(winner, comparison)}."
-
-
-def _more_or_less(change: float) -> str:
-    return f"{abs(change):.1%} {'less' if change < 0 else 'more'}"
+    fits = report.eligibility.control_fits
+    if change is None:
+        return f"It {performance(winner)}{'' if fits else ', and without it the conversation does not fit'}."
+    comparison = f"{abs(change):.1%} {'less' if change < 0 else 'more'} than no compaction"
+    return f"It {performance(winner, comparison if fits else f'{comparison} (which does not fit)')}."
 
 
 def _why_not_compact(report: CellReport, control: Row) -> str:
@@ -162,89 +168,91 @@ def _why_not_compact(report: CellReport, control: Row) -> str:
     acted = [row for row in finished if not row.whys & NOTHING_TO_GAIN]
     if cheaper := [row for row in acted if row.standing < control.standing]:
         best = max(cheaper, key=lambda row: row.mean.acc1 or 0)
-        which = best.strategy if len(cheaper) == 1 else f"the best of {len(cheaper)} cheaper ones, {best.strategy},"
-        return f"; {which} costs less, but {listed(reasons_of(report, best))}"
+        gravest = reasons_of(report, best)[0]
+        if len(cheaper) == 1:
+            return f"; {best.strategy} costs less, but {gravest}"
+        return f"; {len(cheaper)} strategies cost less, but even {best.strategy} {gravest}"
     worthwhile = "saves enough to be worth a change" if report.eligibility.min_saving else "is cheaper"
     return f", and no strategy{'' if finished == others else ' that finished'} {worthwhile}"
 
 
 def _confidence(report: CellReport, winner: Row) -> str:
-    decision = report.decision
+    """Give one reason. `_evidence` has the rest."""
     kind = "simulated conversation" if report.cell.evidence == "simulated" else "conversation"
     basis = counted(len(winner.by_seed), kind)
-    if not decision.supported:
-        return f"That is not proven by {basis}: {'; '.join(_doubts(report, winner))}."
-    lead = _lead(report, winner) or "nothing else qualifies"
-    ties = f", though it ties on cost with {names_of(decision.ties)}" if decision.ties else ""
-    return f"That is clear from {basis}: {lead}{ties}."
+    if doubts := report.decision.doubts:
+        return f"That is not proven by {basis}: {_doubt(report, winner, doubts[0])}."
+    return f"That is clear from {basis}: {_saving(report, winner) or 'nothing else qualifies'}."
 
 
-def _lead(report: CellReport, winner: Row) -> str:
-    """Say how far the winner is ahead of the row that it had to beat, which need not be the runner-up."""
+def _saving(report: CellReport, winner: Row) -> str:
+    """Give the winner's lead over the row that it had to beat, which need not be the runner-up."""
     rival = report.decision.alternative
     if rival is None or (versus := report.versus(winner, rival)).bill_change is None:
         return ""
-    is_runner_up = rival is report.decision.runner_up and not rival.is_control
-    against = f"the runner-up, {rival.strategy}" if is_runner_up else name_of(rival)
-    lead = f"{'not compacting' if winner.is_control else 'it'} saves {0 - versus.bill_change:.1%} against {against}"
-    if interval := versus.bill_interval:
-        bounds = f"95% interval {0 - interval.high:.1%} to {0 - interval.low:.1%}"
-        lead += f" ({'too noisy for a useful interval' if interval.high > _USELESS_INTERVAL else bounds})"
-    if (versus.typical_change or 0) > 0 and not report.seeds_are_alike:
-        lead += f" on the total bill, although {name_of(rival)} is cheaper in a typical conversation"
-    return lead
-
-
-def _doubts(report: CellReport, winner: Row) -> Iterator[str]:
-    decision = report.decision
-    for doubt in decision.doubts:
-        # A gap between costs that are unknown is not worth discussing.
-        if doubt is not Doubt.GAP_IS_NOISE or Doubt.COSTS_UNKNOWN not in decision.doubts:
-            yield _doubt(report, winner, doubt)
-    if report.paired and set(decision.doubts) <= {Doubt.GAP_IS_NOISE, Doubt.MAY_BE_BELOW_BAR}:
-        yield _price_of_settling(report, winner)
-    if decision.safe_choice:
-        yield f"the cheapest choice that safely remembers enough is {name_of(decision.safe_choice)}"
+    saving = f"the saving against {name_of(rival)} is {0 - versus.bill_change:.1%}"
+    if (interval := versus.bill_interval) is None or interval.high > _USELESS_INTERVAL:
+        return saving
+    return f"{saving} (95% interval {0 - interval.high:.1%} to {0 - interval.low:.1%})"
 
 
 def _doubt(report: CellReport, winner: Row, doubt: Doubt) -> str:
-    decision = report.decision
     match doubt:
         case Doubt.BILL_DIFFERS:
             assert report.bill_check is not None
             return f"the replay without compaction is {report.bill_check.error:.0%} away from the recorded bill"
         case Doubt.SIMULATED_SUMMARIES:
-            other = decision.without_summaries
-            instead = f"the best choice without them is {name_of(other)}" if other else "nothing qualifies without them"
-            return f"{SIMULATED_SUMMARIES}; {instead}"
+            return SIMULATED_SUMMARIES
         case Doubt.MISLEADS:
-            return "some of its prompts mislead, and nothing that qualifies without misleading keeps as many steps"
+            return "some of its prompts mislead the agent"
         case Doubt.COSTS_UNKNOWN:
             return "the provider did not report cache reads, so the true costs are unknown"
         case Doubt.ONE_SEED:
-            return "one alone says nothing of the noise"
+            return "a comparison needs at least two conversations on each side"
         case Doubt.NO_FACTS:
-            return "they needed no facts, so nothing shows what is forgotten (name some with --fact)"
+            return "no facts were needed, so nothing shows what is forgotten (name some with --fact)"
         case Doubt.RIVAL_UNFINISHED:
-            return f"{names_of(decision.unfinished)} may be cheaper, and must be run on more of them to tell"
+            return f"{names_of(report.decision.unfinished)} may be cheaper, but did not finish"
         case Doubt.MAY_BE_BELOW_BAR:
             failed = sum(not passed for passed in report.passes(winner).values())
-            seen = f"fell short in {failed} of {len(winner.results)}" if failed else "varies too much"
-            return f"it may forget too much, since it remembers enough on average but {seen}"
+            seen = f"as it did in {failed} of {len(winner.results)}" if failed else "since what it keeps varies"
+            return f"it may forget too much, {seen}"
         case Doubt.GAP_IS_NOISE:
-            lead = _lead(report, winner)
-            gap = f"{lead}, which" if lead else "the gap"
-            return f"{gap} is inside the noise, so it ties with {names_of(decision.ties)}"
+            saving = _saving(report, winner)
+            return f"{saving}, which could be noise" if saving else "its lead could be noise"
+
+
+def _evidence(report: CellReport, winner: Row) -> Iterator[str]:
+    """Yield what the third sentence has no room for: further doubts, and what to do about them."""
+    decision, doubts, rival = report.decision, report.decision.doubts, report.decision.alternative
+    for doubt in doubts[1:]:
+        # A gap between costs that are unknown is not worth discussing.
+        if doubt is not Doubt.GAP_IS_NOISE or Doubt.COSTS_UNKNOWN not in doubts:
+            yield f"Also, {_doubt(report, winner, doubt)}."
+    if rival and (not doubts or (Doubt.GAP_IS_NOISE in doubts and Doubt.COSTS_UNKNOWN not in doubts)):
+        if ties := [row for row in decision.ties if row is not rival]:
+            yield f"On cost, {name_of(winner)} {'also ' * bool(doubts)}ties with {names_of(ties)}."
+        if not report.seeds_are_alike and (report.versus(winner, rival).typical_change or 0) > 0:
+            yield f"The saving is on the total bill: {name_of(rival)} is cheaper in a typical conversation."
+    if report.paired and doubts and set(doubts) <= {Doubt.GAP_IS_NOISE, Doubt.MAY_BE_BELOW_BAR}:
+        yield _price_of_settling(report, winner)
+    if Doubt.SIMULATED_SUMMARIES in doubts:
+        other = decision.without_summaries
+        yield f"Without such summaries, {f'the best choice is {name_of(other)}' if other else 'nothing qualifies'}."
+    if Doubt.MISLEADS in doubts:
+        yield "It leads because nothing that qualifies without misleading keeps as many steps."
+    if decision.safe_choice:
+        yield f"The cheapest choice that safely remembers enough is {name_of(decision.safe_choice)}."
 
 
 def _price_of_settling(report: CellReport, winner: Row) -> str:
     seeds = report.decision.seeds_to_settle
     if seeds is None:
-        return f"even {MOST_SEEDS:,} conversations would hardly settle it, so choose on other grounds"
-    settle = f"about {seeds - len(winner.by_seed):,} more would settle it"
+        return f"Even {MOST_SEEDS:,} conversations would hardly settle it, so choose on other grounds."
+    settle = f"About {counted(seeds - len(winner.by_seed), 'more conversation')} would settle it"
     if not report.seeds_are_alike:
-        return settle
+        return f"{settle}."
     price = dollars(usd_for_seeds(report, seeds))
     if report.cell.provider == "sim":
-        return f"{settle}, free here and about {price} on a real model"
-    return f"{settle}, for about {price}"
+        return f"{settle}, free here and about {price} on a real model."
+    return f"{settle}, for about {price}."
