@@ -53,7 +53,10 @@ class Table:
 
 @dataclass(frozen=True)
 class Results:
-    """`problem` says why a run is incomplete, if it is. `str` gives what the command would print."""
+    """The tables of a run.
+
+    `problem` says why a run is incomplete, if it is. `str` gives what the command would print.
+    """
 
     tables: list[Table]
     spent_usd: float

@@ -16,7 +16,7 @@ from cachebench.reports.check import check_report
 from cachebench.reports.escaping import for_markdown
 from cachebench.reports.notes import notes_on
 from cachebench.reports.outline import render_markdown
-from cachebench.reports.ranking import ranking_table
+from cachebench.reports.strategy_table import rows_as_text
 from cachebench.reports.verdict import verdict_of
 from cachebench.reports.wording import title_of
 from cachebench.run.conclusion import RunResult, conclude
@@ -80,7 +80,7 @@ def _attach(result: RunResult, scheduler: Scheduler, reword: Callable[[str], str
     )
     for cell in result.report.cells:
         which = attempt + (f", fill {cell.cell.fill:g}" if cell.cell.fill else "") + f", {cell.cell.evidence}"
-        rows = [dict(row) for row in ranking_table(cell).rows]
+        rows = rows_as_text(cell)
         create_table_artifact(rows, key="table", description=f"{which}: the strategies")
         if chart := _main_chart(cell):
             create_image_artifact(chart, key="chart", description=f"{which}: cost against facts kept")

@@ -90,6 +90,12 @@ def test_a_period_keeps_its_calls_and_the_pause_before_them(period, calls):
     assert len(audit.misses) == calls - ("since" not in period)
 
 
+@pytest.mark.parametrize("order", [1, -1], ids=["undated last", "undated first"])
+def test_calls_without_a_time_are_counted_as_left_out_of_a_period(order):
+    logs = table(call(0, 2000, 0), name="a.csv"), table(call(None, 2000, 0, id="b"), name="b.csv")
+    assert "since they have no time (1)" in cachebench.audit(*logs[::order], since="2026-01-01").notes[-1]
+
+
 def test_an_age_counts_back_from_now():
     now = (datetime.now(UTC) - START).total_seconds()
     log = table(call(now - 3 * DAY, 2000, 0), call(now - 3600, 2000, 0))

@@ -62,8 +62,8 @@ def test_json_and_csv_have_the_same_conversations(cli, sample):
     ]
 
 
-def replayed(cli, audit):
-    result = cli(*shlex.split(audit.next_command)[1:], "--no-prefect", "--format=json")
+def replayed(cli, command):
+    result = cli(*shlex.split(command)[1:], "--no-prefect", "--format=json")
     assert result.code == 0, result.err
     [cell] = json.loads(result.out)["cells"]
     return cell, {row["strategy"]: row["run_usd"] for row in cell["rows"]}
@@ -74,7 +74,7 @@ def test_the_closing_command_tests_the_best_size_at_the_given_prices(cli):
     audit = cachebench.audit("./" + own_agent(*rows, name="-it's a log.jsonl"), price_input=2, price_cached=1)
     assert audit.what_if[0].change == "compacting at 4,000 tokens"
     assert audit.next_command.endswith("--budget 4000")
-    cell, costs = replayed(cli, audit)
+    cell, costs = replayed(cli, audit.next_command.replace("truncation,summarization,digest", "none"))
     assert cell["context_window"] > 8400
     assert cell["prices"]["agent"]["base"]["cached"] == 1
     assert costs["none"] == pytest.approx(audit.usd, rel=0.05)
@@ -86,7 +86,7 @@ def test_the_closing_command_tests_the_other_lifetime_and_the_replay_agrees(cli)
     assert "--cache-lifetime 1h" in audit.next_command
     # The replay sees that no prefix changed, where the audit allows for some.
     written, read = 3200, sum(range(2500, 3200, 100))
-    assert replayed(cli, audit)[1]["none"] == pytest.approx((4 * written + 0.2 * read) / 1e6, rel=0.05)
+    assert replayed(cli, audit.next_command)[1]["none"] == pytest.approx((4 * written + 0.2 * read) / 1e6, rel=0.05)
     assert (4 * written + 0.2 * read) / 1e6 < hour.usd < audit.usd / 2
 
 

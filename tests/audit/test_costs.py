@@ -1,7 +1,7 @@
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import cachebench
@@ -155,7 +155,6 @@ steps = st.tuples(
 )
 
 
-@settings(max_examples=60)
 @given(st.lists(steps, min_size=1, max_size=8))
 def test_the_figures_add_up_whatever_the_calls(steps):
     rows, at = [], 0

@@ -11,7 +11,7 @@ from agent_framework.anthropic import AnthropicClient
 import cachebench
 from cachebench_agent import Recorder
 from tests.agent.scripted import prose
-from tests.audit.agent import MISTAKES, SupportAgent
+from tests.audit.agent import FIXES_THAT_MOVE_TEXT, MISTAKES, SupportAgent
 from tests.support import ScriptableServer
 
 # One of each kind of cache: asked for, with automatic breakpoints, and of any prefix.
@@ -35,12 +35,16 @@ EVERY = [
 @pytest.fixture(scope="module")
 def audited(tmp_path_factory):
     @cache
-    def audit(model, mistakes=(), fixed=(), customers=2, turns=6, **transport):
+    def record(model, mistakes, fixed, customers=2, turns=6, **transport):
         log = tmp_path_factory.mktemp("agent") / "calls.jsonl"
         # Replies of one length, so that two runs differ only by the fix.
         with ScriptableServer(model=model, sim_reply_spread=0) as server:
             SupportAgent(server, model, log, mistakes, fixed, **transport).serve(customers, turns)
         return cachebench.audit(log)
+
+    def audit(model, mistakes=(), fixed=(), **options):
+        # Most fixes give the same clean agent, which is then recorded only once.
+        return record(model, frozenset(mistakes) - set(fixed), frozenset(fixed) & FIXES_THAT_MOVE_TEXT, **options)
 
     return audit
 
@@ -131,7 +135,7 @@ def test_a_name_at_the_top_keeps_conversations_from_sharing_their_opening(audite
 
 
 def test_cuts_that_lowered_the_bill_are_no_loss(audited):
-    whole, cut = audited(CLAUDE, customers=1, turns=40), audited(CLAUDE, customers=1, turns=40, digest=14_000)
+    whole, cut = audited(CLAUDE, customers=1, turns=28), audited(CLAUDE, customers=1, turns=28, digest=9000)
     assert cut.conversations[0].compactions
     assert cut.usd < whole.usd
     assert (cut.findings, sum(cut.lost_usd.values())) == ([], 0)

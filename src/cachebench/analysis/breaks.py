@@ -14,8 +14,10 @@ _USUAL_RULES = {"minimum": 1024, "block": 256, "lifetime": 300}
 _ONE_HOUR = 3600
 
 
-class Break(NamedTuple):
-    """`rebilled` counts tokens that the previous prompt held too, yet were billed afresh. None is unknown.
+class Rebilling(NamedTuple):
+    """A call that lost its cache.
+
+    `rebilled` counts tokens that the previous prompt held too, yet were billed afresh. None is unknown.
 
     The cause `edit` is the strategy's change to the prompt, and `recorded` one that the recorded agent made itself.
     If `after_cut`, nothing changed here, but the last edit had left a prompt too short for the cache to store.
@@ -34,7 +36,13 @@ def conversation_calls(record: Record) -> list[Call]:
     return [call for call in answered if call.phase == "conversation"]
 
 
-def breaks_between(conversation: Sequence[Call], cell: Cell) -> Iterator[Break]:
+def reply_numbers(record: Record) -> list[int]:
+    """Return the numbers of the agent's replies among all calls. Scores count only replies, and `explain` all calls."""
+    reply = ("agent", "conversation", "ok")
+    return [number for number, call in enumerate(record.calls, 1) if (call.role, call.phase, call.outcome) == reply]
+
+
+def breaks_between(conversation: Sequence[Call], cell: Cell) -> Iterator[Rebilling]:
     rules = _USUAL_RULES | (cell.simulator or {}).get("cache", {})
     lifetime = math.inf if rules["lifetime"] is None else rules["lifetime"]
     if cell.settings.get("cache_lifetime") == "1h":
@@ -50,13 +58,15 @@ def breaks_between(conversation: Sequence[Call], cell: Cell) -> Iterator[Break]:
             rebilled = None if call.cached is None else max(round(scale * call.carried_tokens) - call.cached, 0)
             # The edit is not to blame if what stands before it had expired too.
             expired = late and call.cached is not None and call.cached <= scale * call.unchanged_tokens / 2
-            yield Break(before, call, "expiry" if expired else "recorded" if call.recorded_change else "edit", rebilled)
+            yield Rebilling(
+                before, call, "expiry" if expired else "recorded" if call.recorded_change else "edit", rebilled
+            )
             removed += 0 if call.recorded_change else scale * call.removed_tokens
         elif call.cached is not None and not late and sent_before < rules["minimum"] <= sent_before + removed:
-            yield Break(before, call, "edit", max(sent_before - call.cached, 0), after_cut=True)
+            yield Rebilling(before, call, "edit", max(sent_before - call.cached, 0), after_cut=True)
         # A prompt that only adds to the one before is served by any cache, to within a block.
         elif call.cached is not None and sent_before >= rules["minimum"]:
             rebilled = min(sent_before, call.input or 0) - call.cached
             if rebilled > rules["block"] + usual_miss * sent_before:
                 pinned = pin_breaks_cache and "recall" in (before.role, call.role)
-                yield Break(before, call, "expiry" if late else "tool_choice" if pinned else "provider", rebilled)
+                yield Rebilling(before, call, "expiry" if late else "tool_choice" if pinned else "provider", rebilled)

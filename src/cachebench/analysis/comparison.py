@@ -17,7 +17,10 @@ _CONDITIONS -= {"max_output_tokens", "answer_max_tokens"}
 
 @dataclass(frozen=True)
 class Comparison:
-    """`rows` are the eligible ones by cost, then the rest, each with its cell. `best` is the first, if clearly so."""
+    """The rows of several cells, ranked together.
+
+    `rows` are the eligible ones by cost, then the rest, each with its cell. `best` is the first, if clearly so.
+    """
 
     cells: Sequence[CellReport]
     rows: Sequence[tuple[CellReport, Row]]
@@ -70,12 +73,6 @@ def _compare(group: list[CellReport]) -> Comparison:
     rows = [(report, row) for report in group for row in report.rows if row.by_seed]
     rows.sort(key=lambda entry: (not entry[1].eligible, entry[1].standing))
     leaders = [row for _, row in rows[:2] if row.eligible]
-    comparable = len(leaders) == 2 and group[0].means_compare(leaders)
-    clear = comparable and _clearly_ahead(leaders[0], leaders[1], group[0].cost_figure)
+    comparable = len(leaders) == 2 and group[0].means_compare(leaders) and not leaders[0].cost_is_upper_bound
+    clear = comparable and leaders[0].leads_beyond_spreads(leaders[1], group[0].cost_figure)
     return Comparison(group, rows, leaders[0] if clear else None)
-
-
-def _clearly_ahead(first: Row, second: Row, figure: str) -> bool:
-    gap = 1 - first.standing / second.standing if second.standing else 0.0
-    spreads = [row.spread(figure) for row in (first, second)]
-    return gap > 0 and not first.cost_is_upper_bound and all(one is not None and one <= gap for one in spreads)

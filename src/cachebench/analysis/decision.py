@@ -39,7 +39,9 @@ class Doubt(Enum):
 
 @dataclass(frozen=True)
 class Decision:
-    """`alternative` is the row that the winner must beat, and `ties` those that it does not clearly beat.
+    """Which row wins, and what doubts remain.
+
+    `alternative` is the row that the winner must beat, and `ties` those that it does not clearly beat.
 
     `runner_up` is the second cheapest eligible row. If the winner rests on summaries that the simulator wrote,
     `without_summaries` is the cheapest eligible row that does not.
@@ -170,9 +172,7 @@ def _beats(ranking: Ranking, winner: Row, rival: Row) -> bool:
     if ranking.paired:
         gaps = list(_gaps(ranking, winner, rival))
         return bool(gaps) and all(gap.is_negative(_cost_alpha(ranking)) for gap in gaps)
-    spreads = [row.spread(ranking.cost_figure) for row in (winner, rival)]
-    saving = -(ranking.versus(winner, rival).bill_change or 0)
-    return saving > 0 and all(spread is not None and spread <= saving for spread in spreads)
+    return winner.leads_beyond_spreads(rival, ranking.cost_figure)
 
 
 def _gaps(ranking: Ranking, winner: Row, rival: Row) -> Iterator[Estimate]:

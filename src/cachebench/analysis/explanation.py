@@ -1,16 +1,16 @@
 """One trial, taken apart: what each call cost, why the cache broke, and when each fact left."""
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Literal, get_args
 
-from cachebench.analysis.breaks import Break, Cause, breaks_between, conversation_calls
+from cachebench.analysis.breaks import Cause, Rebilling, breaks_between, conversation_calls, reply_numbers
 from cachebench.pricing.rates import Prices
 from cachebench.records.costs import Cost, cost_of
 from cachebench.records.schema import Call, Record
-from cachebench.secrets import mask
+from cachebench.secrets import mask, masked
 
 Part = Literal[
     "cached", "new", "edit", "recorded", "expiry", "tool_choice", "provider", "output", "summaries", "failed", "probes"
@@ -19,7 +19,9 @@ Part = Literal[
 
 @dataclass(frozen=True)
 class CacheBreak:
-    """`extra_usd` is the cost over a cache read, with the summary or record that the edit needed.
+    """A call that lost its cache, and what that cost.
+
+    `extra_usd` is the cost over a cache read, with the summary or record that the edit needed.
 
     If the edit left a prompt too short to be cached, it and `billed_again` include what later calls paid for that.
 
@@ -31,17 +33,19 @@ class CacheBreak:
     cause: Cause
     billed_again: int | None
     extra_usd: float | None
-    paid_back_at_call: int | None
-    paid_back_at_turn: int | None
     pause_seconds: float
     changed: str | None
     removed: tuple[str, ...]
     added: tuple[str, ...]
+    paid_back_at_call: int | None = None
+    paid_back_at_turn: int | None = None
 
 
 @dataclass(frozen=True)
 class LostFact:
-    """`context` is the fact in its own words. `left_at_call` first lacked it for good; None if it was never fetched.
+    """A fact that was missing when it was needed.
+
+    `context` is the fact in its own words. `left_at_call` first lacked it for good; None if it was never fetched.
 
     It was needed by a recorded call, `needed_at_call`, or else by a closing `question`.
     """
@@ -66,43 +70,38 @@ class Explanation:
 
 
 def explain_trial(record: Record, prices: Prices) -> Explanation:
+    # Format 1 was written before secrets were masked.
+    record = masked(record) if record.format == 1 else record
     conversation = conversation_calls(record)
-    found = {id(one.call): one for one in breaks_between(conversation, record.cell)}
+    rebillings = {id(one.call): one for one in breaks_between(conversation, record.cell)}
     costs = [cost_of(call, prices) for call in record.calls]
-    payback = _Payback(record, conversation, prices)
     parts: dict[Part, float] = dict.fromkeys(get_args(Part), 0.0)
-    charged: list[_Charged] = []
-    preparation = 0.0
+    breaks: dict[int, CacheBreak] = {}
+    preparation, last_change = 0.0, 0
     for number, (call, cost) in enumerate(zip(record.calls, costs, strict=True), 1):
-        cache_break = found.get(id(call))
-        for part, amount in _parts(call, cost, cache_break, prices):
+        found = rebillings.get(id(call))
+        for part, amount in _parts(call, cost, found, prices):
             parts[part] += amount
-        if cache_break:
-            extra = _extra_usd(cache_break, cost, prices)
-            if cache_break.after_cut:
-                cut = next(one for one in reversed(charged) if one.found.call.changed_at is not None)
-                cut.add(cache_break.rebilled or 0, extra or 0.0)
-            else:
-                if cache_break.cause == "edit":
-                    extra, preparation = None if extra is None else extra + preparation, 0.0
-                charged.append(_Charged(number, cache_break, extra))
+        if found and found.after_cut:
+            cut = breaks[last_change]
+            breaks[last_change] = replace(
+                cut,
+                billed_again=(cut.billed_again or 0) + (found.rebilled or 0),
+                extra_usd=(cut.extra_usd or 0.0) + (_extra_usd(found, cost, prices) or 0.0),
+            )
+        elif found:
+            extra = _extra_usd(found, cost, prices)
+            if found.cause == "edit":
+                extra, preparation = None if extra is None else extra + preparation, 0.0
+            pause = call.start - found.before.start
+            breaks[number] = CacheBreak(
+                number, found.cause, found.rebilled, extra, pause, call.changed, call.removed, call.added
+            )
+            last_change = last_change if call.changed_at is None else number
         if call.phase == "conversation" and call.role != "agent":
             preparation += cost.total
-    breaks = [_described(one.number, one.found, one.extra_usd, payback.of(one.found, one.extra_usd)) for one in charged]
-    return Explanation(record, [cost.total for cost in costs], breaks, lost_facts(record), parts)
-
-
-@dataclass
-class _Charged:
-    """A break, with what it has cost so far."""
-
-    number: int
-    found: Break
-    extra_usd: float | None
-
-    def add(self, tokens: int, usd: float) -> None:
-        self.found = self.found._replace(rebilled=(self.found.rebilled or 0) + tokens)
-        self.extra_usd = (self.extra_usd or 0.0) + usd
+    repaid = list(_with_paybacks(breaks.values(), record, prices))
+    return Explanation(record, [cost.total for cost in costs], repaid, lost_facts(record), parts)
 
 
 def lost_facts(record: Record) -> list[LostFact]:
@@ -110,7 +109,7 @@ def lost_facts(record: Record) -> list[LostFact]:
     if not any(probe.absent for probe in record.probes):
         return []
     numbered = [(number, call) for number, call in enumerate(record.calls, 1) if call.outcome == "ok"]
-    played = [number for number, call in numbered if call.role == "agent" and call.phase == "conversation"]
+    played = reply_numbers(record)
     first_probe = next((number for number, call in numbered if (call.role, call.phase) == ("agent", "probe")), 0)
     departures: dict[str, list[int]] = {}
     for number, call in numbered:
@@ -129,47 +128,26 @@ def lost_facts(record: Record) -> list[LostFact]:
     return sorted(lost.values(), key=lambda fact: (fact.left_at_call or 0, fact.id))
 
 
-class _Payback:
+def _with_paybacks(breaks: Iterable[CacheBreak], record: Record, prices: Prices) -> Iterator[CacheBreak]:
     """An edit saves the cache reads of what it removed, on its own call and on each one after."""
-
-    def __init__(self, record: Record, conversation: Sequence[Call], prices: Prices) -> None:
-        self._conversation = conversation
-        self._numbers = {id(call): number for number, call in enumerate(record.calls, 1)}
-        self._positions = {id(call): position for position, call in enumerate(conversation)}
-        # What one token costs if every call before this position reads it from cache.
-        self._reads_before = [0.0, *accumulate(_read_rate(call, prices) for call in conversation)]
-
-    def of(self, found: Break, extra_usd: float | None) -> tuple[int, int] | None:
-        """Return the number and the turn of the call at which the savings reach `extra_usd`."""
-        call = found.call
+    conversation = conversation_calls(record)
+    number_of = {id(call): number for number, call in enumerate(record.calls, 1)}
+    numbers = [number_of[id(call)] for call in conversation]
+    # What one token costs if every call before this position reads it from cache.
+    reads_before = [0.0, *accumulate(_read_rate(call, prices) for call in conversation)]
+    for one in breaks:
+        start = bisect_left(numbers, one.call)
+        call, end = conversation[start], len(reads_before)
         removed = call.removed_tokens * (call.input or 0) / max(call.prompt_tokens, 1)
-        if found.cause != "edit" or extra_usd is None or not removed:
-            return None
-        start = self._positions[id(call)]
-        end = bisect_left(self._reads_before, self._reads_before[start] + extra_usd / removed, lo=start + 1)
-        if end > len(self._conversation):
-            return None
-        repaying = self._conversation[end - 1]
-        return self._numbers[id(repaying)], repaying.turn
+        if one.cause == "edit" and one.extra_usd is not None and removed:
+            end = bisect_left(reads_before, reads_before[start] + one.extra_usd / removed, lo=start + 1)
+        if end < len(reads_before):
+            yield replace(one, paid_back_at_call=numbers[end - 1], paid_back_at_turn=conversation[end - 1].turn)
+        else:
+            yield one
 
 
-def _described(number: int, found: Break, extra_usd: float | None, repaid: tuple[int, int] | None) -> CacheBreak:
-    call = found.call
-    return CacheBreak(
-        call=number,
-        cause=found.cause,
-        billed_again=found.rebilled,
-        extra_usd=extra_usd,
-        paid_back_at_call=repaid[0] if repaid else None,
-        paid_back_at_turn=repaid[1] if repaid else None,
-        pause_seconds=call.start - found.before.start,
-        changed=call.changed,
-        removed=call.removed,
-        added=call.added,
-    )
-
-
-def _parts(call: Call, cost: Cost, found: Break | None, prices: Prices) -> Iterator[tuple[Part, float]]:
+def _parts(call: Call, cost: Cost, found: Rebilling | None, prices: Prices) -> Iterator[tuple[Part, float]]:
     if call.phase == "probe" or call.outcome != "ok" or call.role == "summarizer":
         yield "probes" if call.phase == "probe" else "summaries" if call.outcome == "ok" else "failed", cost.total
         return
@@ -182,7 +160,7 @@ def _parts(call: Call, cost: Cost, found: Break | None, prices: Prices) -> Itera
     yield "output", cost.output
 
 
-def _extra_usd(found: Break, cost: Cost, prices: Prices) -> float | None:
+def _extra_usd(found: Rebilling, cost: Cost, prices: Prices) -> float | None:
     if found.rebilled is None:
         return None
     return found.rebilled * (_fresh_rate(found.call, cost, prices) - _read_rate(found.call, prices))

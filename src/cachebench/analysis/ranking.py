@@ -26,7 +26,10 @@ class Versus:
 
 @dataclass(frozen=True)
 class Ranking:
-    """`measured` are the rows before they are judged, and `seeds` those that each should have."""
+    """A cell's rows, judged and put in order.
+
+    `measured` are the rows before they are judged, and `seeds` those that each should have.
+    """
 
     cell: Cell
     measured: Sequence[Row]

@@ -87,7 +87,10 @@ class CellReport(Ranking):
 
 @dataclass(frozen=True)
 class Report:
-    """`other_spend` was billed into the same stores, for attempts that are in none of the cells."""
+    """Every cell that was read.
+
+    `other_spend` was billed into the same stores, for attempts that are in none of the cells.
+    """
 
     cells: list[CellReport]
     other_spend: Sequence[Spend] = ()

@@ -16,7 +16,9 @@ SEEDS_DISAGREE = 0.2
 
 @dataclass(frozen=True, eq=False)
 class Row:
-    """`results` are the attempts that were scored or overflowed, and `by_seed` the figures of those scored.
+    """One strategy's attempts in a cell, and their mean figures.
+
+    `results` are the attempts that were scored or overflowed, and `by_seed` the figures of those scored.
 
     `failures` has the error of each seed that ended in one, and `crashes` those that the strategy raised.
     `diagnostics` and `counters` hold the largest count in any seed.
@@ -130,6 +132,12 @@ class Row:
         if len(values) < 2 or not values[len(values) // 2]:
             return None
         return (values[-1] - values[0]) / values[len(values) // 2]
+
+    def leads_beyond_spreads(self, other: "Row", figure: str) -> bool:
+        """Whether it is cheaper by at least both rows' spreads. That is the test where seeds cannot be paired."""
+        saving = 1 - self.standing / other.standing if other.standing else 0.0
+        spreads = (row.spread(figure) for row in (self, other))
+        return saving > 0 and all(spread is not None and spread <= saving for spread in spreads)
 
 
 def versioned_name(strategy: str, source: str | None) -> str:

@@ -50,7 +50,10 @@ class Confirmation:
 
 @dataclass(frozen=True)
 class Winner:
-    """`checked` is the same candidate on the held-out seeds, if there were any. `python` is the code to ship."""
+    """The setting that a search chose.
+
+    `checked` is the same candidate on the held-out seeds, if there were any. `python` is the code to ship.
+    """
 
     candidate: Candidate
     checked: Candidate | None
@@ -70,7 +73,9 @@ class Choice:
 
 @dataclass(frozen=True)
 class Tuning:
-    """`candidates` are in order of cost. `problem` says what went wrong, such as a strategy's crash.
+    """A whole search.
+
+    `candidates` are in order of cost. `problem` says what went wrong, such as a strategy's crash.
 
     A search is `incomplete` if running it again would add trials, and then has no choices.
     """

@@ -24,7 +24,9 @@ _MANY_MISTAKES_PCT = 10
 
 @dataclass(frozen=True)
 class WhatIf:
-    """`usd` is the whole bill after a change to some `conversations` of one `client`. A negative saving is a cost.
+    """A change that the user could make, and what it would save.
+
+    `usd` is the whole bill after a change to some `conversations` of one `client`. A negative saving is a cost.
 
     An `optimistic` one takes it that the change does the agent no harm, which usage alone cannot show.
     `setting` is how to make the change, and None if the client has no way.

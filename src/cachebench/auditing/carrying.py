@@ -22,7 +22,7 @@ _TOKENS_PER_CHARACTER = (1 / 6, 1 / 1.5)
 
 
 class CarriedResult(Struct, gc=False):
-    """`call` is the first that was sent the result."""
+    """What one tool result cost to carry. `call` is the first that was sent the result."""
 
     usd: float
     tokens: float

@@ -24,7 +24,9 @@ class OutputLimit(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class KnownClient:
-    """`settings` says how to make each kind of what-if that the client allows, with `{amount}` for its size.
+    """A program that calls a model, and what its user can change.
+
+    `settings` says how to make each kind of what-if that the client allows, with `{amount}` for its size.
 
     The user of a client that `is_product` cannot edit its code.
     """

@@ -4,7 +4,9 @@ from typing import NamedTuple
 
 
 class Diagnosis(NamedTuple):
-    """In `what`, `{where}` is the place, and `{often}` is "on every turn", "once" or the like.
+    """The words for one cause of cache misses.
+
+    In `what`, `{where}` is the place, and `{often}` is "on every turn", "once" or the like.
 
     A `mistake` is the application's to mend. `in_framework` is the same fix for an Agent Framework agent.
     """

@@ -1,4 +1,8 @@
-"""Find what changed among the messages of a prompt, from how each prompt departs from the conversation's main line."""
+"""Find what changed among the messages of a prompt.
+
+The main line is the conversation's messages, in order, as they were first sent. Each prompt is described by how it
+departs from that: which messages it edits, drops or adds.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field

@@ -21,18 +21,21 @@ class Period:
 
     def of(self, traces: Iterable[Trace]) -> Iterator[Trace]:
         """Yield each conversation's part in the period. Its first call is still compared with the call before."""
-        found, undated = False, 0
+        # Each is held until the next, so that the last can carry the count of all the calls without a time.
+        held, undated = None, 0
         for trace in traces:
-            undated += sum(call.time is None for call in trace.calls)
             dated = [(call.time, call) for call in trace.calls if call.time is not None]
+            undated += len(trace.calls) - len(dated)
             if calls := [call for time, call in dated if self.start <= time < self.end]:
+                if held:
+                    yield held
                 earlier = [call for time, call in dated if time < self.start and call.input]
-                trace.remarks["calls left out of the period, since they have no time"] += undated
-                found, undated = True, 0
-                yield replace(trace, calls=calls, resumes=earlier[-1] if earlier else trace.resumes)
-        if not found:
+                held = replace(trace, calls=calls, resumes=earlier[-1] if earlier else trace.resumes)
+        if held is None:
             why = " Calls without a time are in no period." if undated else ""
             raise EmptyPeriodError(f"The logs have no call {self.name}.{why}")
+        held.remarks["calls left out of the period, since they have no time"] += undated
+        yield held
 
     def ended_in(self, traces: Iterable[Trace]) -> list[Trace]:
         """Return the whole of each conversation whose last call is in the period."""

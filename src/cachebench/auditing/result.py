@@ -1,6 +1,6 @@
 """An audit's result, which is also its JSON."""
 
-from dataclasses import asdict, dataclass, field, fields, is_dataclass
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 from cachebench.auditing.advice import WhatIf
@@ -48,13 +48,6 @@ class AuditResult:
 
     def to_dict(self) -> dict[str, Any]:
         """Return everything that `--format json` prints."""
-        data = {part.name: _plain(getattr(self, part.name)) for part in fields(self) if part.repr}
+        data = asdict(replace(self, timelines=[]))
+        del data["timelines"]
         return data | {"do_first": list(map(str, self.do_first))}
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(_plain, value))
-    return asdict(value) if is_dataclass(value) and not isinstance(value, type) else value

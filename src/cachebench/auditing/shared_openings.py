@@ -45,7 +45,7 @@ class SharedOpenings:
         self.need_marker: set[Place] = set()
         self._agents: dict[object, list[_Agent]] = {}
         self._misplaced = {NOT_MARKED}
-        """Places that have shared text after them. What differs at the very end is where it belongs."""
+        """Places that have shared text after them. Text that differs only at the very end is no mistake."""
 
     def add(self, opening: Opening, first: AuditedStep, last: AuditedStep, *, cache_off: bool) -> None:
         call, rules = first.call, first.call.rules
@@ -74,7 +74,8 @@ class SharedOpenings:
         for agent in (agent for agents in self._agents.values() for agent in agents):
             warm_until = -math.inf
             for start in sorted(agent.starts):
-                # Claude shares an opening only if it is marked, which is no part of the fix for such a place.
+                # Claude shares an opening only if it has cache_control. The fix for a changing place does not add
+                # that, so it earns nothing here.
                 places = [place for place in start.places if not (agent.needs_marker and place in changing)]
                 if any(place in changing or place in self._misplaced for place in places):
                     usd = start.gain if start.time <= warm_until else -start.fee

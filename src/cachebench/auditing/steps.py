@@ -30,7 +30,7 @@ class AuditedStep:
 
 def shows_prompts(trace: Trace) -> bool:
     """Whether the log has what each call sent, and not only the conversation's messages."""
-    # Such a log can tell of every call whether its prefix changed. Claude Code's tells only of the odd one.
+    # A log with prompts says for every call whether its prefix changed. Claude Code's says so only for a few.
     later = trace.calls[1:] or trace.calls
     return 2 * sum(call.prefix_changed is not None for call in later) > len(later)
 

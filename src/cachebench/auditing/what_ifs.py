@@ -27,7 +27,7 @@ _COMPACTION_SIZES_SHOWN = 3
 
 
 class Change(NamedTuple):
-    """`amount` is the most keep-alive requests in one pause, or the prompt size to compact at."""
+    """A change to price. `amount` is the most keep-alive requests in one pause, or the prompt size to compact at."""
 
     kind: ChangeKind
     amount: int = 0
@@ -61,7 +61,7 @@ def worth_showing(known: Mapping[Change, Effect]) -> list[Change]:
     ranked = sorted(known, key=lambda change: -known[change].saving_usd)
     warm = [change for change in ranked if change.kind == "keep_warm" and known[change].events]
     sizes = [change for change in ranked if change.kind == "compact" and known[change].events]
-    # Beside the best size stand the next larger ones, which forget less.
+    # Show the best size first, and then the next larger ones, since those forget less.
     sizes = sorted(sizes, key=lambda change: (change.amount < sizes[0].amount, abs(change.amount - sizes[0].amount)))
     return [*warm[:1], *sizes[:_COMPACTION_SIZES_SHOWN], *(change for change in ranked if not change.amount)]
 
@@ -160,7 +160,7 @@ def _compact_at(size: int, calls: Sequence[AuditedCall], opening: int) -> Effect
     removed, saving, compactions = 0, 0.0, 0
     for call in calls:
         if call.input < call.previous:
-            # What the recorded run dropped by itself is no longer ours to save.
+            # The recorded client dropped some history itself, so compacting cannot claim that part as a saving.
             removed = max(min(removed - (call.previous - call.input), call.input - left), 0)
         if not removed and call.input <= size:
             continue

@@ -18,7 +18,7 @@ _TINY_USD = 0.005
 
 @dataclass(frozen=True)
 class Column:
-    """`key` names it in JSON and CSV. One without a `heading` appears only there."""
+    """One figure of a row. `key` names it in JSON and CSV. One without a `heading` appears only there."""
 
     key: str
     heading: str

@@ -21,6 +21,7 @@ from cachebench.reports.verdict import verdict_of
 from cachebench.secrets import mask
 
 _CELL_KEYS = ("evidence", "provider", "model", "context_window", "fill")
+_LISTS_OF_NAMES = ("flags", "models")
 
 
 def as_data(report: Report, extra: Sequence[Table] = (), code: Mapping[str, str] | None = None) -> dict[str, Any]:
@@ -48,14 +49,18 @@ def render_csv(report: Report) -> str:
 
 
 def as_csv(rows: Iterable[Mapping[str, Any]]) -> str:
-    safe = [
-        {key: for_spreadsheet(value) if isinstance(value, str) else value for key, value in row.items()} for row in rows
-    ]
+    safe = [{key: _csv_value(key, value) for key, value in row.items()} for row in rows]
     text = io.StringIO()
     writer = csv.DictWriter(text, list(safe[0]) if safe else [], lineterminator="\n")
     writer.writeheader()
     writer.writerows(safe)
     return text.getvalue()
+
+
+def _csv_value(key: str, value: Any) -> Any:
+    if isinstance(value, list):
+        value = (" " if key in _LISTS_OF_NAMES else "; ").join(map(str, value))
+    return for_spreadsheet(value) if isinstance(value, str) else value
 
 
 def _cell(report: CellReport, python: str | None = None) -> dict[str, Any]:
@@ -110,8 +115,6 @@ def _csv_row(cell: Mapping[str, Any], row: Mapping[str, Any]) -> dict[str, Any]:
         "cell": cell["id"],
         **{key: cell[key] for key in _CELL_KEYS},
         **{key: value for key, value in row.items() if key != "counters"},
-        "flags": " ".join(row["flags"]),
-        "reasons": "; ".join(row["reasons"]),
         "recommended": row["strategy"] == verdict["strategy"],
         "verdict_supported": verdict["supported"],
     }

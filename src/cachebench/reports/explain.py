@@ -5,20 +5,19 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
+from cachebench.analysis.breaks import reply_numbers
 from cachebench.analysis.comparison import described, differences
 from cachebench.analysis.explanation import CacheBreak, Explanation, LostFact, Part, explain_trial
 from cachebench.analysis.measurement import Measurement
 from cachebench.analysis.row import versioned_name
 from cachebench.english import counted
 from cachebench.errors import InputError
-from cachebench.pricing.rates import Prices
 from cachebench.records.reading import Warn
 from cachebench.records.schema import Call, Cell, Record
 from cachebench.records.store import read_all
 from cachebench.reports.layout import as_text
 from cachebench.reports.table import Table
 from cachebench.reports.wording import describe_settings, setting_text, title_of, titles_of
-from cachebench.secrets import masked
 from cachebench.settings.base import normal_name
 from cachebench.settings.experiment import strategy_name
 from cachebench.settings.gate import ExplainOptions, TrialChoice
@@ -83,7 +82,7 @@ class ExplainResult:
 
 def explain(paths: Sequence[str], options: ExplainOptions, warn: Warn) -> ExplainResult:
     record = _find(paths, options, warn)
-    explanation = explain_record(record, record.prices.overridden_by(options))
+    explanation = explain_trial(record, record.prices.overridden_by(options))
     return ExplainResult(
         evidence=record.cell.evidence,
         cell=record.cell.id,
@@ -97,11 +96,6 @@ def explain(paths: Sequence[str], options: ExplainOptions, warn: Warn) -> Explai
         opening=[title_of(record.cell), *(one["text"] for one in record.cell.origin.findings), summary_of(explanation)],
         tables=[calls_table(explanation), *story_tables(explanation), parts_table(explanation)],
     )
-
-
-def explain_record(record: Record, prices: Prices) -> Explanation:
-    """Format 1 was written before secrets were masked."""
-    return explain_trial(masked(record) if record.format == 1 else record, prices)
 
 
 def preference(attempt: Record | Measurement) -> tuple[bool, datetime]:
@@ -221,11 +215,7 @@ def lost_facts_table(explanation: Explanation) -> Table:
 def other_losses_table(explanation: Explanation) -> Table:
     calls, scores = list(enumerate(explanation.record.calls, 1)), explanation.record.scores
     losses = [(number, _LIVE_TURN[part], "") for number, call in calls for part in call.live_turn_lost]
-    # Scores count only the agent's replies, whereas these tables count every call.
-    replies = [
-        number for number, call in calls if (call.role, call.phase, call.outcome) == ("agent", "conversation", "ok")
-    ]
-    numbers = dict(enumerate(replies, 1))
+    numbers = dict(enumerate(reply_numbers(explanation.record), 1))
     if scores:
         losses += [(numbers.get(one.call, one.call), "a passage", one.text) for one in scores.lost_passages]
         losses += [

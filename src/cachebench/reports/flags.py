@@ -111,7 +111,7 @@ FLAGS = {
 _ORDER = {name: position for position, name in enumerate(FLAGS)}
 _FLAG_OF = {flag.source: name for name, flag in FLAGS.items() if flag.source}
 _PIN_DISABLED = "pin_disabled:"
-# Diagnostics has already turned these into S.
+# The flag S already shows this count.
 _ALREADY_SHOWN = {"summaries_refused"}
 _OWN_COUNTER = Flag("a count kept by the strategy itself")
 

@@ -17,9 +17,9 @@ from cachebench.reports.commands import explain_command, measure_again, most_tel
 from cachebench.reports.document import Block
 from cachebench.reports.notes import notes_on
 from cachebench.reports.page import render_page
-from cachebench.reports.ranking import bar_of, figures_table, headings_of, legend_of, plain_table, status_of
 from cachebench.reports.reasons import reasons_of
 from cachebench.reports.stories import MOST_SEEDS_TOLD, packed, trials_of
+from cachebench.reports.strategy_table import bar_of, figures_table, headings_of, legend_of, plain_table, status_of
 from cachebench.reports.table import Table
 from cachebench.reports.verdict import verdict_of
 from cachebench.reports.wording import describe_cell_prices, setting_text, spent_sentence
@@ -46,7 +46,7 @@ def render_html(
             _cell(cell, heading, stories, survival[cell.cell.id]) | {"code": (code or {}).get(cell.cell.id)}
             for cell, heading in zip(report.cells, headings_of(report), strict=True)
         ],
-        sweeps=[_svg(chart) for _, chart in sweep_charts(report.cells)],
+        sweeps=list(map(_svg, sweep_charts(report.cells))),
         appendices=appendices_of(report, extra),
         spent=spent_sentence(report),
         most_seeds_told=MOST_SEEDS_TOLD,

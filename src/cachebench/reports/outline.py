@@ -10,7 +10,7 @@ from cachebench.reports.doors import is_outside_framework
 from cachebench.reports.layout import as_text
 from cachebench.reports.markdown import as_markdown
 from cachebench.reports.notes import notes_on
-from cachebench.reports.ranking import bar_of, figures_table, headings_of, legend_of, plain_table
+from cachebench.reports.strategy_table import bar_of, figures_table, headings_of, legend_of, plain_table
 from cachebench.reports.table import Table
 from cachebench.reports.verdict import verdict_of
 from cachebench.reports.wording import describe_cell_prices, spent_sentence

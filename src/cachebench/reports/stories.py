@@ -7,13 +7,13 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from cachebench.analysis.explanation import Explanation
+from cachebench.analysis.explanation import Explanation, explain_trial
 from cachebench.analysis.report import CellReport, Report
 from cachebench.analysis.row import Row
 from cachebench.records.schema import Record
 from cachebench.records.store import read_all
 from cachebench.reports.escaping import for_terminal
-from cachebench.reports.explain import explain_record, parts_with_totals, preference, story_tables, summary_of
+from cachebench.reports.explain import parts_with_totals, preference, story_tables, summary_of
 from cachebench.reports.table import Table
 
 MOST_SEEDS_TOLD = 100
@@ -30,7 +30,7 @@ def trials_of(report: Report) -> Iterator[tuple[CellReport, Row, Explanation]]:
     for record in read_all(sources, lambda _: None):
         if isinstance(record, Record) and (place := wanted.pop(record.attempt, None)):
             cell, row = place
-            yield cell, row, explain_record(record, cell.prices_of(record.seed))
+            yield cell, row, explain_trial(record, cell.prices_of(record.seed))
 
 
 def packed(explanation: Explanation) -> str:

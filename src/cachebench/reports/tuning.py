@@ -10,7 +10,7 @@ from cachebench.command_lines import as_flags
 from cachebench.english import counted, dollars, listed, share
 from cachebench.reports.caveats import caveats_of, cell_caveats
 from cachebench.reports.commands import ANY_PROVIDER, command_for, spend_cap, sweeps_for
-from cachebench.reports.data import as_csv, tables_as_data
+from cachebench.reports.data import tables_as_data
 from cachebench.reports.document import Block, Code, Command
 from cachebench.reports.flags import flags_of
 from cachebench.reports.layout import as_text
@@ -45,11 +45,6 @@ def tuning_data(tuning: Tuning) -> dict[str, Any]:
     choices = [asdict(advice) for advice in advice_of(tuning)]
     data = {"evidence": tuning.report.cells[0].cell.evidence, "spent_usd": tuning.spent_usd, "choices": choices}
     return data | tables_as_data([candidates_table(tuning)])
-
-
-def tuning_csv(tuning: Tuning) -> str:
-    rows = candidates_table(tuning).rows
-    return as_csv({**row, "reasons": "; ".join(row["reasons"]), "flags": " ".join(row["flags"])} for row in rows)
 
 
 def render_tuning(tuning: Tuning, *, markdown: bool = False, code_file: str | None = None) -> str:

@@ -37,7 +37,9 @@ _OBSTACLES = {
 
 @dataclass(frozen=True)
 class Verdict:
-    """`action`, `effect` and `confidence` are one sentence each. With no winner, the last is empty.
+    """A decision in words.
+
+    `action`, `effect` and `confidence` are one sentence each. With no winner, the last is empty.
 
     `first` is a mistake in the recorded agent, if it has one. Mending that comes before choosing any strategy.
     `shipping` is how to ship the choice to a recorded agent that is not built on Agent Framework.

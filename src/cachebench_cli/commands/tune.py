@@ -69,15 +69,15 @@ def _split(sources: list[str], flags: dict[str, Any]) -> tuple[list[str], dict[s
 
 
 def _print(tuning: "Tuning", output: Output) -> None:
-    from cachebench.reports.data import as_json
-    from cachebench.reports.tuning import candidates_table, render_tuning, sections_of, tuning_csv, tuning_data
+    from cachebench.reports.data import as_csv, as_json
+    from cachebench.reports.tuning import candidates_table, render_tuning, sections_of, tuning_data
     from cachebench_cli.output import draw, write_code
 
     match output.format:
         case "json":
             emit(as_json(tuning_data(tuning)))
         case "csv":
-            emit(tuning_csv(tuning))
+            emit(as_csv(candidates_table(tuning).rows))
         case _:
             emit(render_tuning(tuning, markdown=output.format == "markdown", code_file=output.code))
     write_code([choice.winner.python for choice in tuning.choices if choice.winner], output.code)

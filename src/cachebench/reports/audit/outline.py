@@ -28,7 +28,10 @@ class Statement(NamedTuple):
 
 
 class CostLine(NamedTuple):
-    """`fraction` of the bill is the length of its bar. `assumes` is shown where there is room."""
+    """One line of a table of costs.
+
+    `fraction` of the bill is the length of its bar. `assumes` is shown where there is room.
+    """
 
     label: str
     cost: str
@@ -141,9 +144,8 @@ def _filled(sections: list[Section]) -> list[Section]:
 
 
 def _entry(one: Finding | WhatIf, number: str = "") -> Statement:
-    if isinstance(one, Finding):
-        return Statement(f"{number}{one}", one.before, one.after)
-    return Statement(f"{number}{one}")
+    quotes = (one.before, one.after) if isinstance(one, Finding) else ()
+    return Statement(f"{number}{one}", *quotes)
 
 
 def _headline(audit: AuditResult, usd: float) -> str:

@@ -11,6 +11,7 @@ from cachebench.reports.audit.outline import Section, breakdowns_of, outline_of
 from cachebench.reports.audit.timeline import chart_of
 from cachebench.reports.document import Block, Bullets, Code, Command, Heading
 from cachebench.reports.layout import as_text
+from cachebench.reports.markdown import as_markdown
 from cachebench.reports.table import Table
 
 _RANKED_IN_TEXT = 3
@@ -32,8 +33,6 @@ class Audit(AuditResult):
 
     def to_markdown(self) -> str:
         """Return what the command would print, as Markdown."""
-        from cachebench.reports.markdown import as_markdown
-
         return as_markdown(_document(self), narrow=True)
 
     def to_html(self) -> str:
@@ -58,13 +57,13 @@ def render_csv(audit: AuditResult, by: str) -> str:
     from cachebench.reports.data import as_csv
 
     if by == "finding":
-        return as_csv(asdict(one) | {"hidden_by": "; ".join(one.hidden_by)} for one in audit.findings)
+        return as_csv(map(asdict, audit.findings))
     if by != "conversation":
         return as_csv(map(asdict, audit.by[by]))
     rows = []
     for conversation in audit.conversations:
-        row, lost = asdict(conversation) | {"models": " ".join(conversation.models)}, conversation.lost_usd or {}
-        del row["lost_usd"]
+        row = asdict(conversation)
+        lost = row.pop("lost_usd") or {}
         # The newer columns come last, so that a sheet that reads the older ones by position still works.
         newer = {key: row.pop(key) for key in ("name", "project")}
         rows.append(row | {f"lost_{cause}_usd": lost.get(cause) for cause in CAUSES} | newer)

@@ -42,5 +42,5 @@ def _charts(report: Report) -> Iterator[tuple[str, Chart]]:
             "facts": survival[cell.cell.id].chart(),
         }
         yield from ((prefix + name, chart) for name, chart in charts.items() if chart is not None)
-    if sweeps := [chart for _, chart in sweep_charts(report.cells)]:
+    if sweeps := list(sweep_charts(report.cells)):
         yield "sweeps", alt.concat(*sweeps, columns=_COLUMNS, title="A cross does not fit the window")

@@ -11,7 +11,7 @@ from cachebench.reports.escaping import for_terminal
 from cachebench.settings.base import flag
 
 
-def sweep_charts(cells: Sequence[CellReport]) -> Iterator[tuple[str, Chart]]:
+def sweep_charts(cells: Sequence[CellReport]) -> Iterator[Chart]:
     """Yield a chart for each strategy and each setting that varies on one model."""
     models: dict[tuple[object, ...], list[CellReport]] = {}
     for report in cells:
@@ -32,9 +32,7 @@ def _settings(report: CellReport) -> dict[str, Any]:
     return {**cell.settings, **cell.origin.flags, "context_window": cell.context_window, "fill": cell.fill}
 
 
-def _along(
-    name: str, varied: list[str], group: list[CellReport], settings: list[dict[str, Any]]
-) -> Iterator[tuple[str, Chart]]:
+def _along(name: str, varied: list[str], group: list[CellReport], settings: list[dict[str, Any]]) -> Iterator[Chart]:
     numeric = all(type(one.get(name)) in (int, float) for one in settings)
     by_strategy: dict[str, list[dict[str, Any]]] = {}
     for report, own in zip(group, settings, strict=True):
@@ -56,7 +54,7 @@ def _along(
             x.title(for_terminal(flag(name))),
             alt.Y("facts:Q", title="facts, %", scale=alt.Scale(domain=[0, 100])),
         )
-        yield f"{strategy} by {name}", alt.vconcat(cost.properties(title=for_terminal(strategy)), facts, spacing=6)
+        yield alt.vconcat(cost.properties(title=for_terminal(strategy)), facts, spacing=6)
 
 
 def _lines(points: list[dict[str, Any]], x: Any, y: Any) -> Chart:

@@ -68,10 +68,10 @@ def plain_table(report: CellReport) -> Table:
     return Table("rows", "", by_row, captions=[status_of(report, row) for row in rows])
 
 
-def ranking_table(report: CellReport) -> Table:
-    """Return the plain table as text, with each row's status among its cells."""
+def rows_as_text(report: CellReport) -> list[dict[str, str]]:
+    """Return the plain table's cells by heading, with each row's status among them."""
     table = plain_table(report).with_status_column
-    return Table("rows", "", [dict(zip(table.headings, cells, strict=True)) for cells in table.cells])
+    return [dict(zip(table.headings, cells, strict=True)) for cells in table.cells]
 
 
 def figures_table(report: CellReport, *, wide: bool) -> Table:
