@@ -14,6 +14,8 @@ class TraceBuilder:
 
     def __init__(self, trace: Trace, text: bool) -> None:
         self.trace, self.text, self.remarks = trace, text, trace.remarks
+        self.replay_remarks = trace.remarks if text else Counter[str]()
+        """For remarks that bear only on a replay. One that bears on the bill goes into `remarks`."""
         self._compacted = False
         self._last_sent: tuple[str | None, tuple[ToolSpec, ...]] | None = None
 
@@ -25,7 +27,7 @@ class TraceBuilder:
         if call is not None:
             self.bill(call)
         place = part_of
-        for message in read_message(item, self.remarks if self.text else Counter()):
+        for message in read_message(item, self.replay_remarks):
             place = self.append(message, place)
         if call is not None:
             call.reply = place
@@ -60,9 +62,7 @@ class TraceBuilder:
         self.note("calls on abandoned branches billed, but not replayed", calls)
 
     def note(self, remark: str, count: int = 1) -> None:
-        """Add a remark that bears only on a replay. One that bears on the bill goes straight into `remarks`."""
-        if self.text:
-            self.remarks[remark] += count
+        self.replay_remarks[remark] += count
 
     def sent_with(self, call: TraceCall, instructions: str | None, tools: tuple[ToolSpec, ...]) -> None:
         """Note the instructions and tools of each call in turn, for a log that has them call by call."""

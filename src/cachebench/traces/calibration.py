@@ -1,6 +1,6 @@
 """Size a replay to its recorded usage: a call's billed input is a hidden prefix plus a multiple of its visible text."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -17,14 +17,14 @@ _UNDER_LOGGED_BELOW = 0.7
 
 
 @dataclass(frozen=True)
-class Calibration:
+class TokenFit:
     """`scale` is billed tokens for each of ours. `hidden_tokens`, by our count, are what the log leaves out."""
 
     scale: float
     hidden_tokens: int
 
 
-def calibrate(calls: Sequence[TraceCall], visible: Sequence[int]) -> Calibration | None:
+def calibrate(calls: Sequence[TraceCall], visible: Sequence[int]) -> TokenFit | None:
     """`visible` counts each call's prompt without compaction. Return None without usage that fits the text."""
     stretches = _between_compactions(calls, visible)
     if not stretches:
@@ -35,7 +35,7 @@ def calibrate(calls: Sequence[TraceCall], visible: Sequence[int]) -> Calibration
     scale = min(max(scale, _SMALLEST_SCALE), _LARGEST_SCALE)
     ours, theirs = (fmean(column) for column in zip(*stretches[0], strict=True))
     scale = round(min(scale, theirs / ours), 4)
-    return Calibration(scale, max(round(theirs / scale - ours), 0)) if scale >= _SMALLEST_SCALE else None
+    return TokenFit(scale, max(round(theirs / scale - ours), 0)) if scale >= _SMALLEST_SCALE else None
 
 
 def undercounts_output(calls: Sequence[TraceCall], visible: Sequence[int]) -> bool:
@@ -46,22 +46,22 @@ def undercounts_output(calls: Sequence[TraceCall], visible: Sequence[int]) -> bo
 
 def first_compaction(calls: Sequence[TraceCall]) -> int | None:
     """Return the index of the first call whose prompt the client had compacted, whether or not the log says so."""
+    return next((index for index, compacted in enumerate(_compactions(calls)) if index and compacted), None)
+
+
+def _compactions(calls: Sequence[TraceCall]) -> Iterator[bool]:
+    """Say of each call whether a compaction came just before it."""
     last = 0
-    for index, call in enumerate(calls):
-        if index and (call.compacted or 0 < (call.input or 0) < _COMPACTED_BELOW * last):
-            return index
+    for call in calls:
+        yield call.compacted or 0 < (call.input or 0) < _COMPACTED_BELOW * last
         last = call.input or last
-    return None
 
 
 def _between_compactions(calls: Sequence[TraceCall], visible: Sequence[int]) -> list[list[tuple[int, int]]]:
-    stretches: list[list[tuple[int, int]]] = []
-    compacted = True
-    for call, ours in zip(calls, visible, strict=True):
-        compacted |= call.compacted
+    stretches: list[list[tuple[int, int]]] = [[]]
+    for call, ours, compacted in zip(calls, visible, _compactions(calls), strict=True):
+        if compacted:
+            stretches.append([])
         if call.input:
-            if compacted or call.input < _COMPACTED_BELOW * stretches[-1][-1][1]:
-                stretches.append([])
             stretches[-1].append((ours, call.input))
-            compacted = False
-    return stretches
+    return list(filter(None, stretches))

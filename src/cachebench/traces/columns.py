@@ -27,7 +27,7 @@ _ZONE_HOURS = {"UTC": 0, "GMT": 0, "BST": 1, "CET": 1, "CEST": 2, "EST": -5, "ED
 
 
 @dataclass
-class Column:
+class TableColumn:
     """`places` says where in `file` each cell is."""
 
     file: str
@@ -44,7 +44,7 @@ class Column:
         return InputError(f"{self.file}, {self.places[index]}: {self.cells[index]!r:.40} under {self.name} {problem}.")
 
 
-def token_counts(columns: Sequence[Column]) -> list[list[int | None]]:
+def token_counts(columns: Sequence[TableColumn]) -> list[list[int | None]]:
     """A count is whole, so 20.375 and 20,375 have a thousands mark. So has 20.000, unless a 0.000 shows otherwise."""
     texts = [column.texts() for column in columns]
     decimal_marks = {found[1] for some in texts for text in some if text and (found := _THREE_DECIMALS.fullmatch(text))}
@@ -57,7 +57,7 @@ def token_counts(columns: Sequence[Column]) -> list[list[int | None]]:
     return counts
 
 
-def flags(column: Column) -> list[bool]:
+def flags(column: TableColumn) -> list[bool]:
     read = []
     for index, text in enumerate(column.texts()):
         word = found[1] if (found := _WHOLE.fullmatch(text or "0")) else (text or "").lower()
@@ -67,7 +67,7 @@ def flags(column: Column) -> list[bool]:
     return read
 
 
-def times(column: Column) -> list[float | None]:
+def times(column: TableColumn) -> list[float | None]:
     texts = column.texts()
     day_first = _is_day_first(column, texts)
     read = [None if text is None else _time(text, day_first) for text in texts]
@@ -91,7 +91,7 @@ def _count(text: str, decimal_marks: set[str]) -> int | None:
     return token_count(round(float(text.replace(",", ".")))) if _EXPONENT.fullmatch(text) else None
 
 
-def _is_day_first(column: Column, texts: Sequence[str | None]) -> bool:
+def _is_day_first(column: TableColumn, texts: Sequence[str | None]) -> bool:
     dates = {index: found for index, text in enumerate(texts) if text and (found := _DAY_OR_MONTH_FIRST.match(text))}
     day_first = [index for index, date in dates.items() if int(date[1]) > 12]
     month_first = [index for index, date in dates.items() if int(date[3]) > 12]

@@ -15,18 +15,26 @@ _PATCHED_FILE = re.compile(r"\*\*\* \w+ File: (.+)")
 # What coding clients put in the user's role: context in tags, and notices of their own.
 _TAGGED = re.compile(r"\s*<([\w-]+)[^<>]*>.*?</\1>", re.DOTALL)
 _COMMAND = re.compile(r"<command-(?:name|args)>([^<]*)")
-_NOTICES = ("# AGENTS.md", "Caveat: The messages below", "[Request interrupted", "This session is being continued")
+_NOTICES = (
+    "# AGENTS.md",
+    "Caveat: The messages below",
+    "[LoggedRequest interrupted",
+    "This session is being continued",
+)
 _NO_TOPIC = ("/clear", "/model", "/compact", "/resume", "/login")
 
 
-def title_in(text: str) -> str | None:
-    """Return the opening words of a user's message, or None if the client wrote all of it."""
-    start = 0
-    while tagged := _TAGGED.match(text, start):
-        start = tagged.end()
-    typed = text[start:].strip() or " ".join(_COMMAND.findall(text))
-    typed = typed.rpartition("## My request for Codex:")[2]
-    return None if typed.startswith(_NOTICES + _NO_TOPIC) else _shortened(typed) or None
+def title_in(texts: Iterable[str]) -> str | None:
+    """Return the first words that the user typed, or None if the client wrote all of these texts."""
+    for text in texts:
+        start = 0
+        while tagged := _TAGGED.match(text, start):
+            start = tagged.end()
+        typed = text[start:].strip() or " ".join(_COMMAND.findall(text))
+        typed = typed.rpartition("## My request for Codex:")[2]
+        if not typed.startswith(_NOTICES + _NO_TOPIC) and (title := _shortened(typed)):
+            return title
+    return None
 
 
 def project_of(folder: object) -> str | None:
@@ -72,8 +80,7 @@ def texts_in(content: object) -> Iterable[str]:
 
 def describe(trace: Trace) -> None:
     """Fill in the title and each call's tool results from the messages, for a format that has not done so."""
-    asked = (message.text for message in trace.messages if message.role == "user")
-    trace.title = trace.title or next(filter(None, map(title_in, asked)), None)
+    trace.title = trace.title or title_in(message.text for message in trace.messages if message.role == "user")
     if any(call.results for call in trace.calls):
         return
     results, calls = ToolResults(), {call.reply: call for call in trace.calls}

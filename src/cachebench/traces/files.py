@@ -28,7 +28,7 @@ _BUFFER_BYTES = 1 << 16
 _MOST_ROTATIONS = 10_000
 
 
-class LogFile(NamedTuple):
+class FoundLog(NamedTuple):
     """A log, as the paths or URLs of its parts. Only a rotated log has several, and the oldest comes first."""
 
     parts: list[str]
@@ -37,24 +37,24 @@ class LogFile(NamedTuple):
     """Whether the user gave it, and not just a folder that it is in."""
 
 
-class _Entry(NamedTuple):
+class _File(NamedTuple):
     name: str
     size: int
     identity: object
     """The same for every path that leads to this file."""
 
 
-def log_files(paths: Sequence[str], warn: Warn) -> list[LogFile]:
+def log_files(paths: Sequence[str], warn: Warn) -> list[FoundLog]:
     """Return each log once, in the order given. A folder's own files come before those of its subfolders."""
-    entries: dict[object, _Entry] = {}
+    entries: dict[object, _File] = {}
     named = set()
     for path in paths:
         found = _in_bucket(path) if is_url(path) else _on_disk(path, warn)
-        if isinstance(found, _Entry):
+        if isinstance(found, _File):
             named.add(found.identity)
-        for entry in [found] if isinstance(found, _Entry) else _traces_among(found, path, warn):
+        for entry in [found] if isinstance(found, _File) else _traces_among(found, path, warn):
             entries.setdefault(entry.identity, entry)
-    logs: dict[object, list[tuple[tuple[int, str], _Entry]]] = {}
+    logs: dict[object, list[tuple[tuple[int, str], _File]]] = {}
     for entry in entries.values():
         name = _NAME.fullmatch(entry.name)
         is_lines = name and name["suffix"].lower() in (".jsonl", ".ndjson")
@@ -63,7 +63,7 @@ def log_files(paths: Sequence[str], warn: Warn) -> list[LogFile]:
         is_copy = any(age == _age(rotated) for age, _ in logs.get(log, ()))
         logs.setdefault(entry if is_copy else log, []).append((_age(rotated), entry))
     return [
-        LogFile(
+        FoundLog(
             [entry.name for _, entry in sorted(parts, key=lambda part: part[0])],
             sum(entry.size for _, entry in parts),
             any(entry.identity in named for _, entry in parts),
@@ -106,7 +106,7 @@ def opened(name: str) -> Iterator[io.BufferedReader]:
         raise InputError(f"{name} cannot be read: {error.strerror or error}.") from error
 
 
-def _on_disk(given: str, warn: Warn) -> _Entry | list[_Entry]:
+def _on_disk(given: str, warn: Warn) -> _File | list[_File]:
     """Return a file, or the files under a folder. Links are followed, but into no folder twice."""
     path = Path(given)
     if not os.path.isdir(path):  # noqa: PTH112 - Path.is_dir raises where the path may not be looked at.
@@ -125,28 +125,28 @@ def _on_disk(given: str, warn: Warn) -> _Entry | list[_Entry]:
     return [entry for entry in entries if entry.size or not Path(entry.name).is_fifo()]
 
 
-def _entry(name: str) -> _Entry:
+def _entry(name: str) -> _File:
     try:
         size = Path(name).stat().st_size
     except OSError:
         size = 0  # Opening it will say what is wrong.
-    return _Entry(name, size, os.path.realpath(name))
+    return _File(name, size, os.path.realpath(name))
 
 
-def _in_bucket(url: str) -> _Entry | list[_Entry]:
+def _in_bucket(url: str) -> _File | list[_File]:
     import fsspec
 
     try:
         files, path = fsspec.url_to_fs(url)
         if not files.isdir(path):
-            return _Entry(url, files.size(path) or 0, files.unstrip_protocol(path))
+            return _File(url, files.size(path) or 0, files.unstrip_protocol(path))
         inside = sorted(files.find(path, detail=True).items(), key=lambda item: item[0].rpartition("/")[::2])
     except Exception as error:  # Each fsspec backend has its own errors.
         raise InputError(f"{url} cannot be read: {error!r:.200}.") from error
-    return [_Entry(full := files.unstrip_protocol(name), about["size"] or 0, full) for name, about in inside]
+    return [_File(full := files.unstrip_protocol(name), about["size"] or 0, full) for name, about in inside]
 
 
-def _traces_among(entries: list[_Entry], folder: str, warn: Warn) -> list[_Entry]:
+def _traces_among(entries: list[_File], folder: str, warn: Warn) -> list[_File]:
     entries = [entry for entry in entries if not Path(entry.name).name.startswith(".")]
     traces = [entry for entry in entries if suffix_of(entry.name)]
     if not traces:

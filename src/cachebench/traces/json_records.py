@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
 from typing import IO, Any
@@ -24,16 +25,19 @@ _OBJECT_START = re.compile(r"\n(?=\{)")
 _DECODER = json.JSONDecoder(strict=False)
 
 
+@dataclass
+class LineDecoder:
+    """A format may change these once it has recognised a file. A line that `decode` refuses is read as plain JSON."""
+
+    decode: Callable[[bytes], Any] = msgspec.json.decode
+    skip: Skip | None = None
+
+
 class JsonRecords:
-    """Streams JSON Lines. Anything else, such as indented JSON, is read whole.
+    """Streams JSON Lines. Anything else, such as indented JSON, is read whole."""
 
-    A format may set `decode` to a decoder of its own, and `skip`. A line that `decode` refuses is read as plain JSON.
-    """
-
-    def __init__(self, file: IO[bytes], name: str, warn: Warn) -> None:
-        self.decode: Callable[[bytes], Any] = msgspec.json.decode
-        self.skip: Skip | None = None
-        self._file, self._name, self._warn = file, name, warn
+    def __init__(self, file: IO[bytes], name: str, warn: Warn, decoder: LineDecoder) -> None:
+        self._file, self._name, self._warn, self._decoder = file, name, warn, decoder
         self._damaged: list[int] = []
         self._warned_of_encoding = False
 
@@ -46,23 +50,18 @@ class JsonRecords:
         )
         values = self._streamed(chain(opening, lines)) if is_lines else iter(self._document(opening))
         start = list(islice(values, 2))
-        records = start[0] if len(start) == 1 and isinstance(start[0], list) else chain(start, values)
-        return chain(records, self._warn_of_damage())
-
-    def _warn_of_damage(self) -> Iterator[Any]:
-        """A generator, so that it runs when the records are spent."""
+        yield from start[0] if len(start) == 1 and isinstance(start[0], list) else chain(start, values)
         if self._damaged:
             more = f", and {len(self._damaged) - 1} more after it" if len(self._damaged) > 1 else ""
             self._warn(f"{self._name}, line {self._damaged[0]}: skipped a line that is torn, or is not JSON{more}.")
-        yield from ()
 
     def _streamed(self, lines: Iterable[tuple[int, bytes]]) -> Iterator[Any]:
         unread: list[tuple[int, bytes]] = []
         for number, line in lines:
-            if self.skip and self.skip(line):
+            if self._decoder.skip and self._decoder.skip(line):
                 continue
             try:
-                value = self.decode(line)
+                value = self._decoder.decode(line)
             except NOT_JSON:
                 check_size(len(line), self._name)
                 unread += [] if line.isspace() else [(number, line)]

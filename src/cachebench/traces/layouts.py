@@ -9,25 +9,14 @@ from cachebench.english import counted
 from cachebench.errors import InputError
 from cachebench.traces.builder import TraceBuilder
 from cachebench.traces.dialects import CONTENT_KEYS, ROLE_KEYS, is_message, read_instructions, read_message, unwrapped
-from cachebench.traces.fields import (
-    Json,
-    first,
-    holds,
-    inner,
-    label,
-    object_at,
-    objects,
-    parsed,
-    spellings,
-    token_count,
-)
+from cachebench.traces.fields import Json, first, holds, inner, label, object_at, objects, parsed, spellings
 from cachebench.traces.logs import Log
 from cachebench.traces.model import Trace, TraceCall
-from cachebench.traces.requests import Request
+from cachebench.traces.requests import LoggedRequest
 from cachebench.traces.snapshots import Snapshot
-from cachebench.traces.tables import CONVERSATION_KEYS, MESSAGE_KEYS
+from cachebench.traces.tables import MESSAGE_KEYS, SESSION_KEYS
 from cachebench.traces.usage import call_of, fill_in
-from cachebench_agent.wire.usage import read_usage
+from cachebench_agent.wire.usage import read_usage, token_count
 
 MAX_DEPTH = 12
 # Under this key, a translated reply may have the instructions that its request was sent with.
@@ -35,6 +24,8 @@ SENT_INSTRUCTIONS = "_instructions"
 
 type Translate = Callable[[Json], list[Json] | None]
 
+# A trace id groups messages, but cannot link requests: each turn may have its own.
+_GROUP_KEYS = (*SESSION_KEYS, "trace_id")
 _REPLY_KEYS = ("response", "completion", "reply", "answer", "output")
 _SYSTEM_KEYS = ("system", "instructions", "system_prompt", "system_instruction", "system_message")
 _ID_KEY = re.compile(r"id$|ticket|session|thread|dialog|case", re.IGNORECASE)
@@ -43,13 +34,13 @@ _COUNT_KEY = re.compile(r"token|cach|count", re.IGNORECASE)
 _SPEECH_TYPE = re.compile(r"assistant|reply|response|(tool|function).?(call|use|result|output)", re.IGNORECASE)
 
 
-def conversations_in(log: Log, translate: Translate | None = None) -> Iterator[Snapshot | Request]:
+def conversations_in(log: Log, translate: Translate | None = None) -> Iterator[Snapshot | LoggedRequest]:
     """Yield what `log` holds. `translate` turns a format's own message into plain ones, and gives None for the rest."""
     has_usage = False
     for found in _found_in(log, translate):
-        calls = [found.call] if isinstance(found, Request) else [found.beside, *found.trace.calls]
+        calls = [found.call] if isinstance(found, LoggedRequest) else [found.beside, *found.trace.calls]
         has_usage = has_usage or any(call.input is not None for call in calls)
-        if isinstance(found, Request) or not found.is_empty:
+        if isinstance(found, LoggedRequest) or not found.is_empty:
             yield found
     if not has_usage and holds(log.opening, _counts_input):
         log.warn(f"{log.file} has token counts, but not where they are read: put each call's under usage in its reply.")
@@ -59,7 +50,7 @@ def _counts_input(holder: Json) -> bool:
     return any(token_count(value) and _INPUT_COUNT_KEY.fullmatch(key) for key, value in holder.items())
 
 
-def _found_in(log: Log, translate: Translate | None) -> Iterator[Snapshot | Request]:
+def _found_in(log: Log, translate: Translate | None) -> Iterator[Snapshot | LoggedRequest]:
     search, others = _Search(log), []
     alone, any_holder = len(log.opening) == 1, False
     for number, value in enumerate(log.values(), 1):
@@ -90,7 +81,7 @@ def is_asked(item: Json) -> bool:
     return any(message.role != "assistant" and message.text for message in read_message(item, Counter()))
 
 
-def request_of(log: Log, name: str, body: Json, response: Json, beside: TraceCall | None = None) -> Request:
+def request_of(log: Log, name: str, body: Json, response: Json, beside: TraceCall | None = None) -> LoggedRequest:
     """Return a request to a provider's API with its response. `beside` is what the log says about the call."""
     remarks = Counter[str]()
     call = call_of(response, remarks)
@@ -98,7 +89,7 @@ def request_of(log: Log, name: str, body: Json, response: Json, beside: TraceCal
         call.time = call.time if beside.time is None else beside.time
         fill_in(call, beside)
     call.model = call.model or label(first(body, "model", "model_id"))
-    request = Request(name, log.file, log.format, call, tools=log.pool.tools(_tools_of(body)), remarks=remarks)
+    request = LoggedRequest(log.file, log.format, call, name, tools=log.pool.tools(_tools_of(body)), remarks=remarks)
     request.response_id = label(first(response, "id", "response_id"))
     request.follows = label(body.get("previous_response_id"))
     if request.response_id and call.input is not None:
@@ -127,7 +118,7 @@ class _Search:
         self.log = log
         self.skipped: list[str] = []
 
-    def within(self, value: Any, name: str, depth: int) -> Iterator[Snapshot | Request]:
+    def within(self, value: Any, name: str, depth: int) -> Iterator[Snapshot | LoggedRequest]:
         if depth > MAX_DEPTH:
             return
         if isinstance(value, dict):
@@ -144,7 +135,7 @@ class _Search:
                 self.skipped += [f"{name}#{number}" for number, some in enumerate(found, 1) if not some]
             yield from (one for some in found for one in some)
 
-    def _in_object(self, holder: Json, name: str, depth: int) -> Iterator[Snapshot | Request]:
+    def _in_object(self, holder: Json, name: str, depth: int) -> Iterator[Snapshot | LoggedRequest]:
         body, response = _body_of(holder), _response_of(holder)
         items = _message_list(body)
         if body is not holder or (items and replies_in(response)):
@@ -157,22 +148,18 @@ class _Search:
             for value in holder.values():
                 yield from self.within(value, name, depth + 1)
 
-    def _request(self, holder: Json, body: Json, response: Json, name: str) -> Request:
+    def _request(self, holder: Json, body: Json, response: Json, name: str) -> LoggedRequest:
         remarks = Counter[str]()
         request = request_of(self.log, name, body, response, call_of(holder, remarks))
         request.remarks += remarks
-        request.conversation = label(first(holder, *CONVERSATION_KEYS[:-1]))
+        request.conversation = label(first(holder, *SESSION_KEYS))
         request.context_window = token_count(holder.get("context_window"))
         return request
 
     def _snapshot(self, items: Sequence[Any], name: str, holder: Json) -> Snapshot:
-        log = self.log
-        builder = TraceBuilder(Trace(name, log.file, log.format), log.text)
-        trace = builder.trace
-        trace.instructions, trace.tools = (
-            read_instructions(first(holder, *_SYSTEM_KEYS)),
-            log.pool.tools(_tools_of(holder)),
-        )
+        builder = TraceBuilder(trace := Trace(name, self.log.file, self.log.format), self.log.text)
+        trace.instructions = read_instructions(first(holder, *_SYSTEM_KEYS))
+        trace.tools = self.log.pool.tools(_tools_of(holder))
         beside, reader = call_of(holder, trace.remarks), _MessageReader(builder)
         for number, item in enumerate(items, 1):
             reader.read(item, number)
@@ -225,7 +212,7 @@ class _MessageReader:
             call.usage = read_usage(next(filter(None, parts), None) or _counts_in(message))
         self._model = self._model or call.model
         # Repeats are found by their text, so it is read even where only the calls are wanted.
-        for read in read_message(item, trace.remarks if self.builder.text else Counter()):
+        for read in read_message(item, self.builder.replay_remarks):
             if read.role != "assistant":
                 self._asked = self._asked or read.role != "system"
                 if read.role == "user" and call.time is not None:
@@ -324,7 +311,7 @@ def _grouped(items: Sequence[Any]) -> dict[str, list[Any]]:
     groups: dict[str, list[Any]] = {}
     key = None
     for item in items:
-        given = label(first(item, *CONVERSATION_KEYS)) if isinstance(item, dict) else None
+        given = label(first(item, *_GROUP_KEYS)) if isinstance(item, dict) else None
         key = key if given is None else given.strip()
         groups.setdefault(str(key), []).append(item)
     return groups
@@ -345,7 +332,7 @@ def _unused_id(items: Sequence[Any]) -> str | None:
     if not items or not all(isinstance(item, dict) for item in items):
         return None
     for key in items[0]:
-        if _ID_KEY.search(key) and key not in spellings(CONVERSATION_KEYS) and all(key in item for item in items):
+        if _ID_KEY.search(key) and key not in spellings(_GROUP_KEYS) and all(key in item for item in items):
             sizes = Counter(str(item[key]) for item in items)
             if len(sizes) > 1 and min(sizes.values()) > 1:
                 return str(key)

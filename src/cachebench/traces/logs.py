@@ -1,8 +1,7 @@
 """One log, opened as a stream of records for a format to read."""
 
 import io
-from collections.abc import Callable, Generator, Iterator, Sequence
-from functools import cache
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
 
@@ -14,7 +13,7 @@ from cachebench.text_files import decoded, encoding_of
 from cachebench.traces.builder import TraceBuilder
 from cachebench.traces.fields import Json, as_list, clean, label, objects
 from cachebench.traces.files import opened, suffix_of
-from cachebench.traces.json_records import MAX_DOCUMENT_BYTES, JsonRecords, Skip, Warn, check_size
+from cachebench.traces.json_records import MAX_DOCUMENT_BYTES, JsonRecords, LineDecoder, Skip, Warn, check_size
 from cachebench.traces.model import Trace
 from cachebench.traces.requests import MessagePool
 from cachebench.traces.tables import csv_rows, parquet_rows
@@ -32,9 +31,7 @@ class Log:
 
     def __init__(self, parts: Sequence[str], pool: MessagePool, warn: Warn) -> None:
         self.file, self.pool, self.text, self.warn, self.format = parts[-1], pool, pool.text, warn, ""
-        self._decode: Callable[[bytes], Any] = msgspec.json.decode
-        self._skip: Skip | None = None
-        self._source: object = None
+        self._decoder = LineDecoder()
         self._rest = self._all_records(parts)
         self._seen = list(islice(self._rest, 2))
         self.opening = self._seen[:2]
@@ -44,18 +41,12 @@ class Log:
             with opened(part) as file:
                 # Rotation leaves an empty file until the next line is written.
                 if len(parts) == 1 or file.peek(1):
-                    self._source = source = _source(file, part, self.warn)
-                    self._use_decoder()
-                    yield from source
-
-    def _use_decoder(self) -> None:
-        if isinstance(self._source, JsonRecords):
-            self._source.decode, self._source.skip = self._decode, self._skip
+                    yield from _records_in(file, part, self.warn, self._decoder)
 
     def close(self) -> None:
         self._rest.close()
-        # It may hold a reader that holds this log, and that cycle would keep the file's calls in memory.
-        self._skip = self._source = None
+        # `skip` may belong to a reader that holds this log, and that cycle would keep the file's calls in memory.
+        self._decoder.skip = None
 
     def preview(self, most: int) -> Iterator[Any]:
         """Yield the first records, and keep them for `records`."""
@@ -79,8 +70,7 @@ class Log:
 
     def records_as[T: msgspec.Struct](self, kind: type[T], skip: Skip | None = None) -> Iterator[T]:
         """Like `records`, and faster: only the fields of `kind` are decoded, and lines to `skip` may not be at all."""
-        self._decode, self._skip = _decoder(kind).decode, skip
-        self._use_decoder()
+        self._decoder.decode, self._decoder.skip = msgspec.json.Decoder(kind, strict=False).decode, skip
         problems = []
         for value in self.values():
             if type(value) is kind:
@@ -100,15 +90,10 @@ class Log:
         return TraceBuilder(Trace(label(id) or self.file, self.file, self.format, subagent), self.text)
 
 
-@cache
-def _decoder(kind: type) -> msgspec.json.Decoder[Any]:
-    return msgspec.json.Decoder(kind, strict=False)
-
-
-def _source(file: io.BufferedReader, name: str, warn: Warn) -> JsonRecords | Iterator[Json]:
+def _records_in(file: io.BufferedReader, name: str, warn: Warn, decoder: LineDecoder) -> Iterable[Any]:
     start = file.peek(4096)[:4096]
     if start.startswith(b"PAR1"):
-        return iter(parquet_rows(file, name))
+        return parquet_rows(file, name)
     if start.startswith(_ARCHIVES) or start[257:262] == b"ustar":
         raise InputError(f"{name} is an archive or a workbook: unpack it, or export it as JSON or CSV.")
     if start.startswith(b"SQLite format 3"):
@@ -121,10 +106,10 @@ def _source(file: io.BufferedReader, name: str, warn: Warn) -> JsonRecords | Ite
     is_json = suffix in (".json", ".jsonl") or (opening.startswith(("{", "[")) and suffix not in (".csv", ".tsv"))
     if is_json and opening and encoding.startswith("utf-8") and b"}\r{" not in start:
         file.read(3 if encoding == "utf-8-sig" else 0)
-        return JsonRecords(file, name, warn)
+        return JsonRecords(file, name, warn, decoder)
     content = file.read(MAX_DOCUMENT_BYTES + 1)
     check_size(len(content), name)
     text = decoded(content, name, warn)
     if not text.strip():
         raise InputError(f"{name} is empty.")
-    return JsonRecords(io.BytesIO(text.encode()), name, warn) if is_json else csv_rows(text, name)
+    return JsonRecords(io.BytesIO(text.encode()), name, warn, decoder) if is_json else csv_rows(text, name)

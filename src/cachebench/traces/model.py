@@ -10,7 +10,7 @@ from cachebench_agent.conversation import Message, ToolSpec, Usage
 _NO_USAGE = Usage()
 
 
-class Compaction(NamedTuple):
+class LoggedCut(NamedTuple):
     """How what was sent differs from the prompt that the host built, because a strategy ran in between."""
 
     at: int
@@ -57,7 +57,7 @@ class TraceCall:
     A range stands for those places of `Trace.messages`. A message is one that the main line lacks. Where it stands in
     a gap between the ranges, it is an edit of what the gap leaves out. Elsewhere it is transient, as retrieved text is.
     """
-    compaction: Compaction | None = None
+    compaction: LoggedCut | None = None
     """Set on every call that was sent less than its prompt. `compacted` says on which of them the cut was new."""
     cache_requested: bool | None = None
     """Whether the request had a cache marker, such as `cache_control`."""
@@ -130,6 +130,8 @@ class Trace:
     context_window: int | None = None
     has_text: bool = True
     """Whether the log has messages to replay, even if only its calls were read."""
+    is_copy: bool = False
+    """Whether another file may have its calls at first hand, as a fork's parent does. A copy is counted last."""
     resumes: TraceCall | None = None
     """The call before the first, where this trace goes on from another file's. It is billed there."""
     prompt_times: dict[int, float] = field(default_factory=dict)

@@ -10,14 +10,14 @@ from cachebench.english import counted
 from cachebench.errors import InputError
 from cachebench.traces.descriptions import describe
 from cachebench.traces.fields import clean, objects
-from cachebench.traces.files import LogFile, is_url, log_files
-from cachebench.traces.formats import Copy, Format, Found, Rank, all_formats, messages
+from cachebench.traces.files import FoundLog, is_url, log_files
+from cachebench.traces.formats import Format, Found, Rank, all_formats, messages
 from cachebench.traces.json_records import Warn
 from cachebench.traces.logs import Log
 from cachebench.traces.model import Trace
 from cachebench.traces.parallel import can_fork, in_processes
 from cachebench.traces.request_logs import conversations_of
-from cachebench.traces.requests import MessagePool, Request
+from cachebench.traces.requests import LoggedRequest, MessagePool
 from cachebench.traces.snapshots import Snapshot, without_repeats
 from cachebench.traces.usage import with_inner_calls
 
@@ -74,7 +74,7 @@ def _found_in(paths: Sequence[str], warn: Warn, text: bool, progress: Progress |
         warn(f"Left out {counted(strays - _STRAYS_NAMED, 'more file')} that could not be read as a trace.")
 
 
-def _outcomes(files: Sequence[LogFile], text: bool) -> Generator[_Outcome]:
+def _outcomes(files: Sequence[FoundLog], text: bool) -> Generator[_Outcome]:
     """Read each file in turn. Text costs more to send between processes than to read, so only an audit uses them."""
     starts = accumulate((file.size for file in files), initial=0)
     by_batch = groupby(zip(starts, files, strict=False), lambda pair: pair[0] // _BATCH_BYTES)
@@ -87,12 +87,12 @@ def _outcomes(files: Sequence[LogFile], text: bool) -> Generator[_Outcome]:
         yield from (_read_file(file, pool) for file in files)
 
 
-def _read_batch(files: Sequence[LogFile]) -> list[_Outcome]:
+def _read_batch(files: Sequence[FoundLog]) -> list[_Outcome]:
     pool = MessagePool(text=False)
     return [_read_file(file, pool) for file in files]
 
 
-def _read_file(file: LogFile, pool: MessagePool) -> _Outcome:
+def _read_file(file: FoundLog, pool: MessagePool) -> _Outcome:
     warnings: list[str] = []
     try:
         with closing(Log(file.parts, pool, warnings.append)) as log:
@@ -102,8 +102,8 @@ def _read_file(file: LogFile, pool: MessagePool) -> _Outcome:
     except RecursionError:
         return InputError(f"{file.parts[-1]} nests far too deeply to be a conversation."), warnings
     for one in found:
-        if isinstance(one, Trace | Copy):
-            _finish(one if isinstance(one, Trace) else one.trace, pool.text)
+        if isinstance(one, Trace):
+            _finish(one, pool.text)
     return found, warnings
 
 
@@ -112,7 +112,7 @@ def _read(log: Log) -> list[Found]:
     try:
         chosen = _format_of(log)
         log.format = chosen.name
-        found = list(chosen.read(log))
+        found = [one for one in chosen.read(log) if not isinstance(one, Trace) or one.calls]
     except InputError as error:
         raise error if log.file in str(error) else InputError(f"{log.file}: {error}.") from None
     if not found and chosen.rank > Rank.OWN_RECORDS:
@@ -148,19 +148,19 @@ def _describe(document: Any) -> str:
 def _conversations(found: Iterator[Found], text: bool) -> Iterator[Trace]:
     """Pass on whole conversations as they come. The rest can be put together only when every file is read."""
     copies: list[Trace] = []
-    requests: list[Request] = []
+    requests: list[LoggedRequest] = []
     snapshots: list[Snapshot] = []
     subagents = set()
     for one in found:
-        if isinstance(one, Trace):
+        if isinstance(one, LoggedRequest):
+            requests.append(one)
+        elif isinstance(one, Snapshot):
+            snapshots.append(one)
+        elif one.is_copy:
+            copies.append(one)
+        else:
             subagents.add(one.id if one.subagent else None)
             yield one
-        elif isinstance(one, Copy):
-            copies.append(one.trace)
-        elif isinstance(one, Request):
-            requests.append(one)
-        else:
-            snapshots.append(one)
     for trace in chain(without_repeats(snapshots), conversations_of(requests, text)):
         _finish(trace, text)
         yield trace

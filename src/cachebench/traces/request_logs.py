@@ -7,14 +7,14 @@ from itertools import islice
 from cachebench.traces.builder import TraceBuilder
 from cachebench.traces.model import Trace, TraceCall
 from cachebench.traces.prompt_history import PromptHistory
-from cachebench.traces.requests import Request, Sent, prefix_keys
+from cachebench.traces.requests import LoggedRequest, Sent, prefix_keys
 
 # A reply this long does not turn up in two conversations by chance.
 _DISTINCT_CHARACTERS = 40
 _JOBS_UNDER_ONE_ID = 20
 
 
-def conversations_of(requests: Sequence[Request], text: bool) -> Iterator[Trace]:
+def conversations_of(requests: Sequence[LoggedRequest], text: bool) -> Iterator[Trace]:
     """Yield the conversations that `requests` make up, in whatever order and however many files they came."""
     timed = all(request.call.time is not None for request in requests)
     index, seen = _Index(text), set()
@@ -31,9 +31,9 @@ def conversations_of(requests: Sequence[Request], text: bool) -> Iterator[Trace]
 
 
 class _Conversation:
-    def __init__(self, request: Request, text: bool) -> None:
-        trace = Trace(request.conversation or request.name, request.file, request.format, request.subagent)
-        self.builder = TraceBuilder(trace, text)
+    def __init__(self, request: LoggedRequest, text: bool) -> None:
+        name = request.conversation or request.name or request.file
+        self.builder = TraceBuilder(Trace(name, request.file, request.format, request.subagent), text)
         self.last = request
         self.replies: set[int] = set()
         """The keys of the replies so far."""
@@ -43,7 +43,7 @@ class _Conversation:
         self._add(request, request.messages)
         self.replies.update(sent.key for sent in request.messages if sent.role == "assistant")
 
-    def extend(self, request: Request) -> None:
+    def extend(self, request: LoggedRequest) -> None:
         held = bool(request.messages and self._said) and self._service_holds_history(request)
         self._add(request, self._said + request.messages if held else request.messages)
 
@@ -59,7 +59,7 @@ class _Conversation:
             self._add_earlier_calls()
         return trace
 
-    def _add(self, request: Request, prompt: list[Sent]) -> None:
+    def _add(self, request: LoggedRequest, prompt: list[Sent]) -> None:
         builder, call = self.builder, request.call
         if prompt or request.instructions or request.tools:
             builder.sent_with(call, request.instructions, request.tools)
@@ -84,7 +84,7 @@ class _Conversation:
         earlier = (place for place in range(1, start) if messages[place].role == "assistant")
         calls[:0] = [TraceCall(model=calls[0].model, reply=place) for place in earlier]
 
-    def _service_holds_history(self, request: Request) -> bool:
+    def _service_holds_history(self, request: LoggedRequest) -> bool:
         """Whether a request has only its new messages: it says so, or has no reply although the prompt grew."""
         grew = (request.call.input or 0) > (self.last.call.input or 0) > 0 and self.last.reply is not None
         may_be = bool(request.follows) or request.messages[0].role == "tool" or grew
@@ -100,7 +100,7 @@ class _Index:
         self._latest: dict[object, dict[_Conversation, None]] = {}
         self._keys: dict[_Conversation, list[object]] = {}
 
-    def place(self, request: Request) -> None:
+    def place(self, request: LoggedRequest) -> None:
         prefixes = prefix_keys([sent.key for sent in request.messages]) if request.messages else []
         linked = self._by_link(request) or (self._by_text(request, prefixes) if prefixes else None)
         if conversation := linked or self._by_id(request):
@@ -123,13 +123,13 @@ class _Index:
         for key in keys:
             self._latest.setdefault(key, {})[conversation] = None
 
-    def _by_link(self, request: Request) -> _Conversation | None:
+    def _by_link(self, request: LoggedRequest) -> _Conversation | None:
         if request.follows:
             return self._found(("response", request.follows), request)
         answers_tools = bool(request.messages) and request.messages[0].role == "tool"
         return self._found(("run", request.run, request.agent), request) if request.run and answers_tools else None
 
-    def _by_text(self, request: Request, prefixes: list[int]) -> _Conversation | None:
+    def _by_text(self, request: LoggedRequest, prefixes: list[int]) -> _Conversation | None:
         owner, now = request.conversation, request.messages
         replies = [place for place, sent in enumerate(now) if sent.role == "assistant"]
         if replies and (found := self._found(("answered", owner, prefixes[replies[-1] + 1]), request)):
@@ -146,7 +146,7 @@ class _Index:
             return found if owner or same_question or now[replies[-1]].size >= _DISTINCT_CHARACTERS else None
         return None
 
-    def _by_id(self, request: Request) -> _Conversation | None:
+    def _by_id(self, request: LoggedRequest) -> _Conversation | None:
         if request.conversation:
             # Other instructions under the same id are another job, such as writing a title or a summary.
             same = islice(
@@ -163,7 +163,7 @@ class _Index:
             return found
         return None
 
-    def _found(self, key: object, request: Request) -> _Conversation | None:
+    def _found(self, key: object, request: LoggedRequest) -> _Conversation | None:
         """Return the latest conversation under `key`, or rather one that is of the same run."""
         waiting = self._latest.get(key)
         if not waiting:
@@ -172,7 +172,7 @@ class _Index:
         return next((one for one in same_run if one in waiting), None) or next(reversed(waiting))
 
 
-def _same_job(conversation: _Conversation, request: Request) -> bool:
+def _same_job(conversation: _Conversation, request: LoggedRequest) -> bool:
     last = conversation.last
     if request.instructions == last.instructions and request.tools == last.tools:
         return True

@@ -24,16 +24,17 @@ class Sent(NamedTuple):
 
 
 @dataclass(slots=True)
-class Request:
+class LoggedRequest:
     """One call. `conversation` is the log's own id for it, and `run` that of the turn, as in a telemetry trace.
 
     Where the service holds the history, a request has only its new messages, and `follows` an earlier `response_id`.
     """
 
-    name: str
     file: str
     format: str
     call: TraceCall
+    name: str | None = None
+    """Its place in the file, which names a conversation that has no id."""
     messages: list[Sent] = field(default_factory=list)
     reply: Sent | None = None
     instructions: str | None = None
@@ -53,13 +54,16 @@ class MessagePool:
 
     def __init__(self, text: bool) -> None:
         self.text = text
+        self._unheard = Counter[str]()
         self._messages: dict[int, tuple[Sent, ...]] = {}
         self._instructions: dict[str, str] = {}
         self._tools: dict[int, tuple[ToolSpec, ...]] = {}
 
-    def fill(self, request: Request, sent: Iterable[object], replies: Iterable[object], system: object = None) -> None:
+    def fill(
+        self, request: LoggedRequest, sent: Iterable[object], replies: Iterable[object], system: object = None
+    ) -> None:
         """Give `request` its messages and its reply, from items in any dialect."""
-        remarks = request.remarks if self.text else Counter[str]()
+        remarks = self.replay_remarks(request)
         messages = self._read(sent, remarks)
         request.instructions = self.instructions(system) if system else None
         if messages and messages[0].role == "system":
@@ -69,11 +73,13 @@ class MessagePool:
         request.messages = messages
         request.reply = next((one for one in self._read(replies, remarks) if one.role == "assistant"), None)
 
+    def replay_remarks(self, request: LoggedRequest) -> Counter[str]:
+        """Return where to count what bears only on a replay."""
+        return request.remarks if self.text else self._unheard
+
     def instructions(self, system: object) -> str | None:
         text = read_instructions(system)
-        if text is None:
-            return None
-        return self._instructions.setdefault(text, text)
+        return text and self._instructions.setdefault(text, text)
 
     def tools(self, listed: object) -> tuple[ToolSpec, ...]:
         if (key := _hash(listed)) not in self._tools:

@@ -6,7 +6,7 @@ from typing import Literal
 
 from cachebench.errors import InputError
 from cachebench.traces.model import TraceCall
-from cachebench.traces.requests import Request
+from cachebench.traces.requests import LoggedRequest
 from cachebench.traces.usage import fill_in, include_cache
 from cachebench_agent.conversation import ToolSpec
 
@@ -21,14 +21,14 @@ class Span:
     id: str | None
     parent: str | None
     kind: Kind = "other"
-    request: Request | None = None
+    request: LoggedRequest | None = None
     conversation: str | None = None
     agent: str | None = None
     instructions: str | None = None
     tools: tuple[ToolSpec, ...] = ()
 
 
-def requests_in(spans: Iterable[Span], file: str) -> Iterator[Request]:
+def requests_in(spans: Iterable[Span], file: str) -> Iterator[LoggedRequest]:
     by_id = {(span.run, span.id or number): span for number, span in enumerate(spans)}
     calls = [(span, span.request) for span in by_id.values() if span.request]
     if not calls:
@@ -68,14 +68,14 @@ def _ancestors(span: Span, by_id: dict[tuple[str | None, str | int], Span]) -> l
     return list(found.values())
 
 
-def _complete(request: Request, outer: Request) -> None:
+def _complete(request: LoggedRequest, outer: LoggedRequest) -> None:
     fill_in(request.call, outer.call)
     if not request.messages:
         request.messages, request.reply, request.instructions = outer.messages, outer.reply, outer.instructions
     request.tools, request.response_id = request.tools or outer.tools, request.response_id or outer.response_id
 
 
-def _inherit(request: Request, path: list[Span]) -> None:
+def _inherit(request: LoggedRequest, path: list[Span]) -> None:
     """`path` is a call's span and then its ancestors. What lies beyond a tool belongs to the agent that called it."""
     span = path[0]
     request.run = span.run

@@ -13,7 +13,7 @@ from cachebench.traces.dialects import CONTENT_KEYS, ROLE_KEYS
 from cachebench.traces.fields import Json, spellings
 
 MESSAGE_KEYS = ("messages", "history", "traj", "conversations", "conversation", "chat", "input", "contents", "items")
-CONVERSATION_KEYS = ("conversation_id", "conversation", "session_id", "thread_id", "chat_id", "trace_id")
+SESSION_KEYS = ("conversation_id", "conversation", "session_id", "thread_id", "chat_id")
 INPUT_COLUMNS = (
     *("input_tokens", "prompt_tokens", "total_input_tokens", "input_token_count", "prompt_token_count", "tokens_in"),
     *("uncached_input_tokens", "fresh_input_tokens"),
@@ -68,9 +68,13 @@ def _header(text: str, separator: str) -> tuple[int, list[str]] | None:
     for position, (_, cells) in enumerate(islice(_rows(text, separator), _ROWS_ABOVE_HEADER)):
         names = set(map(column_name, cells))
         has_messages = (names & set(ROLE_KEYS) and names & set(CONTENT_KEYS)) or names & {"prompt", *MESSAGE_KEYS[:3]}
-        if has_messages or names & set(spellings(INPUT_COLUMNS)) or names >= {"input", "output", "model"}:
+        if has_messages or has_usage_columns(names):
             return position, cells
     return None
+
+
+def has_usage_columns(names: set[str]) -> bool:
+    return not names.isdisjoint(spellings(INPUT_COLUMNS)) or names >= {"input", "output", "model"}
 
 
 def column_name(heading: str) -> str:

@@ -11,25 +11,17 @@ from enum import IntEnum
 from functools import cache
 from importlib import import_module
 from importlib.metadata import EntryPoint, entry_points
-from typing import NamedTuple
 
 from cachebench.errors import InputError
 from cachebench.traces.fields import Json
 from cachebench.traces.logs import Log
 from cachebench.traces.model import Trace
-from cachebench.traces.requests import Request
+from cachebench.traces.requests import LoggedRequest
 from cachebench.traces.snapshots import Snapshot
 
 ENTRY_POINT_GROUP = "cachebench.formats"
 
-
-class Copy(NamedTuple):
-    """A conversation whose calls another file may have at first hand, such as a fork. It is counted last."""
-
-    trace: Trace
-
-
-type Found = Trace | Copy | Request | Snapshot
+type Found = Trace | LoggedRequest | Snapshot
 
 
 class Rank(IntEnum):
@@ -43,7 +35,10 @@ class Rank(IntEnum):
 
 @dataclass(frozen=True)
 class Format:
-    """`recognises` is shown the first records of a file. The first format to accept one reads the whole file."""
+    """`recognises` is shown the first records of a file. The first format to accept one reads the whole file.
+
+    A trace without calls is left out, so `read` need not check for that.
+    """
 
     name: str
     recognises: Callable[[Json], bool]

@@ -31,8 +31,7 @@ def _read(log: Log) -> Iterator[Found]:
                 fill_in(calls[0], run)
             elif run.input:
                 builder.remarks["input tokens left out, being logged only as the sum of several calls"] += run.input
-        if builder.trace.calls:
-            yield builder.trace
+        yield builder.trace
 
 
 FORMAT = Format("agent-framework-dotnet", _recognises, _read)

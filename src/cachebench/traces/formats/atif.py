@@ -35,8 +35,7 @@ def _trajectory(record: Json, log: Log, *, subagent: bool) -> Iterator[Found]:
             )
     if record.get("continued_trajectory_ref"):
         builder.note("continuations in another file, which is read as a conversation of its own")
-    if builder.trace.calls:
-        yield builder.trace
+    yield builder.trace
     for inside in objects(record.get("subagent_trajectories")):
         yield from _trajectory(inside, log, subagent=True)
 

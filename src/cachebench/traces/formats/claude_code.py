@@ -14,7 +14,7 @@ from msgspec import Struct, field
 from cachebench.traces.builder import TraceBuilder, main_line
 from cachebench.traces.descriptions import ToolResults, project_of, texts_in, title_in
 from cachebench.traces.fields import Json, as_list, label, object_at, objects, time_from
-from cachebench.traces.formats import Copy, Format, Found, messages
+from cachebench.traces.formats import Format, Found, messages
 from cachebench.traces.logs import Log
 from cachebench.traces.model import Trace, TraceCall
 from cachebench_agent.wire.usage import read_usage
@@ -104,10 +104,9 @@ def _read(log: Log) -> Iterator[Found]:
     threads = _Threads(log)
     for line in log.records_as(_Line, None if log.text else threads.measure_result):
         threads.add(line)
-    for thread in (*threads.sessions, *threads.agents.values()):
-        if thread.calls:
-            yield thread.trace()
-    yield from (Copy(thread.trace()) for thread in threads.nested.values() if thread.calls)
+    for thread in threads.nested.values():
+        thread.builder.trace.is_copy = True  # The sub-agent's own file, if there is one, has more than these lines.
+    yield from (thread.trace() for thread in (*threads.sessions, *threads.agents.values(), *threads.nested.values()))
 
 
 class _Thread:
@@ -141,7 +140,7 @@ class _Thread:
         elif line.subtype == "microcompact_boundary":
             self._results_cleared = True
         elif trace.title is None and line.type == "user" and not line.is_meta and not line.is_compact_summary:
-            trace.title = next(filter(None, map(title_in, texts_in(content))), None)
+            trace.title = title_in(texts_in(content))
         if line.cwd and trace.project is None:
             trace.project = project_of(line.cwd)
         for block in content if isinstance(content, list) else ():

@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from cachebench.traces.descriptions import ToolResults, project_of, texts_in, title_in
 from cachebench.traces.dialects import is_message, read_instructions, read_tools
 from cachebench.traces.fields import Json, first, label, object_at, time_of, token_count
-from cachebench.traces.formats import Copy, Format, Found
+from cachebench.traces.formats import Format, Found
 from cachebench.traces.logs import Log
-from cachebench.traces.model import ToolResult, TraceCall
+from cachebench.traces.model import ToolResult, Trace, TraceCall
 from cachebench_agent.conversation import Usage
 from cachebench_agent.wire.usage import read_usage
 
@@ -26,18 +26,14 @@ def _recognises(record: Json) -> bool:
 def _read(log: Log) -> Iterator[Found]:
     rollout = _Rollout(log)
     for line in log.records():
-        if (
-            line.get("type") == "session_meta"
-            and rollout.has_replies
-            and not rollout.is_own(object_at(line, "payload"))
-        ):
-            yield from rollout.finished()
+        if rollout.ends_before(line):
+            yield rollout.finished()
             rollout = _Rollout(log)
         rollout.add(line)
-    yield from rollout.finished()
+    yield rollout.finished()
 
 
-class _Reply:
+class _Response:
     """The items that one call produced. `call` is None until its usage is logged."""
 
     def __init__(self, time: float | None, model: str | None, results: tuple[ToolResult, ...]) -> None:
@@ -50,25 +46,25 @@ class _Reply:
 class _Rollout:
     def __init__(self, log: Log) -> None:
         self.builder = log.builder()
-        self.has_replies = False
         self._sessions: list[str | None] = []
         self._origin: str | None = None
-        self._is_fork = False
         self._model: str | None = None
         self._seller: str | None = None
         self._tier: object = None
         self._tool_results = ToolResults()
         self._unmatched: tuple[str, TraceCall] | None = None
         """The last call, with the kind of line that it came from, until the other kind has repeated it."""
-        self._reply: _Reply | None = None
-        self._replies: list[_Reply] = []
+        self._reply: _Response | None = None
+        self._replies: list[_Response] = []
         self._early_call: TraceCall | None = None
         self._last_info: tuple[object, ...] = ()
         self._total_input: int | None = None
         self._turn_starts: list[int] = []
 
-    def is_own(self, meta: Json) -> bool:
-        return label(meta.get("id")) in self._sessions
+    def ends_before(self, line: Json) -> bool:
+        """Files may have been joined, so a new session's header after some replies starts another conversation."""
+        is_header = line.get("type") == "session_meta" and bool(self._replies)
+        return is_header and label(object_at(line, "payload").get("id")) not in self._sessions
 
     def add(self, line: Json) -> None:
         kind, payload = line.get("type"), object_at(line, "payload")
@@ -90,7 +86,7 @@ class _Rollout:
         elif kind == "session_meta":
             self._meta(payload)
 
-    def finished(self) -> Iterator[Found]:
+    def finished(self) -> Trace:
         trace = self.builder.trace
         if trace.calls:
             unbilled = sum(reply.call is None for reply in self._replies)
@@ -101,8 +97,7 @@ class _Rollout:
         for reply in self._replies:
             if reply.call is not None:
                 reply.call.reply, reply.call.results = reply.place, reply.results
-        if trace.calls:
-            yield Copy(trace) if self._is_fork else trace
+        return trace
 
     def _meta(self, meta: Json) -> None:
         trace, session, parent = self.builder.trace, label(meta.get("id")), label(meta.get("forked_from_id"))
@@ -115,7 +110,7 @@ class _Rollout:
             self._sessions.append(session)
             # A fork has its ancestors' headers after its own, so the last one leads to the session that began it all.
             self._origin = parent or session
-            self._is_fork = self._is_fork or parent is not None or len(self._sessions) > 1
+            trace.is_copy |= parent is not None or len(self._sessions) > 1
 
     def _item(self, line: Json, item: Json) -> None:
         kind, builder = label(item.get("type")) or "", self.builder
@@ -129,14 +124,13 @@ class _Rollout:
             role, content = item.get("role") or "user", item.get("content")
             self._reply = self._early_call = None
             if role == "user" and builder.trace.title is None:
-                builder.trace.title = next(filter(None, map(title_in, texts_in(content))), None)
+                builder.trace.title = title_in(texts_in(content))
             self._add({"role": role, "content": content})
         elif kind in ("message", "reasoning") or kind.endswith("_call"):
             if self._reply is None or self._reply.answered:
-                self._reply = _Reply(time_of(line, builder.remarks), self._model, self._tool_results.take())
+                self._reply = _Response(time_of(line, builder.remarks), self._model, self._tool_results.take())
                 self._reply.call, self._early_call = self._early_call, None
                 self._replies.append(self._reply)
-                self.has_replies = True
             if "call_id" in item:
                 self._tool_results.asked(item["call_id"], item.get("name") or kind, first(item, "arguments", "input"))
             self._reply.place = self._add(item, self._reply.place)

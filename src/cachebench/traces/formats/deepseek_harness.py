@@ -42,8 +42,7 @@ def _read(log: Log) -> Iterator[Found]:
             builder.add({"role": "assistant", **message}, call)
         elif kind in _MESSAGES:
             builder.add({"role": "user", **(object_at(data, "message") or data)})
-    if trace.calls:
-        yield trace
+    yield trace
 
 
 FORMAT = Format("deepseek-harness", _recognises, _read)

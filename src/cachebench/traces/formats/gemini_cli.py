@@ -27,8 +27,7 @@ def _read(log: Log) -> Iterator[Found]:
         chats[session].add(record)
     for chat in chats.values():
         chat.play()
-        if chat.builder.trace.calls:
-            yield chat.builder.trace
+        yield chat.builder.trace
 
 
 class _Chat:

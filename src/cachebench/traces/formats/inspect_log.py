@@ -44,8 +44,7 @@ def _read(log: Log) -> Iterator[Found]:
                 usage = read_usage(object_at(event, "output").get("usage"))
                 call = TraceCall(time_of(event, builder.remarks), model, usage)
             builder.add(message, call)
-        if replies:
-            yield builder.trace
+        yield builder.trace
 
 
 FORMAT = Format("inspect", _recognises, _read)

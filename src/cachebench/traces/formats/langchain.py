@@ -1,21 +1,14 @@
 """LangChain's and LangGraph's messages, from `messages_to_dict`, `model_dump` or `dumps`."""
 
-from collections.abc import Iterator
-
 from cachebench.traces.dialects import is_message, unwrapped
 from cachebench.traces.fields import Json, first, holds, object_at
-from cachebench.traces.formats import Format, Found, Rank
+from cachebench.traces.formats import Format, Rank
 from cachebench.traces.layouts import conversations_in
-from cachebench.traces.logs import Log
 
 
 def _is_own(item: Json) -> bool:
     is_named = "lc" in item or (item.get("type") in ("human", "ai") and "role" not in item)
     return (is_named or "response_metadata" in item) and is_message(item)
-
-
-def _read(log: Log) -> Iterator[Found]:
-    return conversations_in(log, _plain)
 
 
 def _plain(item: Json) -> list[Json] | None:
@@ -36,4 +29,6 @@ def _plain(item: Json) -> list[Json] | None:
     ]
 
 
-FORMAT = Format("langchain", lambda record: holds(record, _is_own), _read, Rank.OWN_MESSAGES)
+FORMAT = Format(
+    "langchain", lambda record: holds(record, _is_own), lambda log: conversations_in(log, _plain), Rank.OWN_MESSAGES
+)

@@ -10,7 +10,7 @@ from cachebench.traces.formats import Format, Found
 from cachebench.traces.layouts import replies_in
 from cachebench.traces.logs import Log
 from cachebench.traces.model import TraceCall
-from cachebench.traces.requests import Request
+from cachebench.traces.requests import LoggedRequest
 from cachebench.traces.span_trees import Kind, Span, requests_in
 from cachebench_agent.conversation import Usage
 
@@ -61,7 +61,7 @@ def _span(observation: Json, session: object, log: Log) -> Span:
     replies = [one for one in objects(output) if is_message(one)] or replies_in(object_at(output))
     if output and not replies:
         replies = [{"role": "assistant", "content": output}]
-    span.request = Request(log.file, log.file, log.format, call, remarks=remarks)
+    span.request = LoggedRequest(log.file, log.format, call, remarks=remarks)
     span.request.response_id = label(attributes.get("gen_ai.response.id"))
     span.request.tools = log.pool.tools(body.get("tools") or schemas)
     log.pool.fill(span.request, sent, replies, first(body, "system", "instructions"))

@@ -36,8 +36,7 @@ def _read(log: Log) -> Iterator[Found]:
                 if call.input:
                     builder.bill(call)  # A reply that could not be parsed is logged only with the complaint about it.
                 builder.add(message)
-        if builder.trace.calls:
-            yield builder.trace
+        yield builder.trace
 
 
 FORMAT = Format("mini-swe-agent", _recognises, _read)

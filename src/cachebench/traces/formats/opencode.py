@@ -43,8 +43,7 @@ def _session(session: Json, messages: list[Json], log: Log) -> Iterator[Found]:
             _reply(info, parts, builder, reverted)
         elif not reverted and (content := _content(parts)):
             builder.add({"role": "user", "content": content})
-    if builder.trace.calls:
-        yield builder.trace
+    yield builder.trace
 
 
 def _reply(info: Json, parts: list[Json], builder: TraceBuilder, reverted: bool) -> None:

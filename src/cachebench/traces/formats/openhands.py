@@ -58,8 +58,7 @@ def _conversation(events: list[Json], holder: Json, log: Log) -> Iterator[Found]
         elif not response:
             _other(event, builder)
     _add_usage(builder.trace.calls, usages, responses, builder)
-    if builder.trace.calls:
-        yield builder.trace
+    yield builder.trace
 
 
 def _other(event: Json, builder: TraceBuilder) -> None:

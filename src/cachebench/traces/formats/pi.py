@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from cachebench.traces.builder import TraceBuilder, main_line
 from cachebench.traces.descriptions import project_of
 from cachebench.traces.fields import Json, first, label, object_at, time_of
-from cachebench.traces.formats import Copy, Format, Found
+from cachebench.traces.formats import Format, Found
 from cachebench.traces.logs import Log
 from cachebench.traces.model import TraceCall
 from cachebench.traces.usage import usage_from_parts
@@ -28,9 +28,9 @@ def _read(log: Log) -> Iterator[Found]:
         header = entries[0] if entries[0].get("type") == "session" else {}
         builder = log.builder(header.get("id"))
         builder.trace.project = project_of(header.get("cwd"))
+        builder.trace.is_copy = bool(first(header, "parentSession", "branchedFrom"))
         _play(entries, builder)
-        if builder.trace.calls:
-            yield Copy(builder.trace) if first(header, "parentSession", "branchedFrom") else builder.trace
+        yield builder.trace
 
 
 def _play(entries: list[Json], builder: TraceBuilder) -> None:

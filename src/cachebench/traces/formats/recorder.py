@@ -11,7 +11,7 @@ from cachebench.traces.dialects import joined, read_tools
 from cachebench.traces.fields import Json, as_list, clean, label, object_at, objects, time_of, token_count
 from cachebench.traces.formats import Format, Found
 from cachebench.traces.logs import Log
-from cachebench.traces.model import Compaction, TraceCall
+from cachebench.traces.model import LoggedCut, TraceCall
 from cachebench.traces.prompt_history import PromptHistory
 from cachebench.traces.requests import Sent
 from cachebench.traces.usage import include_cache
@@ -35,7 +35,7 @@ class _Said:
     next_call: int | None = 0
 
 
-class _Conversation:
+class _Recorded:
     def __init__(self, builder: TraceBuilder) -> None:
         self.builder, self.history = builder, PromptHistory(builder)
         self.said = _Said()
@@ -47,9 +47,9 @@ class _Conversation:
 class _Reader:
     def __init__(self, log: Log) -> None:
         self.log = log
-        self.conversations: list[_Conversation] = []
-        self._known = Threads[_Conversation]()
-        self._threads: dict[str | None, tuple[Thread[_Conversation], _Said]] = {}
+        self.conversations: list[_Recorded] = []
+        self._known = Threads[_Recorded]()
+        self._threads: dict[str | None, tuple[Thread[_Recorded], _Said]] = {}
 
     def read(self, line: Json) -> None:
         """Read a line of format 2, whose lists are given as changes to those of its thread's last line."""
@@ -73,7 +73,7 @@ class _Reader:
 
         call = _call(line, builder)
         if cut := object_at(line, "compaction"):
-            call.compaction = Compaction(*(token_count(cut.get(name)) or 0 for name in Compaction._fields))
+            call.compaction = LoggedCut(*(token_count(cut.get(name)) or 0 for name in LoggedCut._fields))
         if call.compaction != (builder.trace.calls[-1].compaction if builder.trace.calls else None):
             call.prefix_changed = True
             if call.compaction:
@@ -113,22 +113,22 @@ class _Reader:
 
     def _conversation_of(
         self, line: Json, prompt: list[Sent], instructions: str | None, *, by_id: bool
-    ) -> Thread[_Conversation]:
+    ) -> Thread[_Recorded]:
         """A conversation goes on in a new thread after a restart, in another process, or once its host compacts it."""
         name = label(line.get("conversation"))
         named = self._known.under(name)
         if by_id and named:
             return named[0]
-        messages = [sent.message for sent in prompt if sent.message]
+        messages = [sent.message for sent in prompt]
         found = self._known.continued_by(name, messages, [sent.key for sent in prompt])
         found = found or next((one for one in named if one.state.said.instructions == instructions), None)
         if found is None:
             own_name = f"{name} {label(line.get('thread'))}" if named else name or label(line.get("thread"))
-            found = Thread(_Conversation(self.log.builder(own_name, subagent=line.get("subagent") is True)))
+            found = Thread(_Recorded(self.log.builder(own_name, subagent=line.get("subagent") is True)))
             self.conversations.append(found.state)
         return found
 
-    def _add(self, line: Json, thread: Thread[_Conversation], said: _Said, call: TraceCall, prompt: list[Sent]) -> None:
+    def _add(self, line: Json, thread: Thread[_Recorded], said: _Said, call: TraceCall, prompt: list[Sent]) -> None:
         conversation, reply = thread.state, _messages(line.get("reply"))
         if left_out := sum(map(_attachments, chain(*(objects(line.get(key)) for key in _MESSAGE_LISTS)))):
             conversation.builder.remarks["images and files left out, since they are not recorded"] += left_out
@@ -136,11 +136,8 @@ class _Reader:
         conversation.history.add(call, prompt, next((one for one in reply if one.role == "assistant"), None))
         said.messages, conversation.said = prompt + reply, said
         self._known.remove(thread)
-        thread.advance(
-            label(line.get("conversation")),
-            [sent.key for sent in said.messages],
-            [sent.message for sent in reply if sent.message],
-        )
+        keys = [sent.key for sent in said.messages]
+        thread.advance(label(line.get("conversation")), keys, [sent.message for sent in reply])
         self._known.add(thread)
 
 
@@ -219,9 +216,8 @@ def _messages(listed: object) -> list[Sent]:
         )
         role, text, answers = (clean(item.get(name) or "") for name in ("role", "text", "answers_call"))
         message = Message(role or "user", text, calls, answers, failed=item.get("failed") is True)
-        if role == "assistant" and read and (last := read[-1].message) and last.role == role:
-            message = joined(last, message)
-            read.pop()
+        if role == "assistant" and read and read[-1].role == role:
+            message = joined(read.pop().message, message)
         key = hash((message, repr(item.get("attachments"))))
         read.append(Sent(key, message.role, len(message.rendered()), message))
     return read

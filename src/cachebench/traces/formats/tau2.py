@@ -35,8 +35,7 @@ def _read(log: Log) -> Iterator[Found]:
                     builder.note("uses of the user's own tools left out, which the agent never saw", role == "user")
                 else:
                     builder.add(message | {"tool_call_id": message.get("id")})
-            if builder.trace.calls:
-                yield builder.trace
+            yield builder.trace
 
 
 FORMAT = Format("tau2", _recognises, _read)

@@ -5,12 +5,12 @@ from itertools import pairwise
 from typing import Any
 
 from cachebench.errors import InputError
-from cachebench.traces.columns import Column, flags, times, token_counts
+from cachebench.traces.columns import TableColumn, flags, times, token_counts
 from cachebench.traces.fields import TIME_KEYS, Json, first, objects, spellings
 from cachebench.traces.formats import Format, Found, Rank
 from cachebench.traces.logs import Log
 from cachebench.traces.model import Trace, TraceCall
-from cachebench.traces.tables import CONVERSATION_KEYS, INPUT_COLUMNS, column_name
+from cachebench.traces.tables import INPUT_COLUMNS, SESSION_KEYS, column_name, has_usage_columns
 from cachebench.traces.usage import cache_tokens
 from cachebench_agent.conversation import Usage
 from cachebench_agent.wire.usage import read_usage
@@ -18,7 +18,7 @@ from cachebench_agent.wire.usage import read_usage
 # Under Anthropic's and Bedrock's names for the cache, `input_tokens` leaves the cache out.
 _APART = ("cache_read_input_tokens", "cache_creation_input_tokens", "cache_write_input_tokens")
 _COLUMNS = {
-    "conversation": (*CONVERSATION_KEYS[:-1], "session", "thread", "conv_id", "trace_id"),
+    "conversation": (*SESSION_KEYS, "session", "thread", "conv_id", "trace_id"),
     "time": (*TIME_KEYS, "date_time", "started_at", "date"),
     "model": ("model", "model_name", "model_id", "model_version", "deployment"),
     "seller": ("provider", "provider_name", "custom_llm_provider"),
@@ -51,8 +51,7 @@ _TOTALS = ("total", "totals", "sum", "grand_total", "subtotal")
 
 
 def _recognises(record: Json) -> bool:
-    names = {column_name(key) for key in record}
-    if names & set(spellings(INPUT_COLUMNS)) or names >= {"input", "output", "model"}:
+    if has_usage_columns(set(map(column_name, record))):
         return not any(objects(value) for value in record.values())
     return "model" in record and read_usage(first(record, "usage", "usage_metadata")).input is not None
 
@@ -61,9 +60,9 @@ def _read(log: Log) -> Iterator[Found]:
     places, columns = _columns(log)
     names = _names(columns, log)
 
-    def column(field: str) -> Column:
+    def column(field: str) -> TableColumn:
         name = names.get(field, field)
-        return Column(log.file, name, columns.get(name, [None] * len(places)), places)
+        return TableColumn(log.file, name, columns.get(name, [None] * len(places)), places)
 
     if "calls" in names:
         _refuse_sums(column("calls"))
@@ -120,9 +119,8 @@ def _read(log: Log) -> Iterator[Found]:
     for trace in traces.values():
         if "conversation" not in names:
             trace.remarks[_NO_CONVERSATIONS] = len(trace.calls)
-        if trace.calls:
-            trace.calls, trace.has_text = _in_order(trace.calls), False
-            yield trace
+        trace.calls, trace.has_text = _in_order(trace.calls), False
+        yield trace
 
 
 def _columns(log: Log) -> tuple[list[str], dict[str, list[Any]]]:
@@ -168,7 +166,7 @@ def _names(columns: dict[str, list[Any]], log: Log) -> dict[str, str]:
     return names
 
 
-def _refuse_sums(calls: Column) -> None:
+def _refuse_sums(calls: TableColumn) -> None:
     """A provider's daily export has the same columns. As one call, a day would get long-context prices."""
     for index, count in enumerate(token_counts([calls])[0]):
         if count and count > 1:
@@ -188,7 +186,7 @@ def _check(call: TraceCall, names: dict[str, str], place: str) -> None:
 def _in_order(calls: Sequence[TraceCall]) -> list[TraceCall]:
     """Sort by time. Calls of the same second keep their order, which is reversed in a table with the newest first."""
     moments = [call.time for call in calls if call.time is not None]
-    if len(moments) < len(calls):
+    if not moments or len(moments) < len(calls):
         return list(calls)
     newest_first = moments[0] > moments[-1] and all(one >= other for one, other in pairwise(moments))
     return sorted(reversed(calls) if newest_first else calls, key=lambda call: call.time or 0)

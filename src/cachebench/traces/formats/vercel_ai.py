@@ -1,11 +1,10 @@
 """The Vercel AI SDK's UI messages. One assistant message holds a whole tool loop, with a `step-start` for each call."""
 
-from collections.abc import Iterator
-
 from cachebench.traces.fields import Json, first, holds, object_at, objects
-from cachebench.traces.formats import Format, Found, Rank
+from cachebench.traces.formats import Format, Rank
 from cachebench.traces.layouts import conversations_in
-from cachebench.traces.logs import Log
+
+_RESULT_KEYS = ("output", "result", "errorText")
 
 
 def _is_own(item: Json) -> bool:
@@ -13,10 +12,6 @@ def _is_own(item: Json) -> bool:
         bool(objects(item.get("toolInvocations")))
         or any(part.get("type") == "step-start" or _tool_of(part) for part in objects(item.get("parts")))
     )
-
-
-def _read(log: Log) -> Iterator[Found]:
-    return conversations_in(log, _plain)
 
 
 def _plain(item: Json) -> list[Json] | None:
@@ -40,18 +35,12 @@ def _step(parts: list[Json], beside: Json) -> list[Json]:
     tools = list(filter(None, map(_tool_of, parts)))
     reply = {key: beside.get(key) for key in ("usage", "model", "createdAt")}
     reply |= {"role": "assistant", "content": [part for part in parts if not _tool_of(part)], "tool_calls": tools}
-    answered = [tool for tool in tools if tool.keys() & {"output", "result", "errorText"}]
-    return [
-        reply,
-        *(
-            {
-                "role": "tool",
-                "tool_call_id": tool["toolCallId"],
-                "content": first(tool, "output", "result", "errorText"),
-            }
-            for tool in answered
-        ),
+    results = [
+        {"role": "tool", "tool_call_id": tool["toolCallId"], "content": first(tool, *_RESULT_KEYS)}
+        for tool in tools
+        if not tool.keys().isdisjoint(_RESULT_KEYS)
     ]
+    return [reply, *results]
 
 
 def _tool_of(part: Json) -> Json | None:
@@ -61,4 +50,6 @@ def _tool_of(part: Json) -> Json | None:
     return {"toolName": str(part.get("type")).removeprefix("tool-"), **tool}
 
 
-FORMAT = Format("vercel-ai", lambda record: holds(record, _is_own), _read, Rank.OWN_MESSAGES)
+FORMAT = Format(
+    "vercel-ai", lambda record: holds(record, _is_own), lambda log: conversations_in(log, _plain), Rank.OWN_MESSAGES
+)

@@ -4,11 +4,11 @@ Their attributes follow the GenAI conventions, as Agent Framework's do, or OpenI
 """
 
 from collections.abc import Iterator
-from typing import Any
 
 from cachebench.traces.fields import Json, Keys, first, label, object_at, objects, seconds
 from cachebench.traces.formats import Format, Found
 from cachebench.traces.formats.opentelemetry import genai, openinference
+from cachebench.traces.formats.opentelemetry.attributes import dotted
 from cachebench.traces.logs import Log
 from cachebench.traces.span_trees import Span, requests_in
 
@@ -61,12 +61,12 @@ def _span(facts: Json, log: Log) -> Span:
         link = object_at(facts, "parent_context") or next(iter(objects(facts.get("references"))), {})
         parent = parent or first(link, "span_id", "spanID")
     span = Span(label(facts.get("run")), label(facts["id"]), label(parent))
-    attributes = _attributes(facts["attributes"])
+    attributes = dotted(facts["attributes"])
     if "openinference.span.kind" in attributes:
         openinference.describe(span, attributes, log)
     else:
         events = objects(facts["events"]) if "events" in facts else ()
-        named = [(label(first(one, "name", "event_name")), _attributes(one.get("attributes"))) for one in events]
+        named = [(label(first(one, "name", "event_name")), dotted(one.get("attributes"))) for one in events]
         genai.describe(span, attributes, named, log)
     if request := span.request:
         request.call.time = _start(facts)
@@ -86,30 +86,6 @@ def _start(facts: Json) -> float | None:
     start = facts.get("start")
     # JavaScript's SDK writes seconds and nanoseconds.
     return seconds(start[0] if isinstance(start, list) and start else start)
-
-
-def _attributes(given: object) -> Json:
-    """Return attributes under dotted names, from OTLP's list of typed values or from an object, flat or nested."""
-    if isinstance(given, list):
-        return {str(one.get("key")): _value(one.get("value")) for one in given if isinstance(one, dict)}
-    flat: Json = {}
-    for key, value in object_at(given).items():
-        if isinstance(value, dict):
-            flat |= {f"{key}.{name}": one for name, one in _attributes(value).items()}
-        flat[key] = value
-    return flat
-
-
-def _value(typed: object) -> Any:
-    """OTLP wraps each value in an object with one key, which names its type."""
-    if not isinstance(typed, dict):
-        return typed
-    for kind, value in typed.items():
-        if not isinstance(value, dict):
-            return value
-        values = objects(value.get("values"))
-        return list(map(_value, values)) if kind.startswith("array") else _attributes(values)
-    return None
 
 
 FORMAT = Format("opentelemetry", _recognises, _read)

@@ -3,10 +3,10 @@
 from collections import Counter
 
 from cachebench.traces.fields import Json, Keys, label, object_at, objects, parsed, token_count
-from cachebench.traces.formats.opentelemetry.indexed import listed
+from cachebench.traces.formats.opentelemetry.attributes import listed
 from cachebench.traces.logs import Log
 from cachebench.traces.model import TraceCall
-from cachebench.traces.requests import Request
+from cachebench.traces.requests import LoggedRequest
 from cachebench.traces.span_trees import Kind, Span
 from cachebench_agent.conversation import InnerCall, Usage
 from cachebench_agent.wire.usage import read_usage
@@ -72,9 +72,9 @@ def describe(span: Span, attributes: Json, events: list[Event], log: Log) -> Non
         span.tools = log.pool.tools(facts.get("tools") or listed(attributes, "llm.request.functions"))
     if span.kind == "model":
         call = TraceCall(None, label(facts.get("model")), _usage(facts), label(facts.get("seller")))
-        span.request = Request(log.file, log.file, "otel-genai", call, response_id=label(facts.get("response")))
+        span.request = LoggedRequest(log.file, "otel-genai", call, response_id=label(facts.get("response")))
         if events or system or "sent" in facts or "replies" in facts or "indexed" in facts:
-            remarks = span.request.remarks if log.text else Counter()
+            remarks = log.pool.replay_remarks(span.request)
             log.pool.fill(span.request, *_messages(facts, attributes, events, remarks), system)
 
 

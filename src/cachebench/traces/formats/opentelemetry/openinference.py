@@ -1,10 +1,10 @@
 """The OpenInference conventions, which Arize Phoenix uses."""
 
 from cachebench.traces.fields import Json, first, label, object_at, objects, parsed, token_count
-from cachebench.traces.formats.opentelemetry.indexed import listed
+from cachebench.traces.formats.opentelemetry.attributes import listed
 from cachebench.traces.logs import Log
 from cachebench.traces.model import TraceCall
-from cachebench.traces.requests import Request
+from cachebench.traces.requests import LoggedRequest
 from cachebench.traces.span_trees import Kind, Span
 from cachebench_agent.conversation import Usage
 
@@ -23,7 +23,7 @@ def describe(span: Span, attributes: Json, log: Log) -> None:
     model, seller = label(attributes.get("llm.model_name")), label(attributes.get("llm.provider"))
     call = TraceCall(None, model, Usage(prompt, cached, written, output=output), seller)
     tools = log.pool.tools([parsed(tool.get("tool.json_schema")) for tool in listed(attributes, "llm.tools")])
-    span.request = Request(log.file, log.file, "openinference", call, tools=tools)
+    span.request = LoggedRequest(log.file, "openinference", call, tools=tools)
     settings = object_at(parsed(attributes.get("llm.invocation_parameters")))
     span.request.follows = label(settings.get("previous_response_id"))
     span.request.response_id = label(object_at(parsed(attributes.get("output.value"))).get("id"))
