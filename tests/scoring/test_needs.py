@@ -95,7 +95,7 @@ def test_the_verdict_says_when_refetching_would_change_it(later_turns, changes):
     replay([*twice_asked()[:-2], *later], plugins("without_results"))
     verdict = cachebench.read_results("results", min_correctness=0).to_dict()["cells"][0]["verdict"]
     assert verdict["strategy"] == plugins("without_results")
-    assert "Fetching again what it lost" in verdict["text"]
+    assert "Fetching lost content again" in verdict["text"]
     assert ("would change the verdict" in verdict["text"]) is changes
 
 

@@ -57,20 +57,20 @@ def token_scale_advice(report: CellReport) -> str | None:
 
 
 def _on_memory(report: CellReport, row: Row) -> Iterator[str]:
-    mean = row.mean
+    mean, name = row.mean, row.strategy
     already_said = row is report.decision.winner and Doubt.MAY_BE_BELOW_BAR in report.decision.doubts
     if row.eligible and not already_said and not all(report.passes(row).values()):
-        yield "It remembers enough on average, but not in every conversation."
+        yield f"{name} remembers enough on average, but not in every conversation."
     if mean.facts_pct is not None and mean.facts_pct < _MOST_KEPT_PCT:
-        yield "It forgets much of what it was told: --min-correctness sets how much is acceptable."
+        yield f"{name} forgets much of what it was told: --min-correctness sets how much is acceptable."
     if mean.passages_pct is not None and mean.passages_pct < _MOST_KEPT_PCT:
-        yield "It loses much of the text that the agent later used: --min-passages-pct sets how much is acceptable."
+        yield f"{name} loses much text that the agent later used: --min-passages-pct sets how much is acceptable."
 
 
 def _on_refetching(report: CellReport, row: Row) -> Iterator[str]:
     if not (extra := row.mean.refetch_usd):
         return
-    estimate = f"Fetching again what it lost would add about {dollars(extra)} a conversation, which is not in its bill"
+    estimate = f"Fetching lost content again would add about {dollars(extra)} a conversation to {row.strategy}'s bill"
     other = report.decision.winner_with_refetches if row is report.decision.winner else None
     if other is not None:
         totals = f"{dollars(other.cost + (other.mean.refetch_usd or 0))} against {dollars(row.cost + extra)}"

@@ -75,7 +75,7 @@ def verdict_of(report: CellReport) -> Verdict:
     decision = report.decision
     winner = None if decision.obstacle else decision.winner
     portable = choice_outside_framework(report) if winner and is_outside_framework(report.cell) else None
-    on_winner = [*_elsewhere(report, winner), *_evidence(report, winner), *caveats_of(report, winner)] if winner else []
+    on_winner = [*_evidence(report, winner), *_elsewhere(report, winner), *caveats_of(report, winner)] if winner else []
     return Verdict(
         first=next((finding["text"] for finding in report.cell.origin.findings), ""),
         action=_action(report),
@@ -242,7 +242,7 @@ def _evidence(report: CellReport, winner: Row) -> Iterator[str]:
         other = decision.without_summaries
         yield f"Without such summaries, {f'the best choice is {name_of(other)}' if other else 'nothing qualifies'}."
     if Doubt.MISLEADS in doubts:
-        yield "It leads because nothing that qualifies without misleading keeps as many steps."
+        yield f"{winner.strategy} leads because nothing that qualifies without misleading keeps as many steps."
     if decision.safe_choice:
         yield f"The cheapest choice that safely remembers enough is {name_of(decision.safe_choice)}."
 
