@@ -1,6 +1,7 @@
 """Logs as they lie on a disk or in a bucket: compressed, rotated, linked, and many."""
 
 import bz2
+import gc
 import gzip
 import lzma
 import sqlite3
@@ -12,6 +13,7 @@ from pathlib import Path
 import fsspec
 import pytest
 
+import cachebench
 from cachebench.errors import InputError
 from tests.traces.layouts import lines
 from tests.traces.logs import LOGS, calls_of, claude_lines
@@ -87,6 +89,12 @@ def test_a_database_is_refused_with_the_way_to_record():
         database.execute("CREATE TABLE agent_messages (session_id, message_data)")
     with pytest.raises(InputError, match=r"session\.db is a SQLite database.*cachebench proxy --record"):
         read_paths("session.db")
+
+
+def test_an_audit_turns_the_garbage_collector_on_again_after_a_refusal():
+    with pytest.raises(InputError):
+        cachebench.audit("missing.jsonl")
+    assert gc.isenabled()
 
 
 ON_ALL_CORES = """

@@ -35,6 +35,7 @@ class Timestamp(ContextProvider):
 
 
 AGENTS = {"clean": [], "retrieval": [Retrieval("articles")], "timestamp": [Timestamp("clock")]}
+RECORDINGS = {}
 
 
 @pytest.fixture
@@ -63,9 +64,23 @@ def record(serve):
     return run
 
 
+@pytest.fixture
+def recording(record):
+    """Like `record`, for the agent as it is. Each kind runs only once, since every run writes the same calls."""
+
+    def saved(kind, log):
+        if kind not in RECORDINGS:
+            RECORDINGS[kind] = record(kind, log), Path(log).read_bytes()
+        usd, content = RECORDINGS[kind]
+        Path(log).write_bytes(content)
+        return usd
+
+    return saved
+
+
 @pytest.mark.parametrize("kind", AGENTS)
-def test_the_shipped_agent_is_billed_what_was_forecast_and_an_audit_shows_the_change(record, kind):
-    before = record(kind, "before.jsonl")
+def test_the_shipped_agent_is_billed_what_was_forecast_and_an_audit_shows_the_change(record, recording, kind):
+    before = recording(kind, "before.jsonl")
     # In a window that it outgrows, the agent must compact, so there is code to ship even where that costs more.
     results = trace("before.jsonl", strategies="digest", context_window=BUDGET, min_correctness=0)
     rows, shipped = rows_of(results), {}
@@ -93,8 +108,8 @@ def prompts_sent(monkeypatch):
 
 
 @pytest.mark.parametrize("kind", ["retrieval", "timestamp"])
-def test_a_row_sends_the_same_prompts_with_and_without_the_agent(record, prompts_sent, kind):
-    record(kind, "log.jsonl")
+def test_a_row_sends_the_same_prompts_with_and_without_the_agent(recording, prompts_sent, kind):
+    recording(kind, "log.jsonl")
     # Only an agent can stream, so streaming brings it back.
     direct, with_agent = (
         prompts_sent("log.jsonl", strategies="digest", budget=BUDGET, stream=on) for on in (False, True)
@@ -125,8 +140,8 @@ def test_each_call_is_replayed_with_the_hosts_own_edits(prompts_sent, stream):
     assert [list(prompt[1:]) for prompt in prompts] == 2 * recorded
 
 
-def test_a_mistake_comes_before_any_strategy_and_is_no_strategys_cut(record):
-    record("timestamp", "log.jsonl")
+def test_a_mistake_comes_before_any_strategy_and_is_no_strategys_cut(recording):
+    recording("timestamp", "log.jsonl")
     results = trace("log.jsonl", strategies="truncation", context_window=200_000)
     (finding,) = [one for one in cachebench.audit("log.jsonl").findings if one.mistake]
     assert results.tables[0].verdict.startswith(str(finding))

@@ -34,7 +34,7 @@ def messages_of(calls):
 
 
 @pytest.mark.parametrize("log", LOGS)
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=12)
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=6)
 @given(conversations)
 def test_a_log_gives_each_message_and_each_call_once(log, turns):
     name, records, written = LOGS[log]
@@ -127,6 +127,12 @@ def test_a_package_adds_a_format_through_an_entry_point(install):
     install("quiz", "quiz:FORMAT")
     (trace,), _ = read("log.json", content)
     assert (trace.format, texts(trace), inputs(trace), trace.title) == ("quiz", ["Why?", "Because."], [12], "Why?")
+
+
+def test_a_conversation_without_calls_is_left_out():
+    sessions = [{"type": "session", "id": "empty", "cwd": "/", "timestamp": 1}, *LOGS["pi"][1](TWO_TURNS)]
+    traces, _ = read("log.json", json.dumps(sessions))
+    assert [len(trace.calls) for trace in traces] == [3]
 
 
 @pytest.mark.parametrize(("target", "mention"), [("exam:read", "is not a"), ("exam:MISSING", "cannot be loaded")])

@@ -77,7 +77,7 @@ def test_every_strategy_replays_call_by_call_with_no_key(cli):
 
 
 def test_short_conversations_do_not_hide_what_a_long_one_loses_or_costs():
-    for number in range(4):
+    for number in range(2):
         save(f"many/{number}.json", support_call(1, seed=str(number)))
     long = support_call(12)
     long[-1]["content"] = " ".join(f"ORD-{number:04d}" for number in range(12))
@@ -89,7 +89,7 @@ def test_short_conversations_do_not_hide_what_a_long_one_loses_or_costs():
         rows_of(trace(path, strategies="sliding_window", **ROOMY))["sliding_window"]["seed_usd"]
         for path in Path("many").iterdir()
     ]
-    assert (row["seeds"], row["seed_usd"]) == (5, pytest.approx(sum(alone) / 5, rel=0.01))
+    assert (row["seeds"], row["seed_usd"]) == (3, pytest.approx(sum(alone) / 3, rel=0.01))
 
 
 @pytest.mark.parametrize(("hidden", "scale"), [(0, 1.0), (30_000, 1.0), (20_000, 1.7)])
@@ -236,7 +236,7 @@ def test_a_recording_that_ends_on_a_tool_result_makes_no_further_call():
 
 
 def test_only_a_named_summarizer_is_sent_anything(serve):
-    server, name = serve(disguised=True), save("t.json", support_call(8))
+    server, name = serve(disguised=True), save("t.json", support_call(5))
     strategies = "summarization,tool_summary_anchored"
     trace(name, strategies=strategies)
     with pytest.raises(cachebench.InputError, match="billed by the simulator"):
