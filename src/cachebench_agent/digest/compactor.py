@@ -186,9 +186,8 @@ class Compactor:
 
     def _written(self, call: _Call, cut: Cut, allowance: Allowance) -> Cut:
         with self.warnings.instead_of_failing("removed old messages without leaving notes of them"):
-            quoted_before = call.state.cut.quoted if call.state.cut else []
             count = self._count_or_estimate
-            return write_digest(call.history, cut, allowance, count, quoted_before, can_fetch=call.can_fetch)
+            return write_digest(call.history, cut, allowance, count, call.state.cut, can_fetch=call.can_fetch)
         return cut
 
     def _finish(self, call: _Call, prompt: list[Message], store: Store, stored_cut: Cut | None) -> Compaction:

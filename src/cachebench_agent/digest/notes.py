@@ -1,6 +1,6 @@
 """Write a cut's digest, as a colleague would write a handover. Nothing is reworded: every line is a quotation."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import chain
 
@@ -13,9 +13,10 @@ from cachebench_agent.digest.selection import Allowance, Selection
 from cachebench_agent.digest.sources import DETAILED_CHARACTERS, Frames, Removals, Source
 from cachebench_agent.digest.transcript import Entry, encodable, entries_of
 
-# Details are looked for in this much of the newest text, and in what the last cut quoted. So the time that a cut
-# takes follows what is new. The user's words, the plan and the ledger come from the whole conversation.
-_SEARCHED_CHARACTERS = 500_000
+# Details are looked for in the text that is new since the last cut, and in what that cut quoted. So the time that a
+# cut takes follows what is new. No less and no more of the newest text than this is searched. The user's words, the
+# plan and the ledger come from the whole conversation.
+_LEAST_SEARCHED_CHARACTERS, _MOST_SEARCHED_CHARACTERS = 200_000, 500_000
 
 
 def write_digest(
@@ -23,12 +24,12 @@ def write_digest(
     cut: Cut,
     allowance: Allowance,
     count: Callable[[str], int],
-    quoted_before: Collection[int],
+    last_cut: Cut | None,
     *,
     can_fetch: bool,
 ) -> Cut:
     """Return the cut with the text that stands for the messages which it removes."""
-    sources, request = _sources(entries_of(history.dialogue[: cut.made_from]), set(quoted_before)), cut.request(history)
+    sources, request = _sources(entries_of(history.dialogue[: cut.made_from]), last_cut), cut.request(history)
     old = [source for source in sources if source.entry.place < cut.tail and source.entry.place not in request]
     relevance = Relevance(sources)
     selection = Selection(old, relevance, count)
@@ -68,12 +69,14 @@ def write_digest(
     return cut
 
 
-def _sources(entries: Sequence[Entry], quoted_before: Collection[int]) -> list[Source]:
-    detailed, room = set(), _SEARCHED_CHARACTERS
+def _sources(entries: Sequence[Entry], last_cut: Cut | None) -> list[Source]:
+    detailed, new_from = (set(last_cut.quoted), last_cut.tail) if last_cut else (set(), 0)
+    searched = 0
     for entry in reversed(entries):
-        if room > 0 or entry.number in quoted_before:
-            detailed.add(entry.number)
-            room -= sum(min(len(text), DETAILED_CHARACTERS) for text in (entry.text, *entry.long_arguments.values()))
+        if searched >= (_MOST_SEARCHED_CHARACTERS if entry.place >= new_from else _LEAST_SEARCHED_CHARACTERS):
+            break
+        detailed.add(entry.number)
+        searched += sum(min(len(text), DETAILED_CHARACTERS) for text in (entry.text, *entry.long_arguments.values()))
     actions = actions_of(entries)
     frames = Frames(action.entry for number, action in actions.items() if number in detailed)
     removals = Removals(actions)
