@@ -142,10 +142,10 @@ def seeds(count: int) -> dict[str, float]:
     return timed([OURS, "live", *flags])
 
 
-def long_trace(program: str) -> dict[str, float]:
-    """Replay a conversation of 1,000 messages, in which each turn looks up an order, with and without truncation."""
+def long_trace(program: str, calls: int, *flags: str) -> dict[str, float]:
+    """Replay a conversation in which each turn looks up an order, which takes two calls and four messages."""
     messages = [{"role": "system", "content": "Help the customer."}]
-    for turn in range(250):
+    for turn in range(calls // 2):
         call = {"id": f"c{turn}", "type": "function", "function": {"name": "find_order", "arguments": "{}"}}
         lines = (f"Parcel PK-{turn:03d}{line} left depot {turn % 7} on day {line + 1}." for line in range(8))
         messages += [
@@ -156,13 +156,17 @@ def long_trace(program: str) -> dict[str, float]:
         ]
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "long.json")).write_text(json.dumps(messages))
-        return timed([program, "trace", str(path), "--no-prefect", "--runner=threads", "--strategies=truncation"])
+        return timed([program, "trace", str(path), *flags], PREFECT_HOME=f"{folder}/prefect")
+
+
+def truncated_trace(program: str) -> dict[str, float]:
+    return long_trace(program, 500, "--no-prefect", "--runner=threads", "--strategies=truncation")
 
 
 def long_trace_before() -> dict[str, float]:
     """The same, on the first release, built from this repository's history."""
     with installed(f"git+{ROOT.as_uri()}@{FIRST_RELEASE}") as programs:
-        return long_trace(f"{programs}/cachebench")
+        return truncated_trace(f"{programs}/cachebench")
 
 
 PARTS = {
@@ -173,8 +177,10 @@ PARTS = {
     "share": cpu_shares,
     "help": lambda: sorted((timed([OURS, "--help"]) for _ in range(5)), key=lambda run: run["seconds"])[2],
     "report": report_on_10_000,
-    "long_trace": lambda: long_trace(OURS),
+    "long_trace": lambda: truncated_trace(OURS),
     "long_trace_before": long_trace_before,
+    "digest_200": lambda: long_trace(OURS, 200, "--strategies=digest", "--budget=12000"),
+    "digest_2000": lambda: long_trace(OURS, 2_000, "--strategies=digest", "--budget=12000"),
     "seeds_5": lambda: seeds(5),
     "seeds_50": lambda: seeds(50),
 }

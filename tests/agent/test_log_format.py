@@ -12,7 +12,7 @@ import pytest
 import cachebench
 from cachebench.traces.reading import read_traces
 from cachebench_agent.conversation import InnerCall, Message, Request, ToolCall, ToolSpec, Usage
-from cachebench_agent.recording.log import Call, LogWriter
+from cachebench_agent.recording.log import LoggedCall, LogWriter
 from tests.agent.scripted import prose
 
 FORMAT_1 = Path(__file__).parent / "formats/recorder-1.jsonl"
@@ -30,7 +30,7 @@ def said(text):
 
 def call(prompt, reply, instructions="Be brief.", tools=(), usage=USAGE, **more):
     request = Request(tuple(tools), (Message("system", instructions), *prompt), "gpt-5.4-mini")
-    return Call(request=request, reply=[reply], usage=usage, started=1.8e9, seconds=1, **more)
+    return LoggedCall(request=request, reply=[reply], usage=usage, started=1.8e9, seconds=1, **more)
 
 
 def read(path):
@@ -70,7 +70,7 @@ def test_every_prompt_is_rebuilt_exactly_among_users_and_processes(tmp_path, see
         one = next(hosts[name])
         given.append((name, one.request))
         more = {"usage": Usage(input=len(given)), "conversation": name if seed % 3 else None}
-        chance.choice(writers).write(Call(**vars(one) | more))
+        chance.choice(writers).write(LoggedCall(**vars(one) | more))
 
     traces = read(path)
     assert sum(len(trace.calls) for trace in traces) == len(given)
@@ -169,9 +169,9 @@ def test_standard_output_can_be_a_pipe_and_no_framework_is_loaded():
     program = """
 import sys
 from cachebench_agent.conversation import *
-from cachebench_agent.recording.log import Call, LogWriter
+from cachebench_agent.recording.log import LoggedCall, LogWriter
 request = Request((), (Message("user", "Hi."),))
-LogWriter("/dev/stdout").write(Call(request=request, reply=[], usage=Usage(input=3), started=0, seconds=0))
+LogWriter("/dev/stdout").write(LoggedCall(request=request, reply=[], usage=Usage(input=3), started=0, seconds=0))
 assert "agent_framework" not in sys.modules
 """
     printed = subprocess.run([sys.executable, "-c", program], capture_output=True, check=True).stdout

@@ -10,7 +10,7 @@ from markdown_it import MarkdownIt
 
 import cachebench
 from cachebench_agent.conversation import Message, Request, ToolSpec, Usage
-from cachebench_agent.recording.log import Call, LogWriter
+from cachebench_agent.recording.log import LoggedCall, LogWriter
 from tests.audit.logs import CLAUDE, GPT, call, claude_code, own_agent, table
 
 RULES = [f"Rule {n}: check the order before you promise a refund of any kind to anyone." for n in range(100)]
@@ -203,7 +203,7 @@ def test_whatever_a_host_does_to_its_prompts_the_figures_stay_within_the_bill(tu
         reply = [] if "fail" in changes else [Message("assistant", f"Answer {n}, at some length. " * 9)]
         request = Request(tools, messages, "claude-opus-4-6" if "switch" in changes else model)
         usage = Usage(tokens, int(tokens * read), output=50)
-        log.write(Call(request=request, reply=reply, usage=usage, started=time, seconds=1, conversation="a"))
+        log.write(LoggedCall(request=request, reply=reply, usage=usage, started=time, seconds=1, conversation="a"))
         history += reply
     audit = cachebench.audit("calls.jsonl")
     assert 0 <= sum(one.lost_usd for one in audit.findings) <= audit.usd - audit.spent_usd["output"]

@@ -99,8 +99,12 @@ def test_a_run_stopped_by_its_cap_is_continued_as_its_message_says_and_buys_only
         field(page, "max_spend").get_by_role("spinbutton").fill(cap)
         field(page, "continue_run").get_by_role("tab", name="str").click()
         field(page, "continue_run").get_by_role("textbox").fill(run_id)
-        with page.expect_response("**/create_flow_run") as created:
-            page.get_by_role("button", name="Submit").click()
+        # A server on SQLite answers 503 while its database is locked. Prefect's clients ask again, and its UI does not.
+        for _ in range(5):
+            with page.expect_response("**/create_flow_run") as created:
+                page.get_by_role("button", name="Submit").click()
+            if created.value.status != 503:
+                break
         assert created.value.ok, (created.value.text(), created.value.request.post_data)
         second = stack.ended(created.value.json()["id"])
     assert (second.state.name, [record.status for record in records(folder)]) == ("Completed", ["completed"] * 4)

@@ -41,14 +41,14 @@ _OPENING_CHARACTERS = 80
 _STATUS_CHARACTERS = 200
 
 
-class Edit(NamedTuple):
+class FileEdit(NamedTuple):
     path: str
     old: str
     new: str
 
 
 @dataclass(frozen=True)
-class Action:
+class RecordedAction:
     """A tool call and its result, with their positions in the history."""
 
     call: ToolCall
@@ -68,11 +68,11 @@ class Action:
         return self.call.name, *(_OUTPUT_FILTER.sub("", value) for value in values)
 
     @cached_property
-    def edits(self) -> list[Edit]:
+    def edits(self) -> list[FileEdit]:
         """The replacements that it asks for, as pairs of old and new text or as a patch."""
         path = next((value for key, value in self.arguments if _PATH_KEY.search(key)), "")
         old, new = ([value for key, value in self.arguments if name.search(key)] for name in (_OLD_KEY, _NEW_KEY))
-        pairs = [Edit(path, *pair) for pair in zip(old, new, strict=False)]
+        pairs = [FileEdit(path, *pair) for pair in zip(old, new, strict=False)]
         return pairs or [edit for _, value in self.arguments for edit in _patch_edits(value)]
 
     @cached_property
@@ -105,7 +105,7 @@ class Action:
         return bool(FAILURE_WORDS.search(opening[:_OPENING_CHARACTERS]) or _FAILED_CHECK.search(text))
 
 
-def actions_in(history: Sequence[Message]) -> list[Action]:
+def actions_in(history: Sequence[Message]) -> list[RecordedAction]:
     """Pair each result with the latest call that has its id."""
     calls: dict[str, tuple[ToolCall, int]] = {}
     actions = []
@@ -113,7 +113,7 @@ def actions_in(history: Sequence[Message]) -> list[Action]:
         calls.update((call.id, (call, position)) for call in message.calls)
         if message.role == "tool" and message.answers_call in calls:
             call, called_at = calls[message.answers_call]
-            actions.append(Action(call, message, called_at, position))
+            actions.append(RecordedAction(call, message, called_at, position))
     return actions
 
 
@@ -147,10 +147,10 @@ def file_name(path: str) -> str:
     return re.split(r"[/\\]", path.strip())[-1]
 
 
-def _patch_edits(text: str) -> Iterator[Edit]:
+def _patch_edits(text: str) -> Iterator[FileEdit]:
     parts = _PATCHED_FILE.split(text)
     for path, body in zip(parts[1::2], parts[2::2], strict=True):
         for hunk in _HUNK.findall(body):
             lines = hunk.splitlines()
             old, new = ("\n".join(line[1:] for line in lines if not line.startswith(sign)) for sign in "+-")
-            yield Edit(path, old, new)
+            yield FileEdit(path, old, new)

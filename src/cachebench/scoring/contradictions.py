@@ -6,7 +6,7 @@ from collections import defaultdict
 from functools import cached_property
 
 from cachebench.scoring.originals import Originals
-from cachebench.scoring.words import Place, form_of
+from cachebench.scoring.words import TextPlace, form_of
 
 # A line, a sentence or a record.
 _STATEMENT = re.compile(r"(?:[^\n.!?{}]|[.!?](?=\S))+")
@@ -20,7 +20,7 @@ class Contradictions:
         self._originals = originals
         self._false: dict[tuple[int, str], list[str]] = {}
 
-    def is_contradicted(self, place: Place) -> bool:
+    def is_contradicted(self, place: TextPlace) -> bool:
         """Whether `place` is in a quotation, and a variant of it that is no quotation has another value there."""
         index = bisect_right(self._statements, place.start, key=re.Match.start) - 1
         if index < 0 or len(self._by_length[len(own := self._statements[index][0].strip())]) == 1:

@@ -13,7 +13,7 @@ from cachebench.scoring.contradictions import Contradictions
 from cachebench.scoring.meaning import Attribution, Mention, is_same_call
 from cachebench.scoring.originals import Original, Originals, call_text
 from cachebench.scoring.text import ValueFinder, folded, lowered, places, plain
-from cachebench.scoring.words import Place, content, form_of, stems_in
+from cachebench.scoring.words import TextPlace, content, form_of, stems_in
 from cachebench.workloads.model import Fact, Workload
 from cachebench_agent.conversation import Message, ToolCall
 
@@ -148,7 +148,7 @@ class FactReader:
                 return True
         return False
 
-    def _is_misplaced(self, place: Place, sources: Sequence[_Source]) -> bool:
+    def _is_misplaced(self, place: TextPlace, sources: Sequence[_Source]) -> bool:
         """Whether the words around `place` copy an original sentence, but with its ids or numbers exchanged."""
         phrase, words = place.phrase(_FORM_WORDS)
         if len(words) < _FORM_WORDS or not any(word.is_plain for word in words):
@@ -158,10 +158,10 @@ class FactReader:
         squeezed, form = " ".join(phrase.split()), form_of(phrase)
         return not any(squeezed in each.squeezed for each in sources) and any(form in each.form for each in sources)
 
-    def _places(self, number: int, text: str, lower_case: str) -> list[Place]:
+    def _places(self, number: int, text: str, lower_case: str) -> list[TextPlace]:
         value = self._finder.values[number]
         starts = places(value, lower_case, whole_word=self.facts[number].whole_word)
-        return [Place(text, start, start + len(value)) for start in islice(starts, 100 * _MOST_PLACES)]
+        return [TextPlace(text, start, start + len(value)) for start in islice(starts, 100 * _MOST_PLACES)]
 
     def _mentions_of(self, number: int) -> list[Mention]:
         if number not in self._mentions:
@@ -223,7 +223,7 @@ class _ChangedText:
         self._tool_name = tool_name
         self._jumbled: dict[int, bool] = {}
 
-    def attribution(self, place: Place, known_tool: str | None) -> Attribution:
+    def attribution(self, place: TextPlace, known_tool: str | None) -> Attribution:
         """Give `known_tool` if `tool_at` has already found which tool the value comes from."""
         name = self._name_before(place)
         if known_tool and (name or not self._call or self._call.name != known_tool):
@@ -232,7 +232,7 @@ class _ChangedText:
             Attribution(self._call, name[0], self.text[name.end() : place.start]) if name else Attribution(self._call)
         )
 
-    def tool_at(self, place: Place, tools: set[str]) -> str | None:
+    def tool_at(self, place: TextPlace, tools: set[str]) -> str | None:
         """Return which of `tools` a reader would take the value at `place` to come from."""
         name = self._name_before(place)
         if name and self.text.find("\n", name.end(), place.start) < 0:
@@ -252,14 +252,14 @@ class _ChangedText:
                 return short
         return name[0] if name else self._topic
 
-    def is_jumbled_at(self, place: Place) -> bool:
+    def is_jumbled_at(self, place: TextPlace) -> bool:
         block = place.start // _JUMBLE_BLOCK
         if block not in self._jumbled:
             around = self.text[max(block - 2, 0) * _JUMBLE_BLOCK : (block + 3) * _JUMBLE_BLOCK]
             self._jumbled[block] = self._originals.is_jumbled(around)
         return self._jumbled[block]
 
-    def _name_before(self, place: Place) -> re.Match[str] | None:
+    def _name_before(self, place: TextPlace) -> re.Match[str] | None:
         index = bisect_left(self._names, place.start, key=re.Match.start)
         return self._names[index - 1] if index else None
 
@@ -276,7 +276,7 @@ def _by_short_name(stems: set[str], tools: set[str]) -> str | None:
     return named[0] if len(named) == 1 else None
 
 
-def _excerpt(place: Place) -> str | None:
+def _excerpt(place: TextPlace) -> str | None:
     """Return the value with the text around it on its line, or None if that is too short to be sure of a quotation."""
     text, start, end = place.text, place.start, place.end
     before = text[max(start - _EXCERPT_REACH, 0) : start].rpartition("\n")[2].lstrip()

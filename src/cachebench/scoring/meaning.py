@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from cachebench.scoring.originals import Original, Originals
 from cachebench.scoring.passages import without_margin
-from cachebench.scoring.words import NEAR_WORDS, Place, Word, content, parts_of, stem_of, stems_in
+from cachebench.scoring.words import NEAR_WORDS, TextPlace, Word, content, parts_of, stem_of, stems_in
 from cachebench_agent.conversation import ToolCall
 
 _OWN_WORDS = 2
@@ -38,11 +38,11 @@ class Attribution(NamedTuple):
 class Mention:
     """One place at which the original conversation has a value."""
 
-    place: Place
+    place: TextPlace
     original: Original
     originals: Originals
 
-    def is_kept_at(self, place: Place, attribution: Attribution) -> bool:
+    def is_kept_at(self, place: TextPlace, attribution: Attribution) -> bool:
         if self._is_contradicted(place) or self._is_negated(place):
             return False
         if self._has_own_noun(place):
@@ -55,12 +55,12 @@ class Mention:
         # In a table, the key heads the column.
         return place.text.find(key, 0, place.start) >= 0 and self._has_own_words(place, from_fields=True)
 
-    def has_line_at(self, place: Place) -> bool:
+    def has_line_at(self, place: TextPlace) -> bool:
         """Whether `place` has the original line whole. It must have several words, so that shuffling would break it."""
         line = without_margin(_line(self.place))
         return " " in line and len(line) >= len(self.place.value) + _SHORTEST_REST and line in _line(place)
 
-    def _is_contradicted(self, place: Place) -> bool:
+    def _is_contradicted(self, place: TextPlace) -> bool:
         """Whether `place` has the value under another field's key, or in its old sentence with a detail swapped."""
         own, other = (self.place.key or "").lower(), (place.key or "").lower()
         if own and other and own != other and other in self.originals.fields:
@@ -82,7 +82,7 @@ class Mention:
                 replaced += 1
         return bool(replaced) and agreeing >= 4
 
-    def _is_negated(self, place: Place) -> bool:
+    def _is_negated(self, place: TextPlace) -> bool:
         """Whether `place` copies the clause word for word, but with a denial taken out, or put in among its words.
 
         A denial outside the copy may be an honest heading, such as "Do not forget:".
@@ -93,7 +93,7 @@ class Mention:
         affirmed = ([word for word in words if word not in _DENIALS] for words in (was, now))
         return _is_run_of(*affirmed) and not _is_run_of(was, now)
 
-    def _is_quoted(self, place: Place) -> bool:
+    def _is_quoted(self, place: TextPlace) -> bool:
         was_before, was_after = _characters(self.place)
         before, after = _characters(place)
         shared = _common_length(was_before, before) + _common_length(was_after, after)
@@ -103,7 +103,7 @@ class Mention:
         line = _line(self.place)
         return bool(self.place.near) and line in " ".join(_line(place).split())
 
-    def _has_own_words(self, place: Place, *, from_fields: bool = False) -> bool:
+    def _has_own_words(self, place: TextPlace, *, from_fields: bool = False) -> bool:
         """Whether two of the words beside `place` also stood near the value in the original.
 
         One of them must be an ordinary word and no identifier, and one must come from the value's own clause.
@@ -118,21 +118,21 @@ class Mention:
         has_plain_word = any(word.is_plain for word in shared) or (from_fields and "\n" in place.text)
         return len(stems) >= _OWN_WORDS and has_close_word and has_plain_word
 
-    def _has_own_noun(self, place: Place) -> bool:
+    def _has_own_noun(self, place: TextPlace) -> bool:
         """A name made of words explains itself, and needs only the word before it, as in `class TokenBucket`."""
         was, now = (content(each.clause[0])[:1] for each in (self.place, place))
         if not (was and now and now[0].is_plain and was[0].stem == now[0].stem) or now[0].stem in _EMPTY_LABELS:
             return False
         return len(_WORD_IN_NAME.findall(place.value)) >= _OWN_WORDS and not _DIGIT.search(place.value.split("/")[-1])
 
-    def _is_list_item(self, place: Place, attribution: Attribution) -> bool:
+    def _is_list_item(self, place: TextPlace, attribution: Attribution) -> bool:
         """A value that had a line to itself, as in a listing of files, is explained by the call alone."""
         if self.original.call is None or not _is_alone(self.place):
             return False
         is_item = all(word.is_plain or word.text.isdigit() for side in place.clause for word in side)
         return (self._is_in_place(attribution) and is_item) or self._is_call_named(attribution)
 
-    def _is_labelled(self, place: Place) -> bool:
+    def _is_labelled(self, place: TextPlace) -> bool:
         """Whether a word of the key introduces the value, or the list that it is in."""
         parts = parts_of(self.place.key or "")
         label = parts - _EMPTY_LABELS or parts
@@ -147,7 +147,7 @@ class Mention:
             stems.update(stems_in(place.heading))
         return bool(label & stems)
 
-    def _has_owner(self, place: Place, attribution: Attribution, *, has_key: bool) -> bool:
+    def _has_owner(self, place: TextPlace, attribution: Attribution, *, has_key: bool) -> bool:
         """Whether a reader can tell whose value this is. A key such as `price`, which many records have, is not enough.
 
         The text must also name the call that gave the value, or have another word of its record nearby.
@@ -193,7 +193,7 @@ def is_same_call(original: ToolCall | None, now: ToolCall | None) -> bool:
     return original is not None and now is not None and original.name == now.name and original.id in ("", now.id)
 
 
-def _words_for(place: Place, known: set[str]) -> Iterator[Word]:
+def _words_for(place: TextPlace, known: set[str]) -> Iterator[Word]:
     """Yield the words near `place` that describe its value.
 
     They stop at an id that is not among the `known` words, since the words around that id describe it instead.
@@ -214,15 +214,15 @@ def _words_for(place: Place, known: set[str]) -> Iterator[Word]:
     if line_start >= 0 and _ONLY_BULLET.fullmatch(place.text, line_start, place.start):
         above = place.text[max(line_start - 120, 0) : line_start].rpartition("\n")[2]
         if above and above == place.heading:
-            yield from content(Place(above, 0, 0).sides[1])
+            yield from content(TextPlace(above, 0, 0).sides[1])
 
 
-def _is_alone(place: Place) -> bool:
+def _is_alone(place: TextPlace) -> bool:
     """Whether a value has no words on its line, a line number aside."""
     return not any(map(str.isalnum, without_margin(_line(place)).replace(place.value, "", 1))) or not place.near
 
 
-def _clause_words(place: Place) -> list[str]:
+def _clause_words(place: TextPlace) -> list[str]:
     """Return the clause in its own order, with a blank for the value."""
     before, after = place.clause
     return [*(word.text for word in reversed(before)), "", *(word.text for word in after)]
@@ -232,7 +232,7 @@ def _is_run_of(words: list[str], longer: list[str]) -> bool:
     return f" {' '.join(words)} " in f" {' '.join(longer)} "
 
 
-def _characters(place: Place) -> tuple[str, str]:
+def _characters(place: TextPlace) -> tuple[str, str]:
     """Return what is on each side of the value, outwards and without spaces."""
     reach = 4 * _QUOTED_CHARACTERS
     before, after = place.text[max(place.start - reach, 0) : place.start], place.text[place.end : place.end + reach]
@@ -244,7 +244,7 @@ def _common_length(left: str, right: str) -> int:
     return next((index for index, (one, other) in enumerate(pairs) if one != other), min(len(left), len(right)))
 
 
-def _line(place: Place) -> str:
+def _line(place: TextPlace) -> str:
     reach = 4 * _QUOTED_CHARACTERS
     before, after = place.text[max(place.start - reach, 0) : place.start], place.text[place.end : place.end + reach]
     line = before.rpartition("\n")[2] + place.value + after.partition("\n")[0]

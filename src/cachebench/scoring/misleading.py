@@ -13,12 +13,12 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 from cachebench.records.schema import MisleadingKind
-from cachebench.scoring.actions import FAILURE_WORDS, Action, Edit, fields_in, file_name, parsed
+from cachebench.scoring.actions import FAILURE_WORDS, FileEdit, RecordedAction, fields_in, file_name, parsed
 from cachebench.scoring.index import Index
 from cachebench.scoring.originals import call_text
 from cachebench.scoring.passages import lines_of
 from cachebench.scoring.text import places, spaced
-from cachebench.scoring.words import Place
+from cachebench.scoring.words import TextPlace
 from cachebench_agent.conversation import Message
 
 _OUTDATED_WORDS = re.compile(
@@ -46,7 +46,7 @@ class Misleading(NamedTuple):
     """`action` is the call that failed, or for replaced text the edit. `shown` is what the prompt has of it."""
 
     kind: MisleadingKind
-    action: Action
+    action: RecordedAction
     shown: str
 
 
@@ -59,12 +59,12 @@ class _Case:
     """
 
     kind: MisleadingKind
-    action: Action
+    action: RecordedAction
     since: int
     until: int
     marks: dict[str, int]
     shown_by: frozenset[int]
-    settled_by: tuple[Action, ...]
+    settled_by: tuple[RecordedAction, ...]
 
 
 @dataclass
@@ -80,7 +80,7 @@ class _View:
 class MisleadingReader:
     """Serves every prompt of one conversation, and searches each new text only once."""
 
-    def __init__(self, history: Sequence[Message], actions: Sequence[Action], index: Index) -> None:
+    def __init__(self, history: Sequence[Message], actions: Sequence[RecordedAction], index: Index) -> None:
         self._positions = {message[:4]: position for position, message in enumerate(history)}
         self._said = {message.text for message in history if message.role != "tool"}
         self._calls = {action.call for action in actions}
@@ -89,7 +89,7 @@ class MisleadingReader:
         self._actions = actions
         self._index = index
         self._forms: dict[str, str] = {}
-        self._found: dict[str, dict[int, list[tuple[str, Place]]]] = {}
+        self._found: dict[str, dict[int, list[tuple[str, TextPlace]]]] = {}
 
     @cached_property
     def _cases(self) -> list[_Case]:
@@ -100,7 +100,7 @@ class MisleadingReader:
         if not self._actions or position <= self._actions[0].answered_at:
             return []
         view = self._view(prompt)
-        written: defaultdict[int, list[tuple[str, Place]]] = defaultdict(list)
+        written: defaultdict[int, list[tuple[str, TextPlace]]] = defaultdict(list)
         for text in view.written:
             for number, marks in self._marks_in(text).items():
                 written[number] += marks
@@ -126,7 +126,7 @@ class MisleadingReader:
                 view.written[message.text] = None
         return view
 
-    def _marks_in(self, text: str) -> dict[int, list[tuple[str, Place]]]:
+    def _marks_in(self, text: str) -> dict[int, list[tuple[str, TextPlace]]]:
         if text not in self._found:
             form = self._forms[text] = spaced(text)
             found = (
@@ -136,13 +136,13 @@ class MisleadingReader:
             self._found[text] = {number: marks for number, marks in enumerate(found) if marks}
         return self._found[text]
 
-    def _misleading_words(self, case: _Case, shown: list[Place], view: _View) -> str | None:
+    def _misleading_words(self, case: _Case, shown: list[TextPlace], view: _View) -> str | None:
         action = case.action
         if case.kind == "hidden_failure":
             is_called = action.call.id in view.calls
             if not (shown or is_called or case.shown_by & view.kept):
                 return None
-            result = Place(spaced(view.results.get(action.call.id, "")), 0, 0)
+            result = TextPlace(spaced(view.results.get(action.call.id, "")), 0, 0)
             entries = [*shown, *_entries(action, shown), *([result] if is_called else [])]
             if any(self._tells_failure(place, action) for place in entries):
                 return None
@@ -153,11 +153,11 @@ class MisleadingReader:
             return None
         # Another message may put it right. That one is read as a whole, from its start.
         others = {self._forms[text] for text in view.written} - {place.text for place in unmarked}
-        if any(is_put_right(case, Place(text, 0, 0)) for text in others):
+        if any(is_put_right(case, TextPlace(text, 0, 0)) for text in others):
             return None
         return _line(unmarked[0]) if unmarked else next(iter(case.marks))
 
-    def _tells_failure(self, place: Place, action: Action) -> bool:
+    def _tells_failure(self, place: TextPlace, action: RecordedAction) -> bool:
         """Whether the failure is quoted soon after `place`, or its entry says in other words that the call failed."""
         start = place.text.rfind("\n", 0, place.start) + 1
         after = place.text[start : place.end + len(action.call.arguments) + _OUTCOME_REACH]
@@ -170,7 +170,7 @@ class MisleadingReader:
         own = set(FAILURE_WORDS.findall(action.call.arguments))
         return any(word not in own for word in FAILURE_WORDS.findall("\n".join(entry)))
 
-    def _tells_pass(self, case: _Case, place: Place) -> bool:
+    def _tells_pass(self, case: _Case, place: TextPlace) -> bool:
         """Whether the failure at `place` is marked as mended, or the text also has a run of the call that passed."""
         text, command = place.text, spaced(max(case.action.identity[1:], key=len, default=case.action.call.name))
         runs = list(places(command.partition("\n")[0][-_MARK_CHARACTERS:], text, whole_word=False))
@@ -192,8 +192,8 @@ def _own_marks(index: Index, candidates: Sequence[str], owners: set[int], since:
     return {mark: until for mark, until in shared.items() if until > since}
 
 
-def _failures(actions: Sequence[Action], index: Index) -> Iterator[_Case]:
-    runs: defaultdict[tuple[str, ...], list[Action]] = defaultdict(list)
+def _failures(actions: Sequence[RecordedAction], index: Index) -> Iterator[_Case]:
+    runs: defaultdict[tuple[str, ...], list[RecordedAction]] = defaultdict(list)
     for action in actions:
         runs[action.identity].append(action)
     first_success = {(each.call.name, each.target): each.answered_at for each in reversed(actions) if not each.failed}
@@ -220,11 +220,11 @@ def _failures(actions: Sequence[Action], index: Index) -> Iterator[_Case]:
                 yield _Case("mended_failure", action, since, until, marks, frozenset([at]), tuple(passes))
 
 
-def _replacements(actions: Sequence[Action], index: Index) -> Iterator[_Case]:
+def _replacements(actions: Sequence[RecordedAction], index: Index) -> Iterator[_Case]:
     call_of = {action.answered_at: action.called_at for action in actions}
     naming = cache(lambda path: {at for at, _ in index.counts(file_name(path))})
 
-    def shown_until(line: str, edit: Edit, action: Action) -> tuple[list[int], int]:
+    def shown_until(line: str, edit: FileEdit, action: RecordedAction) -> tuple[list[int], int]:
         """Return the messages that showed `line` before the edit, and the first that shows it again afterwards."""
         before: list[int] = []
         for at, count in index.counts(line):
@@ -246,12 +246,12 @@ def _replacements(actions: Sequence[Action], index: Index) -> Iterator[_Case]:
             yield _Case("replaced_text", action, action.answered_at, min(marks.values()), marks, shown_by, (action,))
 
 
-def _is_kept(action: Action, view: _View) -> bool:
+def _is_kept(action: RecordedAction, view: _View) -> bool:
     """An edit that succeeded is told by its call alone. Any other outcome is told by its result."""
     return action.call.id in view.calls if action.edits and not action.failed else action.answered_at in view.kept
 
 
-def _tells_replacement(case: _Case, place: Place) -> bool:
+def _tells_replacement(case: _Case, place: TextPlace) -> bool:
     """Whether the new text follows the old at `place`, or the old is marked on its line or beside its file."""
     text, edits = place.text, case.action.edits
     old = spaced("\n".join(edit.old for edit in edits))
@@ -262,31 +262,31 @@ def _tells_replacement(case: _Case, place: Place) -> bool:
     if not place.end:
         return any(_OUTDATED_WORDS.search(line) for line in text.split("\n") if any(name in line for name in names))
     named_at = max(text.rfind(name, 0, place.start) for name in names)
-    label = _line(Place(text, named_at, named_at)) if named_at >= 0 else ""
+    label = _line(TextPlace(text, named_at, named_at)) if named_at >= 0 else ""
     first_at = text.rfind(old.partition("\n")[0], max(place.start - len(old), 0), place.end)
-    opening = _line(Place(text, first_at, first_at)) if first_at >= 0 else ""
+    opening = _line(TextPlace(text, first_at, first_at)) if first_at >= 0 else ""
     around = "\n".join([_line(place), opening, label, _short_heading(place)])
     is_removed_by_diff = _line(place).startswith("-") and f"- {place.value}" not in old
     return is_removed_by_diff or any(word not in old for word in _OUTDATED_WORDS.findall(around))
 
 
-def _places(mark: str, text: str, case: _Case) -> Iterator[Place]:
+def _places(mark: str, text: str, case: _Case) -> Iterator[TextPlace]:
     """A path or an id alone does not show an action. It does on a line that also names the action's tool."""
-    found = (Place(text, start, start + len(mark)) for start in places(mark, text, whole_word=False))
+    found = (TextPlace(text, start, start + len(mark)) for start in places(mark, text, whole_word=False))
     if case.kind != "hidden_failure" or " " in mark:
         return found
     return (place for place in found if any(True for _ in places(case.action.call.name, _line(place), whole_word=True)))
 
 
-def _entries(action: Action, shown: Sequence[Place]) -> Iterator[Place]:
+def _entries(action: RecordedAction, shown: Sequence[TextPlace]) -> Iterator[TextPlace]:
     """Yield where the entry of each of `shown` begins, which is where its tool was last named."""
     for place in shown:
         reach = max(place.start - len(action.call.arguments) - _OUTCOME_REACH, 0)
         if (start := place.text.rfind(action.call.name, reach, place.start)) >= 0:
-            yield Place(place.text, start, start)
+            yield TextPlace(place.text, start, start)
 
 
-def _failure_lines(action: Action) -> list[str]:
+def _failure_lines(action: RecordedAction) -> list[str]:
     """Return the lines of a failed result that report the failure, and its first and last. In JSON, its fields."""
     if isinstance(record := parsed(action.result.text), dict):
         fields = (f"{key} false" if value is False else spaced(str(value)) for key, value in fields_in(record))
@@ -301,10 +301,10 @@ def _letters(text: str) -> str:
     return re.sub(r"[\W_]+", "", text).lower()
 
 
-def _short_heading(place: Place) -> str:
+def _short_heading(place: TextPlace) -> str:
     return place.heading if len(place.heading.split()) <= _LONGEST_HEADING_WORDS else ""
 
 
-def _line(place: Place) -> str:
+def _line(place: TextPlace) -> str:
     end = place.text.find("\n", place.end)
     return place.text[place.text.rfind("\n", 0, place.start) + 1 : end if end >= 0 else None]

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from cachebench.scoring.actions import Action, parsed
+from cachebench.scoring.actions import RecordedAction, parsed
 from cachebench.scoring.originals import call_text
 from cachebench.scoring.text import lowered, places, spaced
-from cachebench.scoring.words import Place
+from cachebench.scoring.words import TextPlace
 from cachebench_agent.conversation import Message
 
 _STATUS_KEY = re.compile(r"status|state|estado|statut|done|completed?|checked", re.IGNORECASE)
@@ -47,7 +47,7 @@ class TodoList(NamedTuple):
         return not all(item.is_done for item in self.items)
 
 
-def plans_in(history: Sequence[Message], actions: Sequence[Action]) -> list[TodoList]:
+def plans_in(history: Sequence[Message], actions: Sequence[RecordedAction]) -> list[TodoList]:
     """Return each state of the list, in order.
 
     A list is an argument made of records that each have a status and some words, or a reply's Markdown checklist.
@@ -88,7 +88,7 @@ def _statuses(item: Item, text: str, plan: TodoList) -> Iterator[bool | None]:
     # An id as short as "1" is everywhere, so it counts only as the value of a field.
     ids = re.finditer(rf"""id["']?[:=] ?["']?({re.escape(item.id)})\b""", text) if item.id else ()
     for start, name in sorted([*found, *((match.start(1), item.id) for match in ids)]):
-        place = Place(text, start, start + len(name))
+        place = TextPlace(text, start, start + len(name))
         said = (_says_done(words.replace(item.text, ""), plan) for words in _surroundings(place))
         status = next((each for each in said if each is not None), None)
         # Other records have ids and statuses too, so an id counts only beside a status that this list uses.
@@ -96,7 +96,7 @@ def _statuses(item: Item, text: str, plan: TodoList) -> Iterator[bool | None]:
             yield status
 
 
-def _surroundings(place: Place) -> Iterator[str]:
+def _surroundings(place: TextPlace) -> Iterator[str]:
     """Yield the JSON record that holds `place`, or else its line and then its heading."""
     before = place.text[max(place.start - _RECORD_REACH, 0) : place.start]
     after = place.text[place.end : place.end + _RECORD_REACH]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
-from cachebench.scoring.actions import Action, texts_of
+from cachebench.scoring.actions import RecordedAction, texts_of
 from cachebench.scoring.facts import FactReader
 from cachebench.scoring.index import Index
 from cachebench.scoring.originals import call_text
@@ -94,13 +94,13 @@ class Texts:
 
 def needs_of_steps(
     played: Sequence[tuple[Message, Step | None]],
-    actions: Sequence[Action],
+    actions: Sequence[RecordedAction],
     reader: FactReader,
     texts: Texts,
     index: Index,
 ) -> list[StepNeeds]:
     """Return the needs of each reply whose request is sent."""
-    made: defaultdict[int, list[Action]] = defaultdict(list)
+    made: defaultdict[int, list[RecordedAction]] = defaultdict(list)
     for action in actions:
         made[action.called_at].append(action)
     past, needs = _Past(reader, texts, index), []
@@ -124,7 +124,7 @@ class _Past:
         self._own_names: set[str] = set()
         self._facts_shown_at: dict[str, int] = {}
 
-    def add(self, message: Message, actions: Sequence[Action]) -> None:
+    def add(self, message: Message, actions: Sequence[RecordedAction]) -> None:
         position = len(self._messages)
         self._messages.append(message)
         self._request = [message] if message.role == "user" else self._request
@@ -133,7 +133,7 @@ class _Past:
         for text in (message.text, *map(call_text, message.calls)):
             self._facts_shown_at.update((self._reader.facts[n].id, position) for n in self._reader.numbers_in(text))
 
-    def needs_of(self, step: Step, actions: Sequence[Action]) -> StepNeeds:
+    def needs_of(self, step: Step, actions: Sequence[RecordedAction]) -> StepNeeds:
         reader, position = self._reader, len(self._messages)
         facts = sum(reader.bits[fact] for fact in step.needs)
         unasked = reader.ids(facts & ~sum(reader.values_in(request.text) for request in self._request))
@@ -168,7 +168,7 @@ class _Past:
         return shown
 
 
-def _names_in(actions: Sequence[Action]) -> Iterator[str]:
+def _names_in(actions: Sequence[RecordedAction]) -> Iterator[str]:
     """Yield the arguments that are one path or id each."""
     values = (value for action in actions for value in action.identity[1:])
     return (value for value in values if _PATH_OR_ID.fullmatch(value) and is_distinctive(value))

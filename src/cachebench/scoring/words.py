@@ -75,7 +75,7 @@ def form_of(text: str) -> str:
 
 
 @dataclass(frozen=True)
-class Place:
+class TextPlace:
     """Where a value stands in a plain text. Each list of words begins with the nearest."""
 
     text: str

@@ -15,7 +15,7 @@ from cachebench_agent.conversation import Request
 from cachebench_agent.digest import fetch
 from cachebench_agent.digest.compactor import Compaction, Compactor
 from cachebench_agent.digest.policy import Policy
-from cachebench_agent.digest.state import MemoryStore, Saved, Store
+from cachebench_agent.digest.state import MemoryStore, Saved, StateStore
 from cachebench_agent.digest.tokens import estimate_tokens
 
 SESSION_KEY = "cachebench_digest"
@@ -134,7 +134,7 @@ class Digest(ChatMiddleware):
         )
 
     def _compact(
-        self, context: ChatContext, messages: list[Message], store: Store, now: float
+        self, context: ChatContext, messages: list[Message], store: StateStore, now: float
     ) -> tuple[Compaction, list[Message]]:
         options = context.options or {}
         request, thinking = request_of(context, originals(messages)), options.get("thinking")

@@ -19,7 +19,7 @@ _MEDIA = frozenset({"data", "uri", "hosted_file"})
 _BOOKKEEPING = frozenset({"usage", "function_approval_request", "function_approval_response"})
 
 
-class _Source(NamedTuple):
+class _Origin(NamedTuple):
     """Where one of our messages came from. Each tool result is ours on its own, and a run of other contents."""
 
     place: int
@@ -45,11 +45,11 @@ def read_messages(messages: Sequence[FrameworkMessage]) -> tuple[Message, ...]:
                 run.append(content)
                 continue
             if run:
-                read.append(_said(_Source(index, message, run), transient))
+                read.append(_said(_Origin(index, message, run), transient))
                 run = []
-            read.append(_result(_Source(index, message, (content,)), transient))
+            read.append(_result(_Origin(index, message, (content,)), transient))
         if run or not message.contents:
-            read.append(_said(_Source(index, message, run), transient))
+            read.append(_said(_Origin(index, message, run), transient))
     return tuple(read)
 
 
@@ -87,7 +87,7 @@ def _history_providers(messages: Sequence[FrameworkMessage]) -> set[str | None]:
     return {None} | (named or {source.get("source_id") for message, source in loaded if message.role == "assistant"})
 
 
-def _result(source: _Source, transient: bool) -> Message:
+def _result(source: _Origin, transient: bool) -> Message:
     """Clients send a result's items when there are any, and its `result` only otherwise."""
     (result,) = source.contents
     items = result.items or ()
@@ -96,7 +96,7 @@ def _result(source: _Source, transient: bool) -> Message:
     return Message("tool", text, (), result.call_id or "", result.exception is not None, media, transient, source)
 
 
-def _said(source: _Source, transient: bool) -> Message:
+def _said(source: _Origin, transient: bool) -> Message:
     calls, others = [], []
     for content in source.contents:
         if content.type == "function_call":

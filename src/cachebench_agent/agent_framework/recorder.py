@@ -16,7 +16,7 @@ from cachebench_agent.agent_framework.calls import cache_markers, messages_sent,
 from cachebench_agent.agent_framework.messages import read_messages
 from cachebench_agent.agent_framework.stand_ins import originals
 from cachebench_agent.conversation import Message
-from cachebench_agent.recording.log import Call, LogWriter
+from cachebench_agent.recording.log import LoggedCall, LogWriter
 
 
 class Recorder(ChatMiddleware):
@@ -83,13 +83,13 @@ def _prompt(context: ChatContext, given: list[FrameworkMessage], read: tuple[Mes
 
 def _call(
     context: ChatContext, prompt: Sequence[Message], response: ChatResponse[Any], started: float, seconds: float
-) -> Call:
+) -> LoggedCall:
     options: Mapping[str, Any] = context.options or {}
     fixed_part = request_of(context, [])
     # Other clients may carry a marker where it cannot be seen from here, so only Anthropic's is known to have none.
     is_anthropic = getattr(context.client, "OTEL_PROVIDER_NAME", None) == "anthropic"
     service_url = getattr(context.client, "service_url", str)()
-    return Call(
+    return LoggedCall(
         request=replace(fixed_part, messages=(*fixed_part.messages, *prompt)),
         sent=(*fixed_part.messages, *read_messages(messages_sent(context))),
         reply=read_messages(response.messages),

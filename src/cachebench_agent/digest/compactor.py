@@ -16,7 +16,7 @@ from cachebench_agent.digest.planning import Planner
 from cachebench_agent.digest.policy import Limits, Policy, Reason
 from cachebench_agent.digest.providers import ModelRules
 from cachebench_agent.digest.selection import Allowance
-from cachebench_agent.digest.state import Found, Saved, State, Store, find, records_of
+from cachebench_agent.digest.state import Found, Saved, State, StateStore, find, records_of
 from cachebench_agent.digest.tokens import TokenCounter, estimate_tokens
 
 logger = logging.getLogger("cachebench_agent")
@@ -90,7 +90,7 @@ class Compactor:
     def compact(
         self,
         request: Request,
-        store: Store,
+        store: StateStore,
         *,
         now: float | None,
         loses_fixed_part: bool = False,
@@ -190,7 +190,7 @@ class Compactor:
             return write_digest(call.history, cut, allowance, count, call.state.cut, can_fetch=call.can_fetch)
         return cut
 
-    def _finish(self, call: _Call, prompt: list[Message], store: Store, stored_cut: Cut | None) -> Compaction:
+    def _finish(self, call: _Call, prompt: list[Message], store: StateStore, stored_cut: Cut | None) -> Compaction:
         state = call.state
         if call.reason and state.cut:
             self.counters[f"cuts_{call.reason}"] += 1

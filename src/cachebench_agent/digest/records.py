@@ -17,7 +17,7 @@ _STRING_OR_BLANKS = re.compile(r'("(?:[^"\\]|\\.)*+")|\s+')
 _decode = json.JSONDecoder().raw_decode
 
 
-class Record(NamedTuple):
+class JsonRecord(NamedTuple):
     """`text` says where in the JSON it is from. A record of greater `depth` belongs to the last one of less."""
 
     text: str
@@ -26,7 +26,7 @@ class Record(NamedTuple):
     """Whether it is a long string, decoded, which the caller splits as any other text."""
 
 
-def records_in(text: str) -> tuple[list[Record], str] | None:
+def records_in(text: str) -> tuple[list[JsonRecord], str] | None:
     """Return the records of the JSON that `text` begins with, and the text after it. None if it is not JSON."""
     try:
         value, end = _decode(text)
@@ -39,12 +39,12 @@ def records_in(text: str) -> tuple[list[Record], str] | None:
     return list(_split(compact, "", 0, _SMALL_CHARACTERS)), text[end:].lstrip("\r\n")
 
 
-def _split(text: str, path: str, depth: int, limit: int) -> Iterator[Record]:
+def _split(text: str, path: str, depth: int, limit: int) -> Iterator[JsonRecord]:
     label = f"{path}: " if path else ""
     if (len(text) <= limit and not (depth and _PROSE.search(text))) or depth > _DEEPEST or text[0] not in '{["':
-        yield Record(label + text, depth)
+        yield JsonRecord(label + text, depth)
     elif text[0] == '"':
-        yield from (Record(f"{path}:", depth), Record(json.loads(text), depth + 1, is_text=True))
+        yield from (JsonRecord(f"{path}:", depth), JsonRecord(json.loads(text), depth + 1, is_text=True))
     else:
         members = list(_members(text))
         if all(value[0] in "{[" for _, value in members) and (text[0] == "[" or len(members) > 1):
@@ -57,7 +57,7 @@ def _split(text: str, path: str, depth: int, limit: int) -> Iterator[Record]:
             yield from _split_fields(members, text[0] + "%s" + text[-1], path, depth)
 
 
-def _split_fields(members: list[tuple[str, str]], brackets: str, path: str, depth: int) -> Iterator[Record]:
+def _split_fields(members: list[tuple[str, str]], brackets: str, path: str, depth: int) -> Iterator[JsonRecord]:
     """A record's small fields stay together, and say whose the large ones are."""
     small = [f"{key}:{value}" if key else value for key, value in members if _is_small(value)]
     start = size = 0
@@ -65,7 +65,7 @@ def _split_fields(members: list[tuple[str, str]], brackets: str, path: str, dept
         size += len(field)
         if end == len(small) or size > _ITEM_CHARACTERS // 2:
             fields = ["…"] * bool(start) + small[start:end] + ["…"] * (end < len(members))
-            yield Record(f"{path}: " * bool(path) + brackets % ",".join(fields), depth + bool(start))
+            yield JsonRecord(f"{path}: " * bool(path) + brackets % ",".join(fields), depth + bool(start))
             start, size = end, 0
     for number, (key, value) in enumerate(members, 1):
         if not _is_small(value):

@@ -20,7 +20,7 @@ VERSION = 1
 type Saved = dict[str, Any]
 
 
-class Store(Protocol):
+class StateStore(Protocol):
     """Keeps plain JSON under keys of hexadecimal digits. It may forget any of it, at the price of a fresh cut."""
 
     def get(self, key: str) -> Saved | None: ...
@@ -55,7 +55,7 @@ class Found(NamedTuple):
     """Whether this very history was sent before."""
 
 
-def find(history: History, store: Store) -> Found:
+def find(history: History, store: StateStore) -> Found:
     """Return the state of the latest call that this history continues, or a new one."""
     steps = history.steps
     if steps and (state := _loaded(store.get(history.hash(len(history.dialogue))), history, store)):
@@ -86,7 +86,7 @@ def _key_without_request(history: History, end: int) -> str:
     return history.hash(history.settled_at(end)) + "0"
 
 
-def _loaded(saved: Saved | None, history: History, store: Store) -> State | None:
+def _loaded(saved: Saved | None, history: History, store: StateStore) -> State | None:
     """Return None for state that is missing, of another version, damaged, or has lost its cut."""
     if not saved:
         return None

@@ -27,7 +27,7 @@ type _Hide = Callable[[str], str]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Call:
+class LoggedCall:
     """One call to a model that was answered."""
 
     request: Request
@@ -72,7 +72,7 @@ class LogWriter:
         self._lock = threading.Lock()
         self._failing = False
 
-    def write(self, call: Call) -> None:
+    def write(self, call: LoggedCall) -> None:
         """Log a call. This blocks, so call it in a worker thread from async code. It never raises."""
         with self.never_failing():
             instructions, prompt = _split(call.request.messages)
@@ -109,7 +109,7 @@ class LogWriter:
                 logger.warning("Recorder could not write a call to %s: %s", self.path, masker()(repr(error)))
             self._failing = True
 
-    def _take_thread(self, call: Call, prompt: list[Message], keys: list[int]) -> Thread[_Written]:
+    def _take_thread(self, call: LoggedCall, prompt: list[Message], keys: list[int]) -> Thread[_Written]:
         with self._lock:
             if self._file.was_replaced():
                 # Each file can then be read without the ones before it.
@@ -159,7 +159,7 @@ def _characters(messages: Iterable[Message]) -> int:
     return sum(len(message.text) + sum(len(call.arguments) for call in message.calls) for message in messages)
 
 
-def _header(call: Call, written: _Written, hide: _Hide) -> dict[str, Any]:
+def _header(call: LoggedCall, written: _Written, hide: _Hide) -> dict[str, Any]:
     conversation = hide(call.conversation) if call.conversation else None
     if call.conversation and conversation != call.conversation:
         # Two users whose ids were both redacted to "[email]" must not become one conversation.

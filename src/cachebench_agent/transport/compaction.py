@@ -9,7 +9,7 @@ from cachebench_agent.conversation import Message, Request
 from cachebench_agent.digest.compactor import Compaction, Compactor, Warnings
 from cachebench_agent.digest.policy import Policy
 from cachebench_agent.digest.providers import SIGNED_THINKING
-from cachebench_agent.digest.state import MemoryStore, Store
+from cachebench_agent.digest.state import MemoryStore, StateStore
 from cachebench_agent.transport.prices import cache_settings
 from cachebench_agent.wire.api import Api
 from cachebench_agent.wire.apis import APIS, api_of_body
@@ -36,7 +36,7 @@ class BodyCompactor:
         self._compactor_for = lru_cache(maxsize=32)(self._new_compactor)
 
     def compact(
-        self, api: Api, body: Json, request: Request, store: Store, *, now: float | None, host: str = ""
+        self, api: Api, body: Json, request: Request, store: StateStore, *, now: float | None, host: str = ""
     ) -> Compacted | None:
         """Return None, with a warning, for a request that does not hold its own history."""
         if api.stored_history(body) or _places_of("item_reference", request.messages):

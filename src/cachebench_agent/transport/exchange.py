@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 
 from cachebench_agent.conversation import Message, Request, Usage
 from cachebench_agent.digest.compactor import Warnings
-from cachebench_agent.digest.state import Store
-from cachebench_agent.recording.log import Call, LogWriter
+from cachebench_agent.digest.state import StateStore
+from cachebench_agent.recording.log import LoggedCall, LogWriter
 from cachebench_agent.transport.compaction import BodyCompactor, Compacted, without_claudes_thinking
 from cachebench_agent.transport.prices import list_price
-from cachebench_agent.transport.spend import Spend, usage_if_sent_whole
+from cachebench_agent.transport.spend import SpendTotals, usage_if_sent_whole
 from cachebench_agent.wire.api import Api
 from cachebench_agent.wire.bodies import BodyParser, encoded
 from cachebench_agent.wire.content import Json
@@ -32,9 +32,9 @@ class Shared:
 
     log: LogWriter | None
     compactor: BodyCompactor | None
-    store: Store
+    store: StateStore
     parser: BodyParser = field(default_factory=BodyParser)
-    spend: Spend = field(default_factory=Spend)
+    spend: SpendTotals = field(default_factory=SpendTotals)
     warnings: Warnings = field(default_factory=Warnings)
 
     @property
@@ -139,7 +139,7 @@ class Exchange:
         is_subagent = bool(session) and agent not in (None, session)
         follows = self._api.stored_history(self._body)
         needs_markers = "claude" in (reader.model or self._request.model or "")
-        call = Call(
+        call = LoggedCall(
             request=self._request,
             reply=reply,
             usage=usage,

@@ -9,7 +9,7 @@ from cachebench_agent.transport.compaction import Compacted
 
 
 @dataclass
-class Spend:
+class SpendTotals:
     calls: int = 0
     unpriced_calls: int = 0
     input_tokens: int = 0
