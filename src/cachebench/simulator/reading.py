@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from cachebench.scoring.text import plain
-from cachebench.scoring.words import FUNCTION_WORDS, TOKEN, Place, stem_of
+from cachebench.scoring.words import FUNCTION_WORDS, TOKEN, TextPlace, stem_of
 from cachebench_agent.conversation import Message
 
 USER = "user"
@@ -106,7 +106,7 @@ def _explains(quote: str) -> bool:
 def _phrase(text: str, near: int, value: str) -> str:
     """Return the value with the fewest words that say what it is, and for a field whose it is."""
     start = text.index(value, near)
-    place = Place(text, start, end := start + len(value))
+    place = TextPlace(text, start, end := start + len(value))
     wanted = _PHRASE_WORDS + (place.key is not None)
     before, after = (iter(side) for side in place.clause)
     has_word = False
