@@ -20,7 +20,7 @@ from cachebench.simulator.engine import CompletionRequest, Simulator
 from cachebench.simulator.model import Reply
 from cachebench.simulator.profile import profile_for
 from cachebench_agent.conversation import Message, ToolCall, ToolSpec, Usage
-from cachebench_agent.recording.log import Call, LogWriter
+from cachebench_agent.recording.log import LoggedCall, LogWriter
 
 MODEL = "claude-sonnet-4-6"
 START = datetime(2026, 9, 1, 9, tzinfo=UTC)
@@ -87,7 +87,7 @@ def converse(number: int, provider: Simulator, log: LogWriter, *, fixed: bool) -
         usage = Usage(billed.input_tokens, billed.cached_tokens, billed.written_tokens, 0, billed.output_tokens)
         history.append(Message("assistant", reply.text, reply.calls))
         log.write(
-            Call(
+            LoggedCall(
                 request=prompt,
                 reply=history[-1:],
                 usage=usage,
