@@ -7,7 +7,7 @@ from typing import Any
 
 from cachebench_agent.recording.masking import mask, masker
 
-__all__ = ["mask", "masked"]
+__all__ = ["mask", "masked", "masker"]
 
 
 def masked[T](value: T) -> T:

@@ -1,12 +1,11 @@
 """The figures of one conversation."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 
 from cachebench.auditing.calls import CAUSES, AuditedCall, Cause, reports_reads
 from cachebench.english import moment
-from cachebench.secrets import masked
 from cachebench.traces.model import Trace
 
 _NAME_LENGTH = 36
@@ -57,13 +56,13 @@ class CacheMiss:
     lost_usd: float
 
 
-def conversation_of(trace: Trace, calls: Sequence[AuditedCall]) -> AuditedConversation:
+def conversation_of(trace: Trace, calls: Sequence[AuditedCall], mask: Callable[[str], str]) -> AuditedConversation:
     recorded = reports_reads(trace)
     sizes = [call.input for call in trace.calls if call.input is not None]
     outputs = [call.output for call in trace.calls if call.output is not None]
     predicted = [call.predicted_usd for call in calls if call.predicted_usd is not None]
-    id, file, project, title, *models = masked(
-        [trace.id, trace.file, trace.project or "", trace.title or "", *trace.models]
+    id, file, project, title, *models = map(
+        mask, [trace.id, trace.file, trace.project or "", trace.title or "", *trace.models]
     )
     return AuditedConversation(
         id=id,

@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from cachebench.auditing.bill import AuditedBill
 from cachebench.auditing.calls import audit_calls, reports_reads
 from cachebench.auditing.conversation import AuditedConversation, CacheMiss, conversation_of, misses_of
 from cachebench.auditing.models import Models
 from cachebench.pricing.rates import Rates
-from cachebench.secrets import mask
+from cachebench.secrets import mask, masker
 from cachebench.traces.model import Trace
 
 _SHORTEST_TOOL_CALL = 20
@@ -44,13 +45,14 @@ class Totals:
 
 
 def add_up(traces: Iterable[Trace], models: Models) -> Totals:
-    totals = Totals()
+    # Most conversations have the file, project and model of the ones before.
+    totals, mask_name = Totals(), lru_cache(masker())
     for trace in traces:
         calls = audit_calls(trace, models)
         bill = totals.recorded if reports_reads(trace) else totals.predicted
         if calls:
             bill.diagnose(trace, calls)
-        conversation = conversation_of(trace, calls)
+        conversation = conversation_of(trace, calls, mask_name)
         totals.conversations.append(conversation)
         totals.remarks.update(trace.remarks)
         if trace.has_text:
