@@ -12,7 +12,8 @@ from cachebench.reports.markdown import markdown_table
 from cachebench.settings.base import flag, groups_of
 from cachebench.simulator.cache_rules import FAMILIES
 from cachebench.strategies.catalog import BASELINES, CATALOG
-from cachebench_cli.flags import RunOptions, as_typed, describe
+from cachebench_cli.flags import as_typed, describe
+from cachebench_cli.run_options import RunOptions
 
 ROOT = Path(__file__).resolve().parent.parent
 _BLOCK = re.compile(r"(<!-- generated: ([\w.]+) -->\n).*?(<!-- end -->)", re.DOTALL)

@@ -10,8 +10,6 @@ from cyclopts import Parameter
 from pydantic.fields import FieldInfo
 
 from cachebench.settings.base import Group, flag, groups_of, is_common
-from cachebench.settings.experiment import Experiment
-from cachebench.settings.output import Launching, Output
 from cachebench_cli.help import COMMON_FLAGS
 
 type Command = Callable[..., int]
@@ -23,14 +21,6 @@ Provider = Annotated[str | None, Parameter(help="PROVIDER or PROVIDER:MODEL. Def
 _ALIASES = {"results": ["--results-jsonl"]}
 # A command with no more settings than this shows them all in its short help.
 _FEW_SETTINGS = 10
-
-
-class RunOptions(Experiment, Launching, Output):
-    """All that a command which runs trials can be told."""
-
-    @property
-    def experiment(self) -> Experiment:
-        return self.only(Experiment)
 
 
 def with_provider(flags: dict[str, Any], provider: str | None) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from pydantic import Field
 from cachebench.errors import InputError
 from cachebench.settings.base import Group, Positive, setting
 from cachebench.settings.prices import PriceSettings
-from cachebench_cli.flags import RunOptions
+from cachebench_cli.run_options import RunOptions
 
 Size = Literal["small", "mid", "large", "xl", "xxl"]
 

@@ -20,9 +20,9 @@ from cachebench.run.shipping import code_for_winner
 from cachebench.settings.experiment import Experiment
 from cachebench_cli.console import say, warn
 from cachebench_cli.dry_run import print_forecast
-from cachebench_cli.flags import RunOptions
 from cachebench_cli.output import check_destinations, print_report, show_texts
 from cachebench_cli.prefect_server import is_configured, is_temporary, prefect_server
+from cachebench_cli.run_options import RunOptions
 
 # A function, because Prefect may be imported only once its settings are in place.
 type FlowCall = Callable[[], tuple[Any, dict[str, Any]]]

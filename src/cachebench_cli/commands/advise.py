@@ -4,8 +4,9 @@ from pathlib import Path
 from typing import Any
 
 from cachebench.settings.base import Group, setting
-from cachebench_cli.flags import Provider, RunOptions, takes_settings, with_provider
+from cachebench_cli.flags import Provider, takes_settings, with_provider
 from cachebench_cli.presets import DEFAULTS, PRICES, Size, Transcript, all_but, refuse_unscripted
+from cachebench_cli.run_options import RunOptions
 
 _DEFAULTS = DEFAULTS | {"repeats": 3, "max_output_tokens": 512, "keep_last_tool_groups": 2}
 _SAVING_WORTH_A_CHANGE = 0.05

@@ -8,9 +8,10 @@ from cyclopts import Parameter
 
 from cachebench.settings.config_file import load_settings
 from cachebench.settings.experiment import Experiment
-from cachebench_cli.flags import Config, Provider, RunOptions, takes_settings, with_provider
+from cachebench_cli.flags import Config, Provider, takes_settings, with_provider
 from cachebench_cli.help import FOR_MAF_CACHEBENCH
 from cachebench_cli.prefect_server import starting_early
+from cachebench_cli.run_options import RunOptions
 
 
 @takes_settings(RunOptions)

@@ -3,8 +3,9 @@
 from functools import partial
 from typing import Any
 
-from cachebench_cli.flags import Provider, RunOptions, takes_settings, with_provider
+from cachebench_cli.flags import Provider, takes_settings, with_provider
 from cachebench_cli.presets import DEFAULTS, PRICES, all_but, refuse_unscripted
+from cachebench_cli.run_options import RunOptions
 
 _DEFAULTS = DEFAULTS | {"filler_turns": 6, "filler_tokens": 4000, "answer_max_tokens": 800}
 

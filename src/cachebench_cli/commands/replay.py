@@ -11,8 +11,9 @@ from pydantic import Field
 from cachebench.errors import InputError
 from cachebench.settings.base import Count, Group, Share, normal_name, setting
 from cachebench_cli.console import say
-from cachebench_cli.flags import RunOptions, takes_settings
+from cachebench_cli.flags import takes_settings
 from cachebench_cli.presets import PRICES, Size, Transcript, all_but, refuse_unscripted
+from cachebench_cli.run_options import RunOptions
 
 _DEFAULTS = {
     "strategies": "none,context_window,truncation,tool_result",

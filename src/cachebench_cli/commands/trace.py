@@ -8,7 +8,8 @@ from cyclopts import Parameter
 from cachebench.settings.config_file import load_settings
 from cachebench.settings.traces import FROM_THE_RECORDINGS, NOT_FOR_TRACES, TraceSettings
 from cachebench_cli.console import say, warn
-from cachebench_cli.flags import Config, RunOptions, takes_settings
+from cachebench_cli.flags import Config, takes_settings
+from cachebench_cli.run_options import RunOptions
 
 if TYPE_CHECKING:
     from cachebench.analysis.report import Report
