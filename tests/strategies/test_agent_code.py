@@ -19,6 +19,7 @@ from agent_framework import (
     Message,
     chat_middleware,
 )
+from tiktoken import Encoding
 
 from cachebench.prompts.tokens import usual_token_scale
 from cachebench.providers.routes import ROUTES, SIM, Target
@@ -222,7 +223,10 @@ def test_for_each_strategy_it_sends_the_measured_bytes(serve, name):
     ],
     ids=["streamed", "reasoning", "one hour", "media"],
 )
-def test_other_settings_reach_the_printed_code(serve, route, settings):
+def test_other_settings_reach_the_printed_code(serve, monkeypatch, route, settings):
+    # Strategies count random ids as text, and tiktoken's count of them varies enough to move a cut between two runs.
+    encode, ids = Encoding.encode_ordinary, re.compile("[0-9a-f]{32}")
+    monkeypatch.setattr(Encoding, "encode_ordinary", lambda encoding, text: encode(encoding, ids.sub("", text)))
     measured, shipped = measured_and_shipped(serve, route, RICHEST, **settings)
     assert shipped == measured
 

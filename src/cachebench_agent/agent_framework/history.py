@@ -12,30 +12,32 @@ _STREAM_INDEXES = ("tool_call_index", "tool_call_choice_index")
 class TurnContext:
     """Keeps what context providers add to a turn where the agent sent it before it had a strategy.
 
-    When history is stored after every call, the framework puts those messages before all of the history, which
-    breaks the whole cache, and leaves them out of the turn's later calls. `later` names the providers that come
+    When history is stored after every call, the framework leaves those messages out of the turn's later calls. Up to
+    1.23 it also puts them before all of the history. Both break the cache. `later` names the providers that come
     after the history provider.
     """
 
     def __init__(self, later: Collection[str]) -> None:
         self._later = later
-        # For each session: what its current turn was given, and how long its history was when the turn began.
+        # For each session: the context of its turn's first call, and how long its history was then. The context is not
+        # copied, because newer frameworks run the later providers after `restore`, and they add to it.
         self._turns: WeakKeyDictionary[Any, tuple[dict[str, list[Message]], int]] = WeakKeyDictionary()
 
     def restore(self, session: Any, context: Any, history: HistoryProvider) -> None:
-        added = dict(context.context_messages)
-        loaded = added.pop(history.source_id, [])
-        goes_on = not added and any(message.role == "tool" for message in context.input_messages)
+        sources, this_turn = context.context_messages, f"{history.source_id}:this turn"
+        loaded = sources.pop(history.source_id, [])
+        goes_on = not sources and any(message.role == "tool" for message in context.input_messages)
         if not goes_on:
-            self._turns[session] = added, len(loaded)
+            self._turns[session] = sources, len(loaded)
         elif history.store_context_messages:
+            sources[history.source_id] = loaded
             return
-        added, turn_start = self._turns.get(session, ({}, 0))
+        first, turn_start = self._turns.get(session, ({}, 0))
+        added = {source: messages for source, messages in first.items() if source not in (history.source_id, this_turn)}
         before = {source: messages for source, messages in added.items() if source not in self._later}
         after = {source: messages for source, messages in added.items() if source in self._later}
-        context.context_messages.clear()
-        context.context_messages.update(before | {history.source_id: loaded[:turn_start]} | after)
-        context.context_messages[f"{history.source_id}:this turn"] = loaded[turn_start:]
+        sources.clear()
+        sources.update(before | {history.source_id: loaded[:turn_start]} | after | {this_turn: loaded[turn_start:]})
 
 
 class StableHistory(HistoryProvider):
@@ -66,6 +68,7 @@ class StableHistory(HistoryProvider):
     async def before_run(self, *, agent: Any, session: Any, context: Any, state: dict[str, Any]) -> None:
         self.number(context.input_messages, state)
         context.metadata["inputs"] = list(context.input_messages)
+        context.metadata["context_messages"] = context.context_messages
         await self.inner.before_run(agent=agent, session=session, context=context, state=state)
         if self._turn_context:
             self._turn_context.restore(session, context, self.inner)
@@ -75,6 +78,8 @@ class StableHistory(HistoryProvider):
         sent = {message.message_id: message for message in context.input_messages if message.message_id}
         inputs = context.metadata.pop("inputs", context.input_messages)
         context.input_messages = [sent.get(message.message_id, message) for message in inputs]
+        # They also take stored context for new context, and would store it again in the same place.
+        context.context_messages = context.metadata.pop("context_messages", context.context_messages)
         replies = context.response.messages if context.response else []
         for reply in replies:
             # The framework names a reply only when its turn ends, and Chat Completions sends the name. The reply

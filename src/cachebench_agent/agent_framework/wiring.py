@@ -80,8 +80,7 @@ def _stabilise_history(
     """Wrap the agent's history provider, or a new one, and have the strategy compact it after each turn."""
     providers = [one for one in agent.context_providers if not isinstance(one, CompactionProvider)]
     if not any(isinstance(one, HistoryProvider) and one.load_messages for one in providers):
-        # Last, which is where the framework would put it.
-        providers.append(InMemoryHistoryProvider())
+        providers.insert(0 if _puts_default_history_first() else len(providers), InMemoryHistoryProvider())
     place, own = next(
         (place, one) for place, one in enumerate(providers) if isinstance(one, HistoryProvider) and one.load_messages
     )
@@ -99,6 +98,12 @@ def _stabilise_history(
         )
     agent.context_providers = providers
     return history
+
+
+def _puts_default_history_first() -> bool:
+    """An agent with no history provider is given one: after its other providers in 1.23, and before them in 1.26."""
+    major, minor = map(int, version("agent-framework-core").split(".")[:2])
+    return (major, minor) > (1, 23)
 
 
 @chat_middleware
