@@ -1,6 +1,7 @@
 import asyncio
 import shutil
 import socket
+from dataclasses import replace
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pytest
 
 from cachebench import read_results, scoring
 from cachebench.run import cell
+from cachebench.strategies.catalog import built_in_specs
 from tests.support import PRICES, ROOT, TINY, records, run_cell
 
 FIRST_RELEASE = ROOT / "tests/run/first_release"
@@ -94,6 +96,19 @@ def test_a_paid_cell_of_the_second_scorer_is_not_bought_again(serve, monkeypatch
         first = run_cell("openai:m", **FIRST_CELL)
     bought = len(server.seen)
     assert (run_cell("openai:m", **FIRST_CELL).cell["id"], len(server.seen)) == (first.cell["id"], bought)
+
+
+def test_a_paid_strategy_that_an_upgrade_changed_is_measured_again_with_a_warning(serve, monkeypatch):
+    def warned():
+        run = run_cell("openai:m", strategies="digest", **FIRST_CELL)
+        return any("digest has changed since it was paid for" in warning for warning in run.warnings)
+
+    serve(disguised=True)
+    with monkeypatch.context() as earlier:
+        earlier.setitem(built_in_specs(), "digest", replace(built_in_specs()["digest"], revision=1))
+        assert not warned()
+    assert (warned(), warned()) == (True, False)
+    assert sorted(record.strategy for record in records()) == ["digest", "digest", "none"]
 
 
 def test_a_cell_is_named_without_maf_compaction(monkeypatch):

@@ -118,6 +118,7 @@ def plan_run(
     # A worker process may have another working directory.
     portable = [replace(cell, results=_anywhere(cell.results)) for cell in cells]
     jobs = tuple(job for cell in portable for job in _missing_jobs(cell, billing, launch))
+    warnings += _revised_since_paid_for(jobs, billing)
     shared = all(store.is_shared for store in billing.stores.values())
     experiment = _placed(experiment, [job.cell.setup for job in jobs], prefect=prefect, store_is_shared=shared)
     if experiment.runner != "threads" and not shared:
@@ -147,6 +148,18 @@ def _missing_jobs(cell: CellPlan, billing: Billing, launch: Launch) -> Iterator[
     order = sorted(cell.entries, key=lambda entry: (entry.name != CONTROL, not entry.summarizer))
     jobs = (Job(launch, cell, entry, seed) for seed in cell.seeds for entry in order)
     return (job for job in jobs if job.trial not in billing.done)
+
+
+def _revised_since_paid_for(jobs: Iterable[Job], billing: Billing) -> Iterator[str]:
+    """A user knows when their own plug-in has changed, but not when an upgrade has changed a built-in strategy."""
+    paid = {spend.trial for spend in billing.spends() if spend.evidence == "live"}
+    other_versions = {(trial.cell, trial.strategy, trial.seed) for trial in paid - billing.location_of.keys()}
+    for job in jobs:
+        if not job.strategy.source_hash and (job.trial.cell, job.trial.strategy, job.trial.seed) in other_versions:
+            yield (
+                f"{job.trial.strategy} has changed since it was paid for in this cell, so it is measured again. "
+                "To keep the stored result instead, leave it out of --strategies and use `cachebench report`."
+            )
 
 
 def needs_prefect(experiment: Experiment) -> bool:
