@@ -17,7 +17,8 @@ from tests.wire.support import FIRST_SEAL, INSTRUCTIONS, LOOPS, QUESTION, order,
 pytestmark = pytest.mark.clients
 
 BUDGET = 16_000
-TURNS = [*map(order, range(30)), QUESTION]
+# A cut near the end may fall in one run and not in the other. At this length, one cut is under 5% of the bill.
+TURNS = [*map(order, range(60)), QUESTION]
 
 
 def new_tool():
