@@ -25,12 +25,12 @@ class TurnContext:
 
     def restore(self, session: Any, context: Any, history: HistoryProvider) -> None:
         sources, this_turn = context.context_messages, f"{history.source_id}:this turn"
-        loaded = sources.pop(history.source_id, [])
-        goes_on = not sources and any(message.role == "tool" for message in context.input_messages)
+        loaded = sources.get(history.source_id, [])
+        only_history = sources.keys() <= {history.source_id}
+        goes_on = only_history and any(message.role == "tool" for message in context.input_messages)
         if not goes_on:
             self._turns[session] = sources, len(loaded)
         elif history.store_context_messages:
-            sources[history.source_id] = loaded
             return
         first, turn_start = self._turns.get(session, ({}, 0))
         added = {source: messages for source, messages in first.items() if source not in (history.source_id, this_turn)}
